@@ -1,0 +1,41 @@
+"""NumPy or torch in, the same kind out. Torch is never imported: a caller with a tensor already has it."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # a NumPy array or a torch tensor; as an argument, also nested lists
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def to_numpy(value: Array, name: str) -> np.ndarray:
+    """View `value` as a NumPy array, copying only what is on another device or in a dtype NumPy lacks."""
+    if type(value) is np.ndarray:
+        return value
+    if is_tensor(value):
+        try:
+            return value.numpy()
+        except (TypeError, RuntimeError):  # on a GPU, requires grad, or bfloat16
+            value = value.detach().cpu()
+            narrow = value.is_floating_point() and value.element_size() < 4
+            return (value.float() if narrow else value).numpy(force=True)
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array: its rows differ in length") from error
+
+
+def like(given: Array, result: np.ndarray) -> Array:
+    """`result` as the kind of array that `given` is, on its device."""
+    if type(given) is np.ndarray or not is_tensor(given):
+        return result
+    if given.is_cpu:
+        return sys.modules["torch"].from_numpy(result)
+    if given.is_mps and result.dtype == np.float64:  # MPS has no float64
+        result = result.astype(np.float32)
+    return sys.modules["torch"].from_numpy(result).to(given.device)

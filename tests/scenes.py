@@ -1,0 +1,51 @@
+"""Inputs for the tests: real candidates and seeded scenes."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+DATA = Path(__file__).parent / "data"
+
+
+@cache
+def real_candidates():
+    """YOLOX-nano's candidates in 158 photos: boxes, scores, classes and image_ids."""
+    return dict(np.load(DATA / "coco_yolox.npz"))
+
+
+def real_images(step=1, floor=0.0):
+    """(boxes, scores, classes) of every `step`-th photo."""
+    data = real_candidates()
+    for image in np.unique(data["image_ids"])[::step]:
+        rows = (data["image_ids"] == image) & (data["scores"] >= floor)
+        yield data["boxes"][rows], data["scores"][rows], data["classes"][rows]
+
+
+def clusters(rng, count, dtype=np.float32):
+    """Boxes of mixed sizes, about six around each object, and their scores."""
+    objects = count // 6 + 1
+    centres = rng.uniform(0, 30 * objects**0.5, (objects, 2))
+    sizes = np.exp(rng.uniform(1.5, 4.5, (objects, 2)))
+    owner = rng.integers(0, objects, count)
+    size = sizes[owner] * rng.uniform(0.8, 1.2, (count, 2))
+    centre = centres[owner] + size * rng.normal(0, 0.12, (count, 2))
+    return np.hstack([centre - size / 2, centre + size / 2]).astype(dtype), rng.random(count).astype(dtype)
+
+
+def grid(rng, count, dtype=np.float32):
+    """Small integer boxes and few distinct scores: ties, empty boxes and overlaps equal to the threshold."""
+    corner = rng.integers(-4, int(count**0.5) + 2, (count, 2))
+    boxes = np.hstack([corner, corner + rng.integers(0, 6, (count, 2))])
+    return boxes.astype(dtype), (rng.integers(-3, 5, count) / 4).astype(dtype)
+
+
+def borderline(rng, count, threshold, dtype=np.float32):
+    """Pairs whose IoU is within a rounding step or two of the threshold."""
+    pairs = (count + 1) // 2
+    corner = np.stack(np.divmod(np.arange(pairs), 40), 1) * 100 + rng.random((pairs, 2))
+    first = np.hstack([corner, corner + rng.uniform(20, 90, (pairs, 2))]).astype(dtype)
+    second = first.copy()
+    edge = (first[:, 0] + (first[:, 2].astype(float) - first[:, 0]) * threshold).astype(dtype)
+    second[:, 2] = np.maximum(edge + np.spacing(edge) * rng.integers(-1, 2, pairs), first[:, 0])
+    return np.stack([first, second], 1).reshape(-1, 4)[:count], rng.random(count).astype(dtype)
