@@ -1,0 +1,5 @@
+"""`python -m nonmax`."""
+
+from nonmax.cli import main
+
+main()

@@ -1,0 +1,27 @@
+"""The `nonmax` command: a file per subcommand, listed in `app.py`.
+
+Every subcommand's file is imported for `--help`, so each imports NumPy, Polars and the engine inside its
+function. A subcommand reports a user's mistake by raising `ValueError` or `OSError`.
+"""
+
+import sys
+
+from nonmax._extras import needs_extra
+
+
+def main() -> None:
+    """Run the command, turning a failure into one line on standard error and exit status 1."""
+    try:
+        with needs_extra("cli"):
+            from nonmax.cli.app import app
+        app(prog_name="nonmax")
+    except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
+        sys.exit(f"nonmax: {_one_line(error)}")
+
+
+def _one_line(error: Exception) -> str:
+    from nonmax.cli.terminal import printable
+
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return printable(f"{error.filename}: {error.strerror}")
+    return printable(str(error) or "out of memory")
