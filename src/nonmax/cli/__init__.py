@@ -7,6 +7,7 @@ function. A subcommand reports a user's mistake by raising `ValueError` or `OSEr
 import sys
 
 from nonmax._extras import needs_extra
+from nonmax.cli.terminal import one_line
 
 
 def main() -> None:
@@ -16,12 +17,4 @@ def main() -> None:
             from nonmax.cli.app import app
         app(prog_name="nonmax")
     except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
-        sys.exit(f"nonmax: {_one_line(error)}")
-
-
-def _one_line(error: Exception) -> str:
-    from nonmax.cli.terminal import printable
-
-    if isinstance(error, OSError) and error.filename and error.strerror:
-        return printable(f"{error.filename}: {error.strerror}")
-    return printable(str(error) or "out of memory")
+        sys.exit(f"nonmax: {one_line(error)}")

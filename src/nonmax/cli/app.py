@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from nonmax.cli import run
+
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
@@ -26,4 +28,4 @@ def _nonmax(
     """Exact, fast non-maximum suppression: one detection per object."""
 
 
-# One line each, as in `app.command()(run.run)`.
+app.command()(run.run)

@@ -1,8 +1,35 @@
 """What the command says beside its result. It all goes to standard error, so results can be piped."""
 
+import ast
+import re
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+_KEYWORD = re.compile(
+    r"(?<!\S)(\w+_columns?|(?:box_)?format|method|metric|sigma|weights)="
+    r"(\[(?:'[^']*'(?:, )?)*\]|'\w*'|(?![^\s,]))"
+)
+_RENAMED = {"iou_threshold": "--iou", "score_threshold": "--score", "max_detections": "--max-detections"}
+
+
+def one_line(error: Exception) -> str:
+    """An error's message, with Python's keyword arguments spelled as the command's options."""
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return printable(f"{error.filename}: {error.strerror}")
+    message = _KEYWORD.sub(_as_option, str(error) or "out of memory")
+    return printable(re.sub(rf"(?<!\S)({'|'.join(_RENAMED)})(?= )", lambda name: _RENAMED[name[1]], message))
+
+
+def _as_option(keyword: re.Match[str]) -> str:
+    option = "--" + keyword[1].replace("_", "-")
+    if not keyword[2]:
+        return option
+    value = ast.literal_eval(keyword[2])
+    if value == []:
+        return "--one-image"
+    return f"{option} {shlex.quote(value if isinstance(value, str) else ','.join(value))}"
 
 
 def printable(text: str) -> str:

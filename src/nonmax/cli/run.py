@@ -1,0 +1,109 @@
+"""`nonmax run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from nonmax.cli import options
+from nonmax.cli.terminal import progress, say
+
+if TYPE_CHECKING:
+    from nonmax.tables.columns import Hints
+    from nonmax.tables.methods import Settings
+
+Inputs = Annotated[
+    list[Path],
+    Argument(metavar="INPUT...", help="A file or folder of predictions; several count as several models."),
+]
+Output = Annotated[
+    Path | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="PATH",
+        help="Where to write; its suffix converts.  [default: standard output]",
+    ),
+]
+Method = Annotated[
+    str, Option(metavar="NAME", help="nms, soft, soft-linear, merge, merge-weighted, stitch or fuse.")
+]
+Sigma = Annotated[float | None, Option(metavar="S", help="For soft: the width of the decay.  [default: 0.5]")]
+Weights = Annotated[str | None, Option(metavar="2,1", help="For fuse: a weight for each model.")]
+TileColumns = Annotated[
+    str | None, Option(metavar="A,B,C,D", help="For stitch: the corners of each box's tile.")
+]
+ModelColumn = Annotated[
+    str | None, Option(metavar="NAME", help="For fuse on one file: the column of models.")
+]
+
+
+def run(
+    inputs: Inputs,
+    output: Output = None,
+    iou: options.Iou = None,
+    score: options.Score = None,
+    class_agnostic: options.ClassAgnostic = False,
+    max_detections: options.MaxDetections = None,
+    method: Method = "nms",
+    metric: options.Metric = None,
+    sigma: Sigma = None,
+    weights: Weights = None,
+    format: options.Format = None,
+    box_format: options.BoxFormat = None,
+    box_columns: options.BoxColumns = None,
+    score_column: options.ScoreColumn = None,
+    class_column: options.ClassColumn = None,
+    group_columns: options.GroupColumns = None,
+    one_image: options.OneImage = False,
+    tile_columns: TileColumns = None,
+    model_column: ModelColumn = None,
+) -> None:
+    """Remove the duplicate boxes from a prediction file.
+
+    Suppresses per image and class, and writes the surviving rows in input order, as they were. Reads CSV,
+    TSV, Parquet, COCO results JSON, GeoJSON, and YOLO, MOT and DOTA text files.
+    """
+    from nonmax.tables.methods import Settings
+
+    settings = Settings(method, iou, score, max_detections, metric, class_agnostic, sigma, _numbers(weights))
+    hints = options.hints(
+        box_format,
+        box_columns,
+        score_column,
+        class_column,
+        group_columns,
+        one_image,
+        tile_columns,
+        model_column,
+    )
+    _in_memory(inputs, output, format, hints, settings)
+
+
+def _in_memory(
+    inputs: list[Path], output: Path | None, format: str | None, hints: "Hints", settings: "Settings"
+) -> None:
+    from nonmax.tables import files
+    from nonmax.tables.methods import survivors
+
+    with progress() as step:
+        sources = []
+        for path in inputs:
+            step(f"reading {path}")
+            sources.append(options.read(path, hints, format))
+        predictions = files.combined(sources)
+        step(f"suppressing {len(predictions):,} boxes")
+        kept = survivors(predictions, settings)
+        if output is not None:
+            step(f"writing {output}")
+            files.write(sources, kept, output)
+    if output is None:  # after the display is gone, since both may be on one terminal
+        files.write(sources, kept, None)
+    say(f"kept {len(kept.rows):,} of {len(predictions):,} boxes")
+
+
+def _numbers(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError(f"--weights takes numbers with commas between, not {text!r}") from None

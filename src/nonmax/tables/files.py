@@ -1,0 +1,146 @@
+"""Prediction files: telling their format, reading them, and writing the survivors."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from nonmax.tables.columns import Hints, has_boxes
+from nonmax.tables.formats import coco, delimited, parquet
+from nonmax.tables.formats.geojson import GeoJson
+from nonmax.tables.formats.plain_text import CLASS_LISTS, Dota, Mot, Yolo, text_files
+from nonmax.tables.formats.source import Source, Tabular, stacked
+from nonmax.tables.methods import Survivors
+from nonmax.tables.predictions import Predictions, concatenate
+
+FORMATS: dict[str, type[Source]] = {
+    "csv": delimited.Delimited,
+    "parquet": parquet.Parquet,
+    "coco": coco.Coco,
+    "geojson": GeoJson,
+    "yolo": Yolo,
+    "mot": Mot,
+    "dota": Dota,
+}
+SUFFIXES = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".geoparquet": "parquet",
+    ".json": "coco",
+    ".geojson": "geojson",
+}
+
+
+def read(path: Path, hints: Hints | None = None, format: str | None = None) -> Source:
+    """Read a file or folder. The result's `predictions` are its arrays, and `columns` says which it took."""
+    hints = hints or Hints()
+    path.stat()
+    if not (path.is_file() or path.is_dir()):
+        raise ValueError(f"{path} is neither a file nor a folder")
+    if format is not None and format not in FORMATS:
+        raise ValueError(f"format={format!r} is none of {', '.join(FORMATS)}")
+    return FORMATS[format or format_of(path, hints)](path, hints)
+
+
+def format_of(path: Path, hints: Hints) -> str:
+    """Tell the format from the name, and where several share a suffix, from the first lines."""
+    if path.is_dir():
+        if any(SUFFIXES.get(file.suffix.lower()) == "parquet" for file in path.rglob("*")):
+            return "parquet"
+        if not text_files(path):
+            raise ValueError(f"{path} holds no .txt or .parquet files")
+        return _text_format([file for file in text_files(path) if file.name not in CLASS_LISTS])
+    suffix = path.suffix.lower()
+    if suffix == ".json" and re.search(r'"type"\s*:\s*"Feature(Collection)?"', _opening(path)):
+        return "geojson"
+    if suffix == ".txt":
+        header = delimited.find_header(path, hints)
+        return "csv" if header and has_boxes(header.names, hints) else _text_format([path])
+    if suffix not in SUFFIXES:
+        raise ValueError(f"{path} is none of {', '.join(SUFFIXES)} or .txt: say what it holds with format=")
+    return SUFFIXES[suffix]
+
+
+def combined(sources: Sequence[Source]) -> Predictions:
+    """The predictions of all the sources, one after another. Each source counts as one model."""
+
+    def outline(source: Source) -> tuple[object, ...]:
+        columns = source.columns
+        shape = columns.box_format, len(columns.box), len(columns.groups), columns.label is None
+        return type(source), source.path.is_dir(), shape
+
+    filled = [source for source in sources if len(source.frame)] or sources[:1]
+    for source in filled:
+        if outline(source) != outline(filled[0]):
+            raise ValueError(
+                f"{filled[0].path} ({filled[0].columns}) and {source.path} ({source.columns}) "
+                "must have the same format and the same kinds of columns"
+            )
+    return concatenate([source.predictions for source in sources])
+
+
+def write(sources: Sequence[Source], survivors: Survivors, output: Path | None) -> None:
+    """Write the survivors of `combined(sources)`: in the format of `output`'s suffix, else in their own."""
+    parts, start = [], 0
+    for source in sources:
+        parts.append((source, survivors.between(start, start + len(source.frame))))
+        start += len(source.frame)
+    parts = [part for part in parts if len(part[0].frame)] or parts[:1]
+    first = parts[0][0]
+    try:
+        if output is None or not _converts(first, output):
+            first.write(parts, output)
+        else:
+            _convert(parts, output)
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(f"cannot write {output or 'the output'}: {str(error).splitlines()[0]}") from None
+
+
+def _converts(source: Source, output: Path) -> bool:
+    suffix = output.suffix.lower()
+    if suffix not in SUFFIXES or suffix == source.path.suffix.lower():
+        return False
+    if isinstance(source, delimited.Delimited) and SUFFIXES[suffix] == "csv":
+        return (suffix == ".tsv") != (source.header.separator == "\t")
+    if SUFFIXES[suffix] == "csv" and isinstance(source, Mot):
+        return False
+    return not isinstance(source, (coco.Coco, GeoJson) if suffix == ".json" else FORMATS[SUFFIXES[suffix]])
+
+
+def _convert(parts: list[tuple[Source, Survivors]], output: Path) -> None:
+    first, target = parts[0][0], SUFFIXES[output.suffix.lower()]
+    if not isinstance(first, Tabular) or target == "geojson":
+        raise ValueError(
+            f"cannot turn {first.path} into {output.suffix}: only CSV, TSV, Parquet and COCO JSON convert"
+        )
+    as_text = target == "csv"
+    tables = [
+        s.table(kept) if as_text else s.typed_table(kept) for s, kept in parts if isinstance(s, Tabular)
+    ]
+    table = stacked([source for source, _ in parts], tables)
+    if isinstance(first, coco.Coco):
+        table = coco.spelled_out(table, first.columns)
+    if target == "coco":
+        coco.write_table(table, first.columns, output)
+    elif target == "parquet":
+        parquet.write_table(table, output)
+    else:
+        delimited.write_table(table, output, "\t" if output.suffix.lower() == ".tsv" else ",")
+
+
+def _opening(path: Path) -> str:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(1 << 16)
+
+
+def _text_format(files: list[Path]) -> str:
+    if files and all(file.name.lower().startswith("task1_") for file in files):
+        return "dota"
+    lines = (line for file in files for line in _opening(file).splitlines())
+    first = next((line.strip() for line in lines if re.match(r"\s*[^\s#,]", line)), "")
+    if "," in first and not re.search(r"\d\s+[-\d]", first):
+        return "mot"
+    return "dota" if len(first.split()) == 10 and not re.match(r"(0|[1-9]\d*)(\.0*)?\s", first) else "yolo"

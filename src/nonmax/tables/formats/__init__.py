@@ -1,0 +1,1 @@
+"""The file formats: each is a subclass of `source.Source`."""

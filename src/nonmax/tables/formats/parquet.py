@@ -1,0 +1,39 @@
+"""Parquet."""
+
+from pathlib import Path
+
+import polars as pl
+
+from nonmax.tables.atomic import new_file
+from nonmax.tables.editing import edited, flattened
+from nonmax.tables.formats.source import Parts, Tabular, stacked
+from nonmax.tables.methods import Survivors
+
+
+class Parquet(Tabular):
+    """The file's metadata, where GeoParquet has its CRS, goes out with the rows."""
+
+    unit = "row"
+
+    def load(self) -> None:
+        with self.naming_errors():
+            self.stored = pl.read_parquet(self.path.absolute(), glob=False)
+        self.frame = flattened(self.stored)
+        self.columns = self.find_columns([column.name for column in self.frame if column.dtype != pl.Struct])
+
+    def table(self, survivors: Survivors) -> pl.DataFrame:
+        return edited(self.stored, survivors, self.columns)
+
+    def write(self, parts: Parts, output: Path | None) -> None:
+        with self.path.open("rb") as file:
+            metadata = pl.read_parquet_metadata(file)
+        metadata.pop("ARROW:schema", None)  # describes the old encoding; Polars writes its own
+        table = stacked([source for source, _ in parts], [source.table(kept) for source, kept in parts])
+        write_table(table, output, metadata)
+
+
+def write_table(table: pl.DataFrame, output: Path | None, metadata: dict[str, str] | None = None) -> None:
+    if output is None:
+        raise ValueError("Parquet is not for a terminal: name the output with -o")
+    with new_file(output) as stream:
+        table.write_parquet(stream, metadata=metadata)

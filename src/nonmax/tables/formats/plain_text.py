@@ -1,0 +1,139 @@
+"""YOLO, MOT and DOTA: a box a line and no header, in one .txt file or a folder of them."""
+
+from abc import abstractmethod
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from nonmax.tables.atomic import new_file, new_folder
+from nonmax.tables.columns import Hints
+from nonmax.tables.editing import edited
+from nonmax.tables.formats.source import Parts, Source, read_text
+from nonmax.tables.methods import Survivors
+from nonmax.tables.predictions import refuse
+
+CORNERS = [f"{axis}{corner}" for corner in "1234" for axis in "xy"]
+CLASS_LISTS = ("classes.txt", "labels.txt")  # what labelling tools leave beside the boxes
+
+
+def text_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.iterdir() if file.suffix.lower() == ".txt" and file.name[0] != ".")
+
+
+class PlainText(Source):
+    separator = " "
+
+    @abstractmethod
+    def layout(self, sizes: pl.Series) -> tuple[list[str], Hints]:
+        """Name the leading fields and their roles, given how many fields each line has."""
+
+    def load(self) -> None:
+        self.texts = {file.name: read_text(file) for file in text_files(self.path)}
+        boxes = {
+            name: text
+            for name, text in self.texts.items()
+            if name not in CLASS_LISTS or not self.path.is_dir()
+        }
+        files = pl.DataFrame(
+            [list(boxes), list(boxes.values())], {"file": pl.String, "text": pl.String}, orient="col"
+        )
+        lines = files.with_columns(pl.col("text").str.replace_all("\r\n?", "\n").str.split("\n"))
+        lines = lines.with_columns(line=pl.int_ranges(1, pl.col("text").list.len() + 1)).explode(
+            "text", "line"
+        )
+        text = pl.col("text").str.strip_chars()
+        fields = (
+            text.str.split(",")
+            if self.separator == ","
+            else text.str.replace_all(r"\s\s+|\t", " ").str.split(" ")
+        )
+        self.frame = lines.filter(pl.col("text").str.contains(r"^\s*[^\s#,]")).with_columns(fields=fields)
+        self.names, defaults = self.layout(self.frame["fields"].list.len())
+        cells = {
+            name: pl.col("fields").list.get(index).str.strip_chars() for index, name in enumerate(self.names)
+        }
+        self.frame = self.frame.with_columns(**cells)
+        self.columns = self.find_columns([*self.names, "file"], defaults)
+
+    def positions(self) -> np.ndarray:
+        return self.frame["line"].to_numpy()
+
+    def place(self, row: int) -> str:
+        file = self.path / self.frame["file"][row] if self.path.is_dir() else self.path
+        return f"{file}, line {self.frame['line'][row]}"
+
+    def write(self, parts: Parts, output: Path | None) -> None:
+        lines = pl.concat([source.lines(kept) for source, kept in parts])
+        newline = "\r\n" if "\r\n" in next(iter(self.texts.values()), "") else "\n"
+        if not self.path.is_dir():
+            with new_file(output) as stream:
+                stream.write((lines["text"] + newline).str.join().item().encode())
+            return
+        files = {
+            name: text * (name in CLASS_LISTS) for source, _ in parts for name, text in source.texts.items()
+        }
+        files.update(lines.group_by("file").agg((pl.col("text") + newline).str.join()).iter_rows())
+        with new_folder(output, files.__contains__) as folder:
+            for name, text in files.items():
+                (folder / name).write_bytes(text.encode())
+
+    def lines(self, survivors: Survivors) -> pl.DataFrame:
+        """The file and the text of each surviving line."""
+        rows = edited(self.frame, survivors, self.columns)
+        if survivors.changes(self.columns):
+            fields = pl.concat_list(*self.names, pl.col("fields").list.slice(len(self.names)))
+            rows = rows.with_columns(text=fields.list.join(self.separator))
+        return rows.select("file", "text")
+
+    def images(self, *names: str) -> list[str]:
+        return ["file", *names] if self.path.is_dir() else list(names)
+
+
+class Yolo(PlainText):
+    """`class cx cy w h confidence [track]`, or four corners in place of the box; a file an image."""
+
+    def layout(self, sizes: pl.Series) -> tuple[list[str], Hints]:
+        box = CORNERS if len(sizes) and sizes[0] in (9, 10, 11) else ["cx", "cy", "w", "h"]
+        fields, width = self.frame["fields"], len(box) + 2
+        refuse(sizes == width - 1, self.place, lambda row: "no confidence: predict with save_conf=True")
+        track = fields.list.get(width, null_on_oob=True).str.contains(r"^\d+(\.0*)?$").fill_null(True)
+        refuse(
+            ~sizes.is_in([width, width + 1]) | ~track,
+            self.place,
+            lambda row: f"{sizes[row]} fields, not 'class {' '.join(box)} confidence' as for a box",
+        )
+        last = fields.list.get(width - 1).cast(pl.Float64, strict=False)
+        refuse(
+            last > 1,
+            self.place,
+            lambda row: f"{last[row]:g} is no confidence; if it is a track, use save_conf=True",
+        )
+        box_format = "cxcywh" if len(box) == 4 else "xyxyxyxy"
+        return ["class", *box, "confidence"], Hints(box_format, box, group_columns=self.images())
+
+
+class Mot(PlainText):
+    """`frame, id, left, top, width, height, confidence, ...`; a file a video."""
+
+    separator = ","
+
+    def layout(self, sizes: pl.Series) -> tuple[list[str], Hints]:
+        names = ["frame", "id", "left", "top", "width", "height", "confidence"]
+        refuse(
+            ~sizes.is_between(7, 10),
+            self.place,
+            lambda row: f"{sizes[row]} fields, not '{','.join(names)},...'",
+        )
+        return names, Hints(group_columns=self.images("frame"))
+
+
+class Dota(PlainText):
+    """`image score x1 y1 x2 y2 x3 y3 x4 y4`; a file a class."""
+
+    def layout(self, sizes: pl.Series) -> tuple[list[str], Hints]:
+        names = ["image", "score", *CORNERS]
+        refuse(sizes != len(names), self.place, lambda row: f"{sizes[row]} fields, not '{' '.join(names)}'")
+        return names, Hints(class_column="file" if self.path.is_dir() else None, group_columns=["image"])

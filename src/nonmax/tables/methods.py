@@ -1,0 +1,121 @@
+"""Running a method on predictions, and saying what it does to their table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import nonmax
+from nonmax.detections import Detections
+from nonmax.tables.columns import Columns
+from nonmax.tables.predictions import Predictions
+
+METHODS = ("nms", "soft", "soft-linear", "merge", "merge-weighted", "stitch", "fuse")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A method and its options. None: the default of the method's own function."""
+
+    method: str = "nms"
+    iou_threshold: float | None = None
+    score_threshold: float | None = None
+    max_detections: int | None = None
+    metric: str | None = None
+    class_agnostic: bool = False
+    sigma: float | None = None
+    weights: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise ValueError(f"method={self.method!r} is none of {', '.join(METHODS)}")
+        if self.sigma is not None and self.method != "soft":
+            raise ValueError("sigma= goes with method='soft'")
+        if self.weights is not None and self.method != "fuse":
+            raise ValueError("weights= goes with method='fuse'")
+
+    def arguments(self, predictions: Predictions) -> dict[str, Any]:
+        """The keyword arguments of the method's function."""
+        options = {
+            "threshold" if self.method == "stitch" else "iou_threshold": self.iou_threshold,
+            "classes": None if self.class_agnostic else predictions.classes,
+            "groups": predictions.groups,
+            "box_format": predictions.box_format,
+            **{
+                name: vars(self)[name]
+                for name in ("score_threshold", "max_detections", "metric", "sigma", "weights")
+            },
+        }
+        return {name: value for name, value in options.items() if value is not None}
+
+
+@dataclass(frozen=True, eq=False)
+class Survivors:
+    """The rows that stay, in input order, with their new boxes and scores if the method makes any."""
+
+    rows: np.ndarray
+    boxes: np.ndarray | None = None
+    scores: np.ndarray | None = None
+
+    def between(self, start: int, stop: int) -> "Survivors":
+        """Those among the rows `start` to `stop`, counted from `start`."""
+        part = slice(*self.rows.searchsorted([start, stop]))
+        boxes, scores = (None if values is None else values[part] for values in (self.boxes, self.scores))
+        return Survivors(self.rows[part] - start, boxes, scores)
+
+    def changes(self, columns: Columns) -> dict[str, np.ndarray]:
+        """The new values of each column that has any."""
+        changes = {} if self.scores is None else {columns.score: self.scores}
+        if self.boxes is not None:
+            changes.update(
+                zip(columns.box, [self.boxes] if len(columns.box) == 1 else self.boxes.T, strict=True)
+            )
+        return changes
+
+
+def survivors(predictions: Predictions, settings: Settings) -> Survivors:
+    """Run the method."""
+    boxes, scores, method = predictions.boxes, predictions.scores, settings.method
+    options = settings.arguments(predictions)
+    with predictions.placing_errors():
+        if method == "nms":
+            return Survivors(_in_order(nonmax.nms(boxes, scores, **options), len(scores)))
+        if method == "stitch":
+            return Survivors(
+                _in_order(nonmax.stitch(boxes, scores, _tiles(predictions), **options), len(scores))
+            )
+        if method == "fuse":
+            return _joined(nonmax.fuse(boxes, scores, models=predictions.models, **options), predictions)
+        if method.startswith("merge"):
+            how = "union" if method == "merge" else "weighted"
+            return _joined(nonmax.merge(boxes, scores, method=how, **options), predictions)
+        decay = "gaussian" if method == "soft" else "linear"
+        rows, decayed = nonmax.soft_nms(boxes, scores, method=decay, **options)
+        order = rows.argsort()
+        return Survivors(rows[order], scores=decayed[order])
+
+
+def _in_order(rows: np.ndarray, count: int) -> np.ndarray:
+    kept = np.zeros(count, bool)
+    kept[rows] = True
+    return np.flatnonzero(kept)
+
+
+def _joined(detections: Detections, predictions: Predictions) -> Survivors:
+    """Each detection takes the row of its best member."""
+    order = detections.indices.argsort()
+    rows, assignment = detections.indices[order], np.asarray(detections.assignment)
+    alone = np.bincount(assignment[assignment >= 0], minlength=len(rows))[order] == 1
+    # A box joined to nothing keeps its digits, which a change of format and back would round.
+    boxes = np.where(alone[:, None], predictions.boxes[rows], detections.boxes[order])
+    return Survivors(rows, boxes, detections.scores[order])
+
+
+def _tiles(predictions: Predictions) -> np.ndarray:
+    if predictions.tiles is None:
+        raise ValueError(
+            "stitching needs each box's tile: add the columns tile_xmin, tile_ymin, tile_xmax and tile_ymax, "
+            "or name them with tile_columns="
+        )
+    return predictions.tiles

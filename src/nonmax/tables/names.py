@@ -1,0 +1,79 @@
+"""The names that detectors and annotation tools give their columns, as `plain` spells them."""
+
+import re
+from itertools import product
+
+
+def plain(name: str) -> str:
+    """A name without its letter case and punctuation: "X_Min" is "xmin"."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _sets(*spellings: str) -> list[tuple[str, ...]]:
+    return [tuple(spelling.split()) for spelling in spellings]
+
+
+def _with_sizes(*points: str) -> list[tuple[str, ...]]:
+    return _sets(*(f"{point} {size}" for point, size in product(points, ["w h", "width height"])))
+
+
+def _joined(stems: str, endings: str) -> list[str]:
+    return [stem + ending for stem in stems.split() for ending in ["", *endings.split()]]
+
+
+# Where several sets are complete, the first is taken. None: the names leave the format open.
+BOXES: dict[str | None, list[tuple[str, ...]]] = {
+    "xyxyxyxy": _sets("x1 y1 x2 y2 x3 y3 x4 y4", "x0 y0 x1 y1 x2 y2 x3 y3"),
+    "xyzxyz": _sets("xmin ymin zmin xmax ymax zmax", "x1 y1 z1 x2 y2 z2", "minx miny minz maxx maxy maxz"),
+    "xyxy": _sets(
+        "xmin ymin xmax ymax",
+        "x1 y1 x2 y2",
+        "x0 y0 x1 y1",
+        "left top right bottom",
+        "minx miny maxx maxy",
+        "xtl ytl xbr ybr",
+    ),
+    "xywh": _with_sizes("left top", "xmin ymin", "x1 y1", "x0 y0"),
+    "cxcywh": _with_sizes(
+        "cx cy", "xc yc", "xcenter ycenter", "centerx centery", "xcentre ycentre", "centrex centrey"
+    ),
+    None: _with_sizes("x y"),
+}
+BOX_PREFIXES = ["", "bbox", "box", "bb", "boundingbox"]
+TILE_PREFIXES = ["tile", "window", "slice", "patch"]
+PACKED_BOXES = ["bbox", "box", "boxes", "bboxes", "boundingbox", "xyxy", "xywh", "cxcywh"]
+ANGLES = ["angle", "theta", "rotation", "r", "angledeg", "anglerad"]
+
+SCORES = _joined("score conf confidence prob probability", "s") + _joined(
+    "confidencescore detectionscore", ""
+)
+CLASSES = _joined("class category label cls classification", "id idx index name label s es")
+MODELS = _joined("model detector", "id name")
+
+# An image is named by every such column together: a video and a frame, say.
+IMAGES = _joined(
+    "image img file photo picture slide path", "id idx index name path file filename url no number"
+)
+FRAMES = _joined("frame page timestamp", "id idx index no num number")
+SERIES = _joined("video sequence seq clip camera cam scene folder document", "id name path file")
+
+# These describe a box, so they cannot be what names its image.
+DETAILS = {
+    *_joined("track tracker object detection annotation box row", "id idx index"),
+    *["", "index", "unnamed0", "fid", "uuid", "geometry", "geom", "wkt", "segmentation", "keypoints", "mask"],
+    *[
+        "area",
+        "iscrowd",
+        "width",
+        "height",
+        "w",
+        "h",
+        "imagewidth",
+        "imageheight",
+        "objectness",
+        "objecttype",
+    ],
+    *SCORES,
+    *CLASSES,
+    *MODELS,
+}

@@ -1,0 +1,222 @@
+"""From a table's cells to the engine's arrays."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from nonmax.tables.columns import BOX_WIDTHS, Columns, looks_like_images, refuse_unrecognised_images
+
+Place = Callable[[int], str]  # where a row is, for messages: "boxes.csv, line 7"
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """N boxes, in the order of their table.
+
+    Attributes:
+        boxes: (N, 4), or as many columns as `box_format` has.
+        scores: (N,).
+        class_labels: each row's class as the table has it (text, in a text file), or None.
+        group_labels: the columns that together name each row's image; none if there is one image.
+        tiles: (N, 4) the corners of each row's tile, or None.
+        model_labels: the model that made each row, or None.
+        place: says where a row is.
+    """
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    box_format: str
+    class_labels: pl.Series | None
+    group_labels: list[pl.Series]
+    tiles: np.ndarray | None
+    model_labels: pl.Series | None
+    place: Place
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @cached_property
+    def classes(self) -> np.ndarray | None:
+        """(N,) int64 codes to pass as `classes`."""
+        return None if self.class_labels is None else _codes([self.class_labels])
+
+    @cached_property
+    def groups(self) -> np.ndarray | None:
+        """(N,) int64 codes to pass as `groups`."""
+        return _codes(self.group_labels) if self.group_labels else None
+
+    @cached_property
+    def models(self) -> np.ndarray:
+        """(N,) each row's model, numbered from 0 in the order of first appearance."""
+        if self.model_labels is None:
+            raise ValueError("fusing needs each box's model: give one file a model, or name a model_column=")
+        codes = _code(_labels(self.model_labels, self.place))
+        _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
+        return first.argsort().argsort()[inverse]
+
+    @contextmanager
+    def placing_errors(self) -> Iterator[None]:
+        """Turn the "row 3" of an error from the engine into that row's place."""
+        try:
+            yield
+        except ValueError as error:
+            row = re.search(r" (?:in|at) row (\d+)", str(error))
+            if row is None:
+                raise
+            raise ValueError(f"{self.place(int(row[1]))}: {str(error).replace(row[0], '', 1)}") from None
+
+
+def from_frame(frame: pl.DataFrame, columns: Columns, place: Place) -> Predictions:
+    """Take the arrays out of `frame`, raising ValueError at the first cell that is unusable."""
+    refuse_unrecognised_images(columns, lambda name: looks_like_images(frame[name], frame, columns))
+    scores, *box = _numbers([frame[columns.score], *_box_cells(frame, columns, place)], place)
+    return Predictions(
+        boxes=_matrix(box),
+        scores=scores.to_numpy(),
+        box_format=columns.box_format,
+        class_labels=None if columns.label is None else _labels(frame[columns.label], place),
+        group_labels=[_labels(frame[name], place) for name in columns.groups],
+        tiles=_matrix(_numbers([frame[name] for name in columns.tile], place)) if columns.tile else None,
+        model_labels=None if columns.model is None else frame[columns.model],
+        place=place,
+    )
+
+
+def boxes_of(frame: pl.DataFrame, columns: Columns, place: Place) -> np.ndarray:
+    return _matrix(_numbers(_box_cells(frame, columns, place), place))
+
+
+def concatenate(parts: Sequence[Predictions]) -> Predictions:
+    """One model's predictions after another's. The parts must have the same kinds of columns."""
+    if len(parts) == 1:
+        return parts[0]
+    starts = np.cumsum([0, *map(len, parts)])
+
+    def place(row: int) -> str:
+        part = int(starts.searchsorted(row, side="right")) - 1
+        return parts[part].place(row - int(starts[part]))
+
+    def joined(labels: Sequence[pl.Series]) -> pl.Series:
+        return pl.concat([column.to_frame("label") for column in labels], how="vertical_relaxed").to_series()
+
+    filled = [part for part in parts if len(part)] or parts[:1]  # an empty file may not show its columns
+    classes = [part.class_labels for part in filled if part.class_labels is not None]
+    tiles = [part.tiles for part in filled if part.tiles is not None]
+    return Predictions(
+        boxes=np.concatenate([part.boxes for part in filled]),
+        scores=np.concatenate([part.scores for part in filled]),
+        box_format=filled[0].box_format,
+        class_labels=joined(classes) if classes else None,
+        group_labels=[joined(labels) for labels in zip(*(part.group_labels for part in filled), strict=True)],
+        tiles=np.concatenate(tiles) if len(tiles) == len(filled) else None,
+        model_labels=pl.Series(np.repeat(np.arange(len(parts)), np.diff(starts))),
+        place=place,
+    )
+
+
+def _codes(labels: Sequence[pl.Series]) -> np.ndarray:
+    """One integer a row, equal where all the labels are."""
+    codes = _code(labels[0])
+    for column in labels[1:]:
+        codes = _small(codes) << 31 | _small(_code(column))
+    return codes
+
+
+def _code(column: pl.Series) -> np.ndarray:
+    if column.dtype == pl.String:
+        column = column.cast(pl.Categorical)
+    column = column.to_physical()
+    if not column.dtype.is_integer() or column.dtype == pl.Int128:
+        column = column.rank("dense")
+    return column.fill_null(0).to_numpy().astype(np.int64, copy=False)
+
+
+def _small(codes: np.ndarray) -> np.ndarray:
+    """Codes that fit in 31 bits."""
+    fits = codes.min(initial=0) >= 0 and codes.max(initial=0) < 2**31
+    return codes if fits else np.unique(codes, return_inverse=True)[1]
+
+
+def _labels(column: pl.Series, place: Place) -> pl.Series:
+    column = column.fill_nan(None) if column.dtype.is_float() else column
+    if column.null_count() == len(column):  # a column that its writer never fills
+        return column.cast(pl.String).fill_null("")
+    refuse(column.is_null(), place, lambda row: f"{column.name} is empty")
+    return column
+
+
+def _box_cells(frame: pl.DataFrame, columns: Columns, place: Place) -> list[pl.Series]:
+    """A column a coordinate, also out of one column of lists or of text such as "[10, 20, 30, 40]"."""
+    if len(columns.box) > 1:
+        return [frame[name] for name in columns.box]
+    column, width = frame[columns.box[0]], BOX_WIDTHS[columns.box_format]
+    if column.dtype in (pl.String, pl.Null):
+        lists = column.cast(pl.String).str.extract_all(r"[^\s,;\[\]()]+")
+    elif isinstance(column.dtype, pl.List | pl.Array):
+        lists = column.cast(pl.List(column.dtype.inner))
+    else:
+        raise ValueError(f"{column.name} holds {column.dtype}, not lists of {width} numbers")
+    sizes = lists.list.len().fill_null(0)
+    refuse(sizes != width, place, lambda row: f"{column.name} has {sizes[row]} numbers, not {width}")
+    return [lists.list.get(index) for index in range(width)]
+
+
+def _numbers(cells: list[pl.Series], place: Place) -> list[pl.Series]:
+    """The columns as floats. Text may have spaces around it, and decimal commas throughout."""
+    for column in cells:
+        if not (column.dtype.is_numeric() or column.dtype in (pl.String, pl.Null)):
+            raise ValueError(f"{column.name} holds {column.dtype}, not numbers")
+    numbers = _floats(cells)
+    if not any(column.has_nulls() for column in numbers):
+        return numbers
+    texts = [column.cast(pl.String).str.strip_chars() for column in cells]
+    written = pl.concat(
+        [text for text, column in zip(texts, cells, strict=True) if column.dtype == pl.String] or texts
+    )
+    commas = written.filter(written.str.contains(",", literal=True))
+    could_be_thousands = commas.str.contains(r"^-?[1-9]\d{0,2},\d{3}$").all()
+    mixed = not commas.is_empty() and written.str.contains(".", literal=True).any()
+    if not could_be_thousands and not mixed:
+        texts = [text.str.replace(",", ".", literal=True) for text in texts]
+    numbers = _floats(
+        [text if cell.dtype == pl.String else cell for text, cell in zip(texts, cells, strict=True)]
+    )
+    bad = [
+        (int(column.is_null().arg_true()[0]), index)
+        for index, column in enumerate(numbers)
+        if column.has_nulls()
+    ]
+    if bad:
+        row, index = min(bad)
+        raise ValueError(f"{place(row)}: {_not_a_number(cells[index].name, texts[index][row])}")
+    return numbers
+
+
+def _not_a_number(name: str, text: str | None) -> str:
+    if not text:
+        return f"{name} is empty"
+    if re.fullmatch(r"-?[\d.]*,[\d.,]*", text):
+        return f"{name} is {text!r}, which is ambiguous here: use one decimal mark and no thousands separator"
+    return f"{name} is {text[:40]!r}, not a number"
+
+
+def _floats(cells: list[pl.Series]) -> list[pl.Series]:
+    # As one query, the columns are parsed in parallel.
+    frame = pl.DataFrame({str(index): column for index, column in enumerate(cells)})
+    return frame.with_columns(pl.exclude(pl.Float32).cast(pl.Float64, strict=False)).get_columns()
+
+
+def _matrix(columns: list[pl.Series]) -> np.ndarray:
+    return pl.DataFrame(columns).to_numpy(order="c")
+
+
+def refuse(bad: pl.Series, place: Place, cause: Callable[[int], str]) -> None:
+    """Raise the error of the first bad row, if there is one."""
+    if bad.any():
+        row = int(bad.arg_true()[0])
+        raise ValueError(f"{place(row)}: {cause(row)}")
