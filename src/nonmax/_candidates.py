@@ -1,0 +1,121 @@
+"""The checked input of any method of suppression, and the steps that all methods share."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from nonmax._arrays import Array
+from nonmax._cpu.blocks import Rule
+from nonmax._cpu.greedy import suppress
+from nonmax._cpu.overlap import IOU
+from nonmax._cpu.ranking import gathered, ranked
+from nonmax._cpu.screening import screen
+from nonmax._cpu.shapes import Shapes, Upright
+from nonmax._cpu.threads import spread
+from nonmax._formats import UPRIGHT, box_fault, read_boxes, read_metric, to_shapes
+from nonmax._inputs import (
+    NO_LABELS,
+    NO_LIMIT,
+    join_labels,
+    read_column,
+    read_floor,
+    read_labels,
+    read_limit,
+    read_reals,
+)
+
+Result = TypeVar("Result")
+BATCH = 1 << 14  # rows: enough to hide the cost of a call, few enough to stay in a core's cache
+NO_REMOVERS = np.empty(0, np.int64)
+
+
+class Candidates:
+    """Shapes with their scores and labels. `rows` are those that pass the score threshold."""
+
+    def __init__(
+        self,
+        shapes: Shapes,
+        metric: int,
+        scores: Array,
+        classes: Array | None,
+        groups: Array | None,
+        score_threshold: float | None,
+        max_detections: int | None,
+        shape_fault: Callable[[int], str] = str,
+    ) -> None:
+        count = len(shapes.bounds)
+        self.shapes, self.metric, self.limit = shapes, metric, read_limit(max_detections)
+        self.scores = read_column(read_reals(scores, "scores"), "scores", count)
+        self.floor = read_floor(score_threshold, scores)
+        self.classes = NO_LABELS if classes is None else read_labels(classes, "classes", count)
+        self.groups = NO_LABELS if groups is None else read_labels(groups, "groups", count)
+        self.labels = join_labels(self.classes, self.groups)
+        self.rows, fault = screen(shapes.bounds, self.scores, self.floor)
+        if fault >= 0:
+            unranked = f"scores has NaN in row {fault}, which has no rank: did the model overflow?"
+            raise ValueError(unranked if np.isnan(self.scores[fault]) else shape_fault(fault))
+
+    def survivors(self, threshold: float, removers: np.ndarray = NO_REMOVERS) -> np.ndarray:
+        """Hard NMS: the kept rows, best first.
+
+        Given `removers`, each removed row's entry is set to the row that removed it, and nothing is cut
+        for the limit.
+        """
+        plain = removers is NO_REMOVERS
+        rule = Rule(threshold, self.metric, plain and self.metric == IOU and type(self.shapes) is Upright)
+        limit = self.limit if plain else NO_LIMIT
+
+        def run(rows: np.ndarray, in_all: int = NO_LIMIT) -> np.ndarray:
+            return suppress(self.shapes, self.scores, self.labels, rows, rule, limit, in_all, removers)
+
+        if len(self.groups) == 0 and limit < len(self.rows) // 16:
+            return run(self.rows.copy(), limit)[:limit]
+        parts = self.in_batches(run)
+        kept = parts[0] if len(parts) == 1 else best_first(np.concatenate(parts), self.scores)
+        return self.limited(kept) if plain else kept
+
+    def in_batches(
+        self, work: Callable[[np.ndarray], Result], labels: np.ndarray | None = None, size: int = BATCH
+    ) -> list[Result]:
+        """`work` on batches of rows, on all cores. No label is split, and each label's rows are in order."""
+        labels = self.labels if labels is None else labels
+        if len(self.rows) < 2 * size or len(labels) == 0:
+            return [work(self.rows.copy())]
+        rows, _, edges = gathered(labels, self.rows)
+        cuts = np.unique(edges[edges.searchsorted(np.arange(0, len(rows), size, np.uint32))]).tolist()
+        batches = [rows[start:stop] for start, stop in pairwise([*cuts, len(rows)]) if start < stop]
+        return spread(work, sorted(batches, key=len, reverse=True))
+
+    def limited(self, kept: np.ndarray) -> np.ndarray:
+        """The first `limit` of each group among the rows `kept`."""
+        if len(self.groups) == 0 or self.limit >= len(kept):
+            return kept[: self.limit]
+        _, places, edges = gathered(self.groups, kept.astype(np.uint32))
+        within = np.empty(len(kept), bool)
+        within[places] = np.arange(len(kept)) - np.repeat(edges[:-1], np.diff(edges)) < self.limit
+        return kept[within]
+
+
+def best_first(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Distinct `rows`, given in any order, by falling score and then rising index."""
+    chosen = np.zeros(len(scores), bool)
+    chosen[rows] = True
+    return ranked(scores, np.flatnonzero(chosen).astype(np.uint32)).astype(np.int64)
+
+
+def box_candidates(
+    boxes: Array,
+    scores: Array,
+    classes: Array | None,
+    groups: Array | None,
+    score_threshold: float | None,
+    max_detections: int | None,
+    box_format: str,
+    metric: str,
+) -> Candidates:
+    boxes = read_boxes(boxes, box_format)
+    shapes, code = to_shapes(boxes, box_format), read_metric(metric, box_format in UPRIGHT)
+    options = classes, groups, score_threshold, max_detections
+    return Candidates(shapes, code, scores, *options, lambda row: box_fault(boxes, box_format, row))

@@ -1,0 +1,70 @@
+"""The overlap of two upright boxes, in float64. This is the rule; every faster test defers to it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax._cpu.jit import inline, loop
+from nonmax._cpu.simd import Value, maximum, minimum, positive_part, where
+
+IOU, IOS, GIOU, DIOU, CIOU = range(5)
+OTHER = 5  # not a ratio of areas: any two shapes whose bounds meet may exceed the threshold
+
+
+class Box(NamedTuple):
+    x1: Value
+    y1: Value
+    x2: Value
+    y2: Value
+
+
+@inline
+def box_at(boxes: np.ndarray, row: int) -> Box:
+    return Box(
+        np.float64(boxes[row, 0]), np.float64(boxes[row, 1]), np.float64(boxes[row, 2]), np.float64(boxes[row, 3])
+    )
+
+
+@inline
+def box_area(box: Box) -> Value:
+    return (box.x2 - box.x1) * (box.y2 - box.y1)
+
+
+@inline
+def intersection(a: Box, b: Box) -> Value:
+    """The shared area. Where there is none the result is not positive: zero, negative or NaN."""
+    width = minimum(a.x2, b.x2) - maximum(a.x1, b.x1)
+    height = minimum(a.y2, b.y2) - maximum(a.y1, b.y1)
+    return positive_part(width) * height
+
+
+@inline
+def ratio(shared: Value, area_a: Value, area_b: Value, metric: int) -> Value:
+    """IoS if `metric` says so, else IoU, for shapes of any kind."""
+    whole = minimum(area_a, area_b) if metric == IOS else area_a + area_b - shared
+    return where(shared > 0, shared / whole, 0.0)
+
+
+@inline
+def box_overlap(a: Box, b: Box, metric: int) -> float:
+    shared = intersection(a, b)
+    iou = ratio(shared, box_area(a), box_area(b), metric)
+    return iou if metric <= IOS else _penalised(a, b, maximum(shared, 0.0), iou, metric)
+
+
+@loop
+def _penalised(a: Box, b: Box, shared: float, iou: float, metric: int) -> float:
+    """GIoU, DIoU or CIoU: never above the IoU. `maximum(..., 0)` also turns 0 / 0 into no penalty."""
+    hull_width = maximum(a.x2, b.x2) - minimum(a.x1, b.x1)
+    hull_height = maximum(a.y2, b.y2) - minimum(a.y1, b.y1)
+    if metric == GIOU:
+        hull = hull_width * hull_height
+        return iou - maximum((hull - (box_area(a) + box_area(b) - shared)) / hull, 0.0)
+    dx, dy = ((a.x1 + a.x2) - (b.x1 + b.x2)) / 2, ((a.y1 + a.y2) - (b.y1 + b.y2)) / 2
+    diou = iou - maximum((dx * dx + dy * dy) / (hull_width * hull_width + hull_height * hull_height), 0.0)
+    if metric == DIOU:
+        return diou
+    turn = math.atan2(a.x2 - a.x1, a.y2 - a.y1) - math.atan2(b.x2 - b.x1, b.y2 - b.y1)
+    aspect = 4 / (math.pi * math.pi) * (turn * turn)
+    return diou - maximum(aspect * aspect / (1 - iou + aspect), 0.0)

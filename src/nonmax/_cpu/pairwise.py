@@ -1,0 +1,41 @@
+"""Overlaps as numbers: of every pair, or of pairs side by side."""
+
+import numpy as np
+
+from nonmax._cpu.jit import inline, kernel
+from nonmax._cpu.overlap import IOS, IOU, Box, box_area, box_at, intersection, ratio
+from nonmax._cpu.shapes import Shapes, overlap
+from nonmax._cpu.simd import LANES, load, minimum, store
+
+
+@kernel
+def each_with_each(shapes: Shapes, first: int, others: int, metric: int, out: np.ndarray) -> None:
+    """`out[i, j]` is the overlap of the rows `first + i` and `others + j`."""
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            out[i, j] = overlap(shapes, first + i, others + j, metric)
+
+
+@kernel
+def side_by_side(shapes: Shapes, first: int, others: int, metric: int, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = overlap(shapes, first + i, others + i, metric)
+
+
+@kernel
+def box_ratios(boxes: np.ndarray, columns: np.ndarray, metric: int, out: np.ndarray) -> None:
+    """IoU or IoS of upright boxes with at least 16 others, given as float64 columns: x1, y1, x2, y2, area."""
+    for row in range(len(boxes)):
+        if metric == IOS:
+            _ratios_with(box_at(boxes, row), columns, IOS, out[row])
+        else:
+            _ratios_with(box_at(boxes, row), columns, IOU, out[row])
+
+
+@inline
+def _ratios_with(box: Box, columns: np.ndarray, metric: int, out: np.ndarray) -> None:
+    count, area = len(out), box_area(box)
+    for start in range(0, count, LANES):
+        at = minimum(start, count - LANES)  # the last step overlaps the one before
+        x1, y1, x2, y2 = load(columns[0], at), load(columns[1], at), load(columns[2], at), load(columns[3], at)
+        store(out, at, ratio(intersection(Box(x1, y1, x2, y2), box), area, load(columns[4], at), metric))

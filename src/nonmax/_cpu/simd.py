@@ -1,0 +1,211 @@
+"""Sixteen numbers as one value. LLVM lowers these generic vectors for AVX-512, AVX2 or NEON alike.
+
+Lanes take `+ - * /`, comparisons and `& |`. A scalar beside them is cast to their dtype and repeated.
+`minimum`, `maximum`, `where` and `cast` take plain scalars too, so that one formula serves both.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+Value = Any  # lanes or a scalar
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES))
+
+
+def _dtype(kind: Any) -> Any:
+    return kind.dtype if isinstance(kind, Lanes) else types.unliteral(kind)
+
+
+def _common(typing: Any, *kinds: Any) -> Any:
+    lanes = [kind for kind in kinds if isinstance(kind, Lanes)]
+    return lanes[0] if lanes else typing.unify_types(*map(types.unliteral, kinds))
+
+
+def _coerce(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
+    if not isinstance(target, Lanes):
+        return context.cast(builder, value, source, target)
+    vector = context.get_value_type(target)
+    if not isinstance(source, Lanes):
+        scalar = context.cast(builder, value, source, target.dtype)
+        first = builder.insert_element(vector(ir.Undefined), scalar, cgutils.int32_t(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
+    if value.type == vector:
+        return value
+    old, new = source.dtype, target.dtype
+    wider = new.bitwidth > old.bitwidth
+    if isinstance(old, types.Float):
+        to_float = builder.fpext if wider else builder.fptrunc
+        return (to_float if isinstance(new, types.Float) else builder.fptosi)(value, vector)
+    if isinstance(new, types.Float):
+        return (builder.sitofp if old.signed else builder.uitofp)(value, vector)
+    return ((builder.sext if old.signed else builder.zext) if wider else builder.trunc)(value, vector)
+
+
+def _operands(context: Any, builder: Any, values: Any, kinds: Any, target: Any) -> list[Any]:
+    return [_coerce(context, builder, *pair, target) for pair in zip(values, kinds, strict=True)]
+
+
+def _compare(builder: Any, symbol: str, dtype: Any, left: Any, right: Any) -> Any:
+    if isinstance(dtype, types.Float):
+        return builder.fcmp_ordered(symbol, left, right)
+    return (builder.icmp_signed if dtype.signed else builder.icmp_unsigned)(symbol, left, right)
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    compares = not instruction.isidentifier()
+
+    @type_callable(operation)
+    def result(typing: Any) -> Any:
+        def typer(left: Any, right: Any) -> Any:
+            if isinstance(left, Lanes) or isinstance(right, Lanes):
+                return Lanes(types.boolean) if compares else _common(typing, left, right)
+            return None
+
+        return typer
+
+    @lower_builtin(operation, Lanes, Lanes)
+    @lower_builtin(operation, Lanes, types.Number)
+    @lower_builtin(operation, types.Number, Lanes)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = _common(None, *signature.args)
+        left, right = _operands(context, builder, values, signature.args, lanes)
+        if compares:
+            return _compare(builder, instruction, lanes.dtype, left, right)
+        prefix = "f" if isinstance(lanes.dtype, types.Float) else ""
+        return getattr(builder, prefix + instruction)(left, right)
+
+
+for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
+    _define(getattr(operator, _name), _name)
+for _name, _symbol in {"truediv": "div", "lshift": "shl", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+    _define(getattr(operator, _name), _symbol)
+
+
+def _choice(symbol: str) -> Any:
+    def choose(typing: Any, left: Any, right: Any) -> Any:
+        kind = _common(typing, left, right)
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            a, b = _operands(context, builder, values, signature.args, kind)
+            return builder.select(_compare(builder, symbol, _dtype(kind), a, b), a, b)
+
+        return kind(left, right), emit
+
+    return intrinsic(choose)
+
+
+# One instruction each: if either side is NaN they give the right-hand one.
+minimum = _choice("<")
+maximum = _choice(">")
+
+
+@intrinsic
+def positive_part(typing: Any, value: Any) -> Any:
+    """`maximum(value, 0)` of floats that are not NaN, done on their bits: more of the processor's ports can."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word = ir.IntType(_dtype(value).bitwidth)
+        words = builder.bitcast(values[0], ir.VectorType(word, LANES) if isinstance(value, Lanes) else word)
+        zero = words.type(None)
+        return builder.bitcast(builder.select(builder.icmp_signed(">", words, zero), words, zero), values[0].type)
+
+    return value(value), emit
+
+
+@intrinsic
+def where(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
+    kind = _common(typing, yes, no)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(values[0], *_operands(context, builder, values[1:], signature.args[1:], kind))
+
+    return kind(condition, yes, no), emit
+
+
+@intrinsic
+def cast(typing: Any, value: Any, dtype: Any) -> Any:
+    kind = Lanes(dtype.dtype) if isinstance(value, Lanes) else dtype.dtype
+    return kind(value, dtype), lambda context, builder, _, values: _coerce(
+        context, builder, values[0], value, kind
+    )
+
+
+@intrinsic
+def repeat(typing: Any, scalar: Any) -> Any:
+    kind = Lanes(_dtype(scalar))
+    return kind(scalar), lambda context, builder, _, values: _coerce(context, builder, values[0], scalar, kind)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    offset = context.cast(builder, values[1], signature.args[1], types.intp)
+    if context.enable_boundscheck:
+        for end in (offset, builder.add(offset, offset.type(LANES - 1))):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
+    vector = context.get_value_type(Lanes(signature.args[0].dtype))
+    return builder.bitcast(builder.gep(array.data, [offset], inbounds=True), vector.as_pointer())
+
+
+@intrinsic
+def load(typing: Any, array: Any, offset: Any) -> Any:
+    """The 16 items from `offset` on, counted through a C-contiguous array of any shape."""
+    return Lanes(array.dtype)(array, offset), lambda *at: at[1].load(_address(*at), align=1)
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        lanes = _coerce(context, builder, values[2], value, Lanes(array.dtype))
+        builder.store(lanes, _address(context, builder, signature, values), align=1)
+
+    return types.void(array, offset, value), emit
+
+
+@intrinsic
+def bits(typing: Any, condition: Any) -> Any:
+    """A comparison of lanes as an integer: bit k is lane k."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(condition), emit
+
+
+def _reduction(symbol: str) -> Any:
+    def reduce(typing: Any, lanes: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            a = values[0]
+            for half in (8, 4, 2, 1):
+                partners = ir.VectorType(cgutils.int32_t, LANES)([lane ^ half for lane in range(LANES)])
+                b = builder.shuffle_vector(a, a, partners)
+                if symbol == "+":
+                    a = builder.fadd(a, b)
+                else:
+                    a = builder.select(_compare(builder, symbol, lanes.dtype, a, b), a, b)
+            return builder.extract_element(a, cgutils.int32_t(0))
+
+        return lanes.dtype(lanes), emit
+
+    return intrinsic(reduce)
+
+
+least = _reduction("<")
+greatest = _reduction(">")
+total = _reduction("+")  # of floats

@@ -1,0 +1,103 @@
+"""A packed 16-way tree over one contest.
+
+An inner lane holds the bounds and the smallest loose part of the block below it. It is thus just another
+box, and the block test that decides the leaves also prunes the tree.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax._cpu.arranging import arrange
+from nonmax._cpu.blocks import BLOCK, LOOSE, X1, X2, Y1, Y2, Rule, block_count, may_exceed, pack, probe_at, cell
+from nonmax._cpu.jit import inline, loop, routine
+from nonmax._cpu.machine import bit_count, prefetch
+from nonmax._cpu.memory import allocate
+from nonmax._cpu.shapes import Shapes
+from nonmax._cpu.simd import LANES, cast, greatest, least, load, store
+
+# Row b lists the set bits of the byte b, then its others. A last row pads the table for 16-wide loads.
+SET_BITS = np.argsort(~np.arange(257)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8)
+import os
+PF = int(os.environ.get("PF", 50000))
+
+
+class Tree(NamedTuple):
+    blocks: np.ndarray  # the leaves, then each level above them
+    levels: np.ndarray  # the first block of each level; the last is the root
+    rows: np.ndarray  # the row in each slot of the leaves
+    slots: np.ndarray  # the slot of each shape, in the order they were given
+    found: np.ndarray  # where `search` leaves its answer
+    hits: np.ndarray
+
+
+@routine
+def plant(shapes: Shapes, rows: np.ndarray, rule: Rule) -> Tree:
+    count, leaves = len(rows), block_count(len(rows))
+    order, slots = arrange(shapes.bounds, rows), allocate(count, np.uint32)
+    slot_rows = allocate((leaves + 1) * LANES, np.uint32)
+    for slot in range(count):
+        slots[order[slot]], slot_rows[slot] = slot, rows[order[slot]]
+    spare = leaves // (LANES - 1) + LANES
+    blocks, levels = pack(shapes, slot_rows[:count], rule, spare), allocate(LANES, np.uint32)
+    height = _raise_levels(blocks, leaves, levels)
+    return Tree(blocks, levels[:height], slot_rows, slots, allocate((leaves + spare) * LANES, np.uint32), allocate(spare * LANES, np.uint32))
+
+
+@loop
+def _raise_levels(blocks: np.ndarray, leaves: int, levels: np.ndarray) -> int:
+    levels[0], height, width, free = 0, 1, leaves, leaves + 1
+    while width > 1:
+        levels[height] = free
+        _summarise(blocks[levels[height - 1] * BLOCK :], width, blocks[free * BLOCK :])
+        height, width = height + 1, block_count(width)
+        free += width
+    return height
+
+
+@inline
+def _summarise(children: np.ndarray, count: int, parents: np.ndarray) -> None:
+    last = (block_count(count) - 1) * BLOCK
+    for column in (X1, Y1, LOOSE):
+        store(parents, last + column, np.inf)
+        for child in range(count):
+            parents[cell(child >> 4, child & LANES - 1, column)] = least(load(children, child * BLOCK + column))
+    for column in (X2, Y2):
+        store(parents, last + column, -np.inf)
+        for child in range(count):
+            parents[cell(child >> 4, child & LANES - 1, column)] = greatest(load(children, child * BLOCK + column))
+
+
+@inline
+def search(tree: Tree, source: int, lanes: int, metric: int) -> range:
+    """Find the leaves where the `lanes` of the block `source` may exceed the threshold.
+
+    Returns a range of places in `tree.found`, which hold `leaf * 16 + lane`, lane by lane. All the lanes
+    descend together, a level at a time and with no branch on the data, so their cache misses overlap.
+    """
+    found, first, last = tree.found, 0, _append(tree.found, 0, lanes, 0, 1)
+    for level in range(len(tree.levels) - 1, 0, -1):
+        base, below, end = np.int64(tree.levels[level]), np.int64(tree.levels[level - 1]), last
+        for place in range(first, end):
+            meeting = np.int64(found[np.uint64(place)])
+            probe = probe_at(tree.blocks, source, meeting & LANES - 1)
+            tree.hits[np.uint64(place)] = may_exceed(tree.blocks, base + (meeting >> 4), probe, metric)
+        for place in range(first, end):
+            meeting, hits = np.int64(found[np.uint64(place)]), np.int64(tree.hits[np.uint64(place)])
+            last = _append(found, last, hits, (meeting >> 4 << 8) + (meeting & LANES - 1), LANES)
+        first = end
+        if len(tree.slots) > PF and level == 1:
+            for place in range(first, last):
+                for column in range(0, BLOCK, LANES):
+                    prefetch(tree.blocks, (below + (found[np.uint64(place)] >> 4)) * BLOCK + column)
+    return range(first, last)
+
+
+@inline
+def _append(found: np.ndarray, last: int, lanes: int, start: int, step: int) -> int:
+    """Write `start + step * lane` for each of `lanes`, and some rubbish after them."""
+    for half in range(2):
+        byte = lanes >> 8 * half & 255
+        store(found, last, (cast(load(SET_BITS, 8 * byte), np.uint32) + 8 * half) * step + start)
+        last += bit_count(byte)
+    return last
