@@ -49,3 +49,34 @@ def borderline(rng, count, threshold, dtype=np.float32):
     edge = (first[:, 0] + (first[:, 2].astype(float) - first[:, 0]) * threshold).astype(dtype)
     second[:, 2] = np.maximum(edge + np.spacing(edge) * rng.integers(-1, 2, pairs), first[:, 0])
     return np.stack([first, second], 1).reshape(-1, 4)[:count], rng.random(count).astype(dtype)
+
+
+HARD = ("identical", "apart", "chain", "giants", "thin", "outlier", "equal-scores", "own-classes", "points")
+
+
+def hard(name, count, seed=0):
+    """(boxes, scores, classes) of a scene that drives a careless algorithm to quadratic time."""
+    rng = np.random.default_rng(seed)
+    (boxes, scores), classes, row = clusters(rng, count), None, np.arange(count)
+    if name in ("identical", "points"):
+        boxes[:] = boxes[0] if name == "identical" else 0
+    elif name == "apart":
+        boxes = np.tile(np.stack(np.divmod(rng.permutation(count), int(count**0.5)), 1) * 12, 2) + np.array(
+            [0, 0, 10, 10]
+        )
+    elif name == "chain":
+        boxes, scores = np.outer(row, [3, 0, 3, 0]) + np.array([0, 0, 10, 10]), 1 - row / count
+    elif name == "giants":
+        giants = rng.random(count) < 0.01
+        boxes[giants] += boxes.max() * np.tile(rng.uniform(0.01, 0.5, (giants.sum(), 2)), 2) * [-1, -1, 1, 1]
+    elif name == "thin":
+        along, across = rng.uniform(0, count / 4, count), rng.uniform(0, count, count)
+        boxes = np.stack([along, across, along + count, across + 1], 1)
+        boxes[::2] = boxes[::2, [1, 0, 3, 2]]
+    elif name == "outlier":
+        boxes[scores.argmax()] += 1e30
+    elif name == "equal-scores":
+        scores[:] = 0.5
+    else:
+        classes = rng.permutation(count)
+    return boxes.astype(np.float32), scores.astype(np.float32), classes

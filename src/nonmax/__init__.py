@@ -1,1 +1,35 @@
 """Exact, fast non-maximum suppression."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nonmax.boxes import convert as convert
+    from nonmax.boxes import iou as iou
+    from nonmax.detections import Detections as Detections
+    from nonmax.suppress import nms as nms
+    from nonmax.suppress import overlap_nms as overlap_nms
+
+# Each name is imported when first used, so that `nonmax --help` does not wait for Numba.
+_HOMES = {
+    "Detections": "detections",
+    "convert": "boxes",
+    "iou": "boxes",
+    "nms": "suppress",
+    "overlap_nms": "suppress",
+}
+_SUBPACKAGES = ("compat", "tables")
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"nonmax.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nonmax' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"nonmax.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, *_SUBPACKAGES]

@@ -22,7 +22,9 @@ def to_numpy(value: Array, name: str) -> np.ndarray:
             return value.numpy()
         except (TypeError, RuntimeError):  # on a GPU, requires grad, or bfloat16
             value = value.detach().cpu()
-            foreign = value.is_floating_point() and value.element_size() < 4 and str(value.dtype) != "torch.float16"
+            foreign = (
+                value.is_floating_point() and value.element_size() < 4 and str(value.dtype) != "torch.float16"
+            )
             return (value.float() if foreign else value).numpy(force=True)
     try:
         return np.asarray(value)

@@ -68,7 +68,9 @@ class Candidates:
         limit = self.limit if plain else NO_LIMIT
 
         def run(rows: np.ndarray, in_all: int = NO_LIMIT) -> np.ndarray:
-            return suppress(self.shapes, self.scores, self.labels, rows, rule, limit, in_all, removers)
+            return suppress(
+                self.shapes, self.labels, ranked(self.scores, rows), rule, limit, in_all, removers
+            )
 
         if len(self.groups) == 0 and limit < len(self.rows) // 16:
             return run(self.rows.copy(), limit)[:limit]

@@ -14,7 +14,13 @@ UPRIGHT = {"xyxy": corners.XYXY, "yxyx": corners.YXYX, "xywh": corners.XYWH, "cx
 QUARTER_TURNS = {"cxcywh_deg": 90.0, "cxcywh_rad": math.pi / 2, "cxcywh_deg_ccw": -90.0}
 QUADS, CUBOIDS = "xyxyxyxy", "xyzxyz"
 COLUMNS = {**dict.fromkeys(UPRIGHT, 4), **dict.fromkeys(QUARTER_TURNS, 5), QUADS: 8, CUBOIDS: 6}
-METRICS = {"iou": overlap.IOU, "ios": overlap.IOS, "giou": overlap.GIOU, "diou": overlap.DIOU, "ciou": overlap.CIOU}
+METRICS = {
+    "iou": overlap.IOU,
+    "ios": overlap.IOS,
+    "giou": overlap.GIOU,
+    "diou": overlap.DIOU,
+    "ciou": overlap.CIOU,
+}
 
 
 def read_metric(metric: str, upright: bool) -> int:
@@ -44,7 +50,9 @@ def _shape_hint(shape: tuple[int, ...], columns: int, name: str) -> str:
         return f": if the boxes are columns, pass {name}.T"
     if len(shape) == 2 and shape[1] > columns:
         fitting = " or ".join(repr(other) for other, width in COLUMNS.items() if width == shape[1])
-        return f": pass {name}[:, :{columns}] if scores or classes follow" + (fitting and f", or use {fitting}")
+        return f": pass {name}[:, :{columns}] if scores or classes follow" + (
+            fitting and f", or use {fitting}"
+        )
     return ""
 
 
@@ -79,7 +87,11 @@ def box_fault(boxes: np.ndarray, box_format: str, row: int, name: str = "boxes")
     if "wh" not in box_format:
         axes = len(box) // 2
         axis = box_format[int((box[axes:] < box[:axes]).argmax())]
-        cause = "if these are x, y, width, height, pass box_format='xywh'" if axes == 2 else "the low corner is first"
+        cause = (
+            "if these are x, y, width, height, pass box_format='xywh'"
+            if axes == 2
+            else "the low corner is first"
+        )
         return f"{name} has {axis}2 < {axis}1 in row {row}: {cause}"
     if min(box[2:4]) < 0:
         return f"{name} has a negative {'width' if box[2] < 0 else 'height'} in row {row}: {box.tolist()}"

@@ -94,28 +94,28 @@ def read_labels(value: Array, name: str, count: int) -> np.ndarray:
         return labels
     if labels.dtype.kind in "biu":
         return labels.astype(INT64)
-    if not _is_real(labels.dtype):
-        return _numbered(labels.tolist(), name)
-    labels = labels.astype(FLOAT64)
-    whole = np.isfinite(labels) & (labels == np.floor(labels))
-    if not whole.all():
-        row = whole.argmin()
-        raise ValueError(f"{name} must be integers, whole floats or strings, but row {row} is {labels[row]}")
-    small = np.abs(labels).max(initial=0) < 2.0**63
-    return labels.astype(INT64) if small else (labels + 0.0).view(INT64)
+    if isinstance(value, list | tuple) and not any(map(is_tensor, value[:1])):
+        return _numbered(list(value), name)  # NumPy makes 1 and "1", or two huge integers, equal
+    if _is_real(labels.dtype):
+        with np.errstate(invalid="ignore"):
+            codes = labels.astype(INT64)
+        if (codes == labels).all() and (codes < 2**63 - 1).all():
+            return codes
+    return _numbered(labels.tolist(), name)
 
 
 def _numbered(labels: list[Any], name: str) -> np.ndarray:
+    rule = f"{name} must be integers, whole floats or strings"
     try:
-        distinct = dict.fromkeys(labels)
+        codes = dict.fromkeys(labels, 0)
     except TypeError as error:
-        raise ValueError(f"{name} must be integers, whole floats or strings ({error})") from None
-    for code, label in enumerate(distinct):
-        if label is None or (label == label) is False or type(label).__name__ == "NAType":
+        raise ValueError(f"{rule} ({error})") from None
+    for code, label in enumerate(codes):
+        if not (isinstance(label, str | bytes) or (isinstance(label, Real) and label % 1 == 0)):
             row = next(row for row, item in enumerate(labels) if item is label)
-            raise ValueError(f"{name} has no label in row {row}: it is {label}")
-        distinct[label] = code
-    return np.fromiter(map(distinct.__getitem__, labels), INT64, len(labels))
+            raise ValueError(f"{rule}, but row {row} is {label!r}")
+        codes[label] = code
+    return np.fromiter(map(codes.__getitem__, labels), INT64, len(labels))
 
 
 def join_labels(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -136,4 +136,6 @@ def _from_zero(codes: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def _is_real(dtype: np.dtype) -> bool:
-    return dtype.kind in "biuf" or (dtype.kind == "V" and np.can_cast(dtype, FLOAT64))  # V: ml_dtypes' bfloat16
+    return dtype.kind in "biuf" or (
+        dtype.kind == "V" and np.can_cast(dtype, FLOAT64)
+    )  # V: ml_dtypes' bfloat16

@@ -49,7 +49,9 @@ def iou(a: Array, b: Array, *, box_format: str = "xyxy", metric: str = "iou", pa
     if paired and rows != columns:
         raise ValueError(f"paired=True needs as many boxes in a as in b, not {rows} and {columns}")
     if not paired and rows * columns > MAX_PAIRS:
-        raise ValueError(f"a {rows:,} x {columns:,} matrix is over the limit of {MAX_PAIRS:,}: work in slices")
+        raise ValueError(
+            f"a {rows:,} x {columns:,} matrix is over the limit of {MAX_PAIRS:,}: work in slices"
+        )
     both = np.concatenate([first, second])
     shapes = to_shapes(both, box_format)
     if (row := first_bad_box(shapes.bounds)) >= 0:

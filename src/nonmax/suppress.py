@@ -8,7 +8,17 @@ from nonmax._candidates import BATCH, Candidates, box_candidates
 from nonmax._cpu.greedy import suppress_boxes
 from nonmax._cpu.overlap import OTHER
 from nonmax._cpu.shapes import Tabulated
-from nonmax._inputs import FLOAT32, FLOAT64, INT64, NO_LABELS, NO_LIMIT, read_number, read_reals, read_threshold
+from nonmax._inputs import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    NO_LABELS,
+    NO_LIMIT,
+    read_labels,
+    read_number,
+    read_reals,
+    read_threshold,
+)
 
 NO_FLOOR = -np.inf
 
@@ -59,7 +69,9 @@ def nms(
         if kept is not None:
             return kept
     threshold = read_threshold(iou_threshold)
-    found = box_candidates(boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric)
+    found = box_candidates(
+        boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
+    )
     return like(boxes, found.survivors(threshold))
 
 
@@ -71,10 +83,12 @@ def _short_path(
         if not (is_tensor(boxes) and is_tensor(scores) and boxes.is_cpu and scores.element_size() >= 4):
             return None
         classes = None if classes is None else to_numpy(classes, "classes")
-        kept = _short_path(to_numpy(boxes, "boxes"), to_numpy(scores, "scores"), classes, threshold, floor, limit)
+        kept = _short_path(
+            to_numpy(boxes, "boxes"), to_numpy(scores, "scores"), classes, threshold, floor, limit
+        )
         return None if kept is None else like(boxes, kept)
     dtype = boxes.dtype
-    if (
+    if not (
         (dtype is FLOAT32 or dtype is FLOAT64)
         and scores.dtype is dtype
         and boxes.ndim == 2
@@ -84,21 +98,16 @@ def _short_path(
         and type(threshold) is float
         and (floor is None or type(floor) is float)
         and (limit is None or (type(limit) is int and 0 <= limit < NO_LIMIT))
-        and (
-            classes is None
-            or (
-                type(classes) is ndarray
-                and classes.dtype is INT64
-                and classes.ndim == 1
-                and classes.flags.carray
-                and 0 < len(classes) < 2 * BATCH
-            )
-        )
     ):
-        labels = NO_LABELS if classes is None else classes
-        floor, limit = NO_FLOOR if floor is None else floor, NO_LIMIT if limit is None else limit
-        return suppress_boxes(boxes, scores, labels, threshold, floor, limit)
-    return None
+        return None
+    if classes is None:
+        classes = NO_LABELS
+    elif type(classes) is not ndarray or classes.ndim != 1 or not 0 < len(classes) < 2 * BATCH:
+        return None
+    elif classes.dtype is not INT64 or not classes.flags.carray:
+        classes = read_labels(classes, "classes", len(classes))
+    floor, limit = NO_FLOOR if floor is None else floor, NO_LIMIT if limit is None else limit
+    return suppress_boxes(boxes, scores, classes, threshold, floor, limit)
 
 
 def overlap_nms(

@@ -10,9 +10,9 @@ import numpy as np
 
 from nonmax._cpu.blocks import FAR, origin_of
 from nonmax._cpu.jit import inline, routine
-from nonmax._cpu.machine import bit_length, prefetch
+from nonmax._cpu.machine import bit_length
 from nonmax._cpu.memory import allocate
-from nonmax._cpu.simd import LANES, cast, greatest, least, load, maximum, minimum, store, total
+from nonmax._cpu.simd import LANES, greatest, least, load, maximum, minimum, store, total
 from nonmax._cpu.sorting import DIGIT_BITS, sort
 
 CROWDED = 24  # shapes in one cell
@@ -76,14 +76,21 @@ def _encode(points: np.ndarray, grid: np.ndarray, curve: np.ndarray, codes: np.n
             values = minimum(maximum(load(column, at), -FAR), FAR)
             store(column, at, values)
             low, high, summed = minimum(low, values), maximum(high, values), summed + values
-        lows[axis], extents[axis], means[axis], cells[axis] = least(low), greatest(high) - least(low), total(summed), 1
+        lows[axis], extents[axis], means[axis], cells[axis] = (
+            least(low),
+            greatest(high) - least(low),
+            total(summed),
+            1,
+        )
     aspect = minimum(maximum(means[2] / means[3], 1e-9), 1e9)
     depth = minimum(bit_length(size) - BITS_LESS, DIGIT_BITS)
     picks = curve[4 * CELLS :]
     for bit in range(depth):
         widest, best = 0, -1.0
         for axis in range(4):
-            width = extents[axis] / cells[axis] * (aspect if axis & 1 else 1.0) * (WEIGHT if axis & 2 else 1.0)
+            width = (
+                extents[axis] / cells[axis] * (aspect if axis & 1 else 1.0) * (WEIGHT if axis & 2 else 1.0)
+            )
             if width > best:
                 widest, best = axis, width
         picks[bit] = widest
@@ -107,5 +114,6 @@ def _encode(points: np.ndarray, grid: np.ndarray, curve: np.ndarray, codes: np.n
 
 
 import os
+
 WEIGHT = float(os.environ.get("W", 1))
 BITS_LESS = int(os.environ.get("BL", 1))

@@ -67,7 +67,10 @@ def boxes_in(blocks: np.ndarray, at: int) -> Box:
 @inline
 def may_exceed(blocks: np.ndarray, block: int, probe: Probe, metric: int) -> int:
     """The lanes of a block whose overlap with the probe may exceed the threshold."""
-    shared, loose = intersection(boxes_in(blocks, block * BLOCK), probe.box), load(blocks, block * BLOCK + LOOSE)
+    shared, loose = (
+        intersection(boxes_in(blocks, block * BLOCK), probe.box),
+        load(blocks, block * BLOCK + LOOSE),
+    )
     return bits(shared > (minimum(loose, probe.loose) if metric == IOS else loose + probe.loose))
 
 
@@ -79,7 +82,10 @@ def verdicts(blocks: np.ndarray, source: int, lanes: int, target: int) -> tuple[
     while True:
         probe = probe_at(blocks, source, lowest_bit(lanes))
         shared = intersection(boxes, probe.box)
-        over_loose, over_tight = maximum(shared - probe.loose, over_loose), maximum(shared - probe.tight, over_tight)
+        over_loose, over_tight = (
+            maximum(shared - probe.loose, over_loose),
+            maximum(shared - probe.tight, over_tight),
+        )
         lanes &= lanes - 1
         if not lanes:
             loose, tight = load(blocks, target * BLOCK + LOOSE), load(blocks, target * BLOCK + TIGHT)
@@ -98,13 +104,21 @@ def pack(shapes: Shapes, rows: np.ndarray, rule: Rule, spare_blocks: int) -> np.
 def _fill(shapes: Shapes, rows: np.ndarray, rule: Rule, staged: np.ndarray, blocks: np.ndarray) -> None:
     bounds, origin = shapes.bounds, origin_of(shapes.bounds, rows)
     for block in range(block_count(len(rows))):
-        for at in range((block + 1) * LANES, minimum((block + 2) * LANES, len(rows) if len(rows) > 4096 else 0)):
+        for at in range(
+            (block + 1) * LANES, minimum((block + 2) * LANES, len(rows) if len(rows) > 4096 else 0)
+        ):
             prefetch(bounds, 4 * np.int64(rows[np.uint64(at)]))
         members = rows[block * LANES : (block + 1) * LANES]
         store(staged, X1, np.inf)
         for lane in range(len(members)):
             row = members[lane]
-            x1, y1, x2, y2, inside = bounds[row, 0], bounds[row, 1], bounds[row, 2], bounds[row, 3], area(shapes, row)
+            x1, y1, x2, y2, inside = (
+                bounds[row, 0],
+                bounds[row, 1],
+                bounds[row, 2],
+                bounds[row, 3],
+                area(shapes, row),
+            )
             staged[X1 + lane], staged[Y1 + lane], staged[X2 + lane], staged[Y2 + lane] = x1, y1, x2, y2
             staged[LOOSE + lane] = inside
         seal(staged, origin, rule, blocks[block * BLOCK :])
@@ -116,7 +130,9 @@ def origin_of(bounds: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
     if bounds.itemsize == 4 or len(rows) == 0:
         return 0.0, 0.0
     a, b, c = rows[0], rows[len(rows) >> 1], rows[len(rows) - 1]
-    return _median(bounds[a, 0], bounds[b, 0], bounds[c, 0]), _median(bounds[a, 1], bounds[b, 1], bounds[c, 1])
+    return _median(bounds[a, 0], bounds[b, 0], bounds[c, 0]), _median(
+        bounds[a, 1], bounds[b, 1], bounds[c, 1]
+    )
 
 
 @inline
@@ -138,7 +154,9 @@ def seal(staged: np.ndarray, origin: tuple[float, float], rule: Rule, block: np.
     inside, around = cast(load(staged, LOOSE), np.float32), box_area(outer)
     part, modest = inside * _share(rule), around < HUGE
     # The bounds may share more than the shapes do, but only by what the shapes leave uncovered.
-    tight = part + (around - inside) + around * MARGIN + (PAD if rule.decisive & (rule.metric == IOU) else np.inf)
+    tight = (
+        part + (around - inside) + around * MARGIN + (PAD if rule.decisive & (rule.metric == IOU) else np.inf)
+    )
     present = (exact.x1 < exact.x2) & (exact.y1 < exact.y2)
     store(block, X1, where(present, outer.x1, np.inf))
     store(block, Y1, where(present, outer.y1, np.inf))

@@ -1,5 +1,6 @@
 """Hard NMS. Settle the 16 best undecided shapes among themselves, then let the winners strike the rest."""
 
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ from nonmax._cpu.shapes import Shapes, Upright, overlap
 from nonmax._cpu.simd import LANES, cast
 from nonmax._cpu.tree import Tree, plant, search
 
-import os
-TREE_FROM = int(os.environ.get("TF", 4096))  # shapes in one contest; fewer are swept faster than a tree is built
+TREE_FROM = int(
+    os.environ.get("TF", 4096)
+)  # shapes in one contest; fewer are swept faster than a tree is built
 
 
 class Field(NamedTuple):
@@ -36,52 +38,54 @@ def suppress_boxes(
 ) -> np.ndarray | None:
     """All of NMS by IoU on one group of corner boxes, in a single call. None if the input is at fault."""
     count, floor = len(scores), cast(floor, scores.dtype)
-    fits = boxes.shape[0] == count <= MAX_BOXES and boxes.shape[1] == 4 and (len(labels) == count or len(labels) == 0)
+    fits = (
+        boxes.shape[0] == count <= MAX_BOXES
+        and boxes.shape[1] == 4
+        and (len(labels) == count or len(labels) == 0)
+    )
     if not (fits and 0 <= threshold <= 1 and floor == floor and limit >= 0):
         return None
     if first_fault(boxes, scores, floor) >= 0:
         return None
     rows = scratch(count, np.uint32)
     rows, rule = rows[: select(scores, floor, rows)], Rule(threshold, np.int64(IOU), np.bool_(True))
-    return _best_survivors(Upright(boxes), scores, labels, rows, rule, limit, limit, scratch(0, np.int64))[:limit]
+    rank(scores, rows)
+    return _best_survivors(Upright(boxes), labels, rows, rule, limit, limit, scratch(0, np.int64))[:limit]
 
 
 @kernel
 def suppress(
     shapes: Shapes,
-    scores: np.ndarray,
     labels: np.ndarray,
     rows: np.ndarray,
     rule: Rule,
-    per_label: int,
+    each: int,
     in_all: int,
     removers: np.ndarray,
 ) -> np.ndarray:
-    """The survivors among `rows`, best first. Work may stop once there are `per_label` or `in_all` of them.
+    """The survivors among ranked `rows`. Work may stop once there are `each` of a label, or `in_all`.
 
     Unless `removers` is empty, each removed row's entry is set to the row that removed it; the rule must
     then not be decisive.
     """
-    return _best_survivors(shapes, scores, labels, rows, rule, per_label, in_all, removers)
+    return _best_survivors(shapes, labels, rows, rule, each, in_all, removers)
 
 
 @routine
 def _best_survivors(
     shapes: Shapes,
-    scores: np.ndarray,
     labels: np.ndarray,
     rows: np.ndarray,
     rule: Rule,
-    per_label: int,
+    each: int,
     in_all: int,
     removers: np.ndarray,
 ) -> np.ndarray:
     """A shape's fate depends only on those above it, so try the top of the ranking first."""
-    rank(scores, rows)
     top = in_all
     while True:
         top = 4 * top if 8 * top < len(rows) else len(rows)
-        survivors = _survivors(shapes, labels, rows[:top], rule, per_label, removers)
+        survivors = _survivors(shapes, labels, rows[:top], rule, each, removers)
         if len(survivors) >= in_all or top == len(rows):
             return survivors
 
@@ -106,7 +110,9 @@ def _survivors(
             _sweep_flat(field, edges[first : end + 1], limit, ranks, kept)
         else:
             tree = plant(shapes, packed, rule)
-            _sweep_tree(Field(shapes, rule, tree.blocks, tree.rows, alive, removers), tree, limit, ranks[start:], kept)
+            _sweep_tree(
+                Field(shapes, rule, tree.blocks, tree.rows, alive, removers), tree, limit, ranks[start:], kept
+            )
         first = end
     survivors, count = allocate(len(rows) + 1, np.int64), 0
     for at in range(len(rows)):
@@ -156,7 +162,9 @@ def _sweep_tree(field: Field, tree: Tree, limit: int, ranks: np.ndarray, kept: n
             alive[slot >> 4] ^= 1 << (slot & LANES - 1)
             field.rows[ring * LANES + lane] = field.rows[slot]
             for column in range(0, BLOCK, LANES):
-                field.blocks[cell(ring, lane, column)] = field.blocks[cell(slot >> 4, slot & LANES - 1, column)]
+                field.blocks[cell(ring, lane, column)] = field.blocks[
+                    cell(slot >> 4, slot & LANES - 1, column)
+                ]
         alive[ring] = (1 << count) - 1
         winners = _settle(field, ring, picks, kept)
         limit -= bit_count(winners)
@@ -197,7 +205,10 @@ def _judge(field: Field, source: int, winners: int, target: int) -> None:
     while winners:
         slot = source * LANES + lowest_bit(winners)
         winners &= winners - 1
-        doubtful = may_exceed(field.blocks, target, probe_at(field.blocks, source, slot & LANES - 1), metric) & field.alive[target]
+        doubtful = (
+            may_exceed(field.blocks, target, probe_at(field.blocks, source, slot & LANES - 1), metric)
+            & field.alive[target]
+        )
         while doubtful:
             lane = lowest_bit(doubtful)
             doubtful &= doubtful - 1

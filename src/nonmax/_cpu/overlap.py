@@ -22,7 +22,10 @@ class Box(NamedTuple):
 @inline
 def box_at(boxes: np.ndarray, row: int) -> Box:
     return Box(
-        np.float64(boxes[row, 0]), np.float64(boxes[row, 1]), np.float64(boxes[row, 2]), np.float64(boxes[row, 3])
+        np.float64(boxes[row, 0]),
+        np.float64(boxes[row, 1]),
+        np.float64(boxes[row, 2]),
+        np.float64(boxes[row, 3]),
     )
 
 

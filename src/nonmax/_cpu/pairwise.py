@@ -37,5 +37,10 @@ def _ratios_with(box: Box, columns: np.ndarray, metric: int, out: np.ndarray) ->
     count, area = len(out), box_area(box)
     for start in range(0, count, LANES):
         at = minimum(start, count - LANES)  # the last step overlaps the one before
-        x1, y1, x2, y2 = load(columns[0], at), load(columns[1], at), load(columns[2], at), load(columns[3], at)
+        x1, y1, x2, y2 = (
+            load(columns[0], at),
+            load(columns[1], at),
+            load(columns[2], at),
+            load(columns[3], at),
+        )
         store(out, at, ratio(intersection(Box(x1, y1, x2, y2), box), area, load(columns[4], at), metric))

@@ -14,7 +14,9 @@ Point = tuple[float, float]
 ANCHOR, AREA, COLUMNS = 8, 10, 11  # a record: four corners around an anchor, the anchor, the area
 FLAT = 1e-6  # a corner this slightly concave, beside the square of the size, is a rounded straight one
 EQUAL = 1e-3  # enclosing rectangles this close in area differ only by the rounding of float32 corners
-NOISE = 2.0**-48  # of the square of a pair's extent: a shared area under this is rounding, as when boxes touch
+NOISE = (
+    2.0**-48
+)  # of the square of a pair's extent: a shared area under this is rounding, as when boxes touch
 
 
 class Polygons(NamedTuple):
@@ -163,8 +165,17 @@ def enclosing_rectangles(quads: np.ndarray, quarter_turn: float, out: np.ndarray
             for corner in range(1, 4):
                 x, y = quad[2 * corner] - x0, quad[2 * corner + 1] - y0
                 u, v = x * cos + y * sin, y * cos - x * sin
-                left, right, top, bottom = minimum(left, u), maximum(right, u), minimum(top, v), maximum(bottom, v)
+                left, right, top, bottom = (
+                    minimum(left, u),
+                    maximum(right, u),
+                    minimum(top, v),
+                    maximum(bottom, v),
+                )
             if edge == 0 or (right - left) * (bottom - top) < smallest * (1 - EQUAL):
                 smallest, u, v = (right - left) * (bottom - top), (left + right) / 2, (top + bottom) / 2
                 out[row, 0], out[row, 1] = x0 + (u * cos - v * sin), y0 + (u * sin + v * cos)
-                out[row, 2], out[row, 3], out[row, 4] = right - left, bottom - top, angle / (math.pi / 2) * quarter_turn
+                out[row, 2], out[row, 3], out[row, 4] = (
+                    right - left,
+                    bottom - top,
+                    angle / (math.pi / 2) * quarter_turn,
+                )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nonmax._cpu.jit import inline, kernel, loop
+from nonmax._cpu.jit import kernel, loop
 from nonmax._cpu.memory import allocate
 from nonmax._cpu.overlap import box_at
 from nonmax._cpu.simd import bits, load, minimum

@@ -94,7 +94,14 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
 
 for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
     _define(getattr(operator, _name), _name)
-for _name, _symbol in {"truediv": "div", "lshift": "shl", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+for _name, _symbol in {
+    "truediv": "div",
+    "lshift": "shl",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+}.items():
     _define(getattr(operator, _name), _symbol)
 
 
@@ -124,7 +131,9 @@ def positive_part(typing: Any, value: Any) -> Any:
         word = ir.IntType(_dtype(value).bitwidth)
         words = builder.bitcast(values[0], ir.VectorType(word, LANES) if isinstance(value, Lanes) else word)
         zero = words.type(None)
-        return builder.bitcast(builder.select(builder.icmp_signed(">", words, zero), words, zero), values[0].type)
+        return builder.bitcast(
+            builder.select(builder.icmp_signed(">", words, zero), words, zero), values[0].type
+        )
 
     return value(value), emit
 
@@ -150,7 +159,9 @@ def cast(typing: Any, value: Any, dtype: Any) -> Any:
 @intrinsic
 def repeat(typing: Any, scalar: Any) -> Any:
     kind = Lanes(_dtype(scalar))
-    return kind(scalar), lambda context, builder, _, values: _coerce(context, builder, values[0], scalar, kind)
+    return kind(scalar), lambda context, builder, _, values: _coerce(
+        context, builder, values[0], scalar, kind
+    )
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:

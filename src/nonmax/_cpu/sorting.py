@@ -124,7 +124,14 @@ def _distribute(
 
 @inline
 def _mend(
-    keys: np.ndarray, items: np.ndarray, start: int, stop: int, low: int, shift: int, runs: np.ndarray, pending: int
+    keys: np.ndarray,
+    items: np.ndarray,
+    start: int,
+    stop: int,
+    low: int,
+    shift: int,
+    runs: np.ndarray,
+    pending: int,
 ) -> int:
     """Move each key that is out of order back to its place. If that is far, leave its run for later."""
     at = start + 1

@@ -9,7 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.arranging import arrange
-from nonmax._cpu.blocks import BLOCK, LOOSE, X1, X2, Y1, Y2, Rule, block_count, may_exceed, pack, probe_at, cell
+from nonmax._cpu.blocks import (
+    BLOCK,
+    LOOSE,
+    X1,
+    X2,
+    Y1,
+    Y2,
+    Rule,
+    block_count,
+    cell,
+    may_exceed,
+    pack,
+    probe_at,
+)
 from nonmax._cpu.jit import inline, loop, routine
 from nonmax._cpu.machine import bit_count, prefetch
 from nonmax._cpu.memory import allocate
@@ -19,6 +32,7 @@ from nonmax._cpu.simd import LANES, cast, greatest, least, load, store
 # Row b lists the set bits of the byte b, then its others. A last row pads the table for 16-wide loads.
 SET_BITS = np.argsort(~np.arange(257)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8)
 import os
+
 PF = int(os.environ.get("PF", 50000))
 
 
@@ -41,7 +55,14 @@ def plant(shapes: Shapes, rows: np.ndarray, rule: Rule) -> Tree:
     spare = leaves // (LANES - 1) + LANES
     blocks, levels = pack(shapes, slot_rows[:count], rule, spare), allocate(LANES, np.uint32)
     height = _raise_levels(blocks, leaves, levels)
-    return Tree(blocks, levels[:height], slot_rows, slots, allocate((leaves + spare) * LANES, np.uint32), allocate(spare * LANES, np.uint32))
+    return Tree(
+        blocks,
+        levels[:height],
+        slot_rows,
+        slots,
+        allocate((leaves + spare) * LANES, np.uint32),
+        allocate(spare * LANES, np.uint32),
+    )
 
 
 @loop
@@ -61,11 +82,15 @@ def _summarise(children: np.ndarray, count: int, parents: np.ndarray) -> None:
     for column in (X1, Y1, LOOSE):
         store(parents, last + column, np.inf)
         for child in range(count):
-            parents[cell(child >> 4, child & LANES - 1, column)] = least(load(children, child * BLOCK + column))
+            parents[cell(child >> 4, child & LANES - 1, column)] = least(
+                load(children, child * BLOCK + column)
+            )
     for column in (X2, Y2):
         store(parents, last + column, -np.inf)
         for child in range(count):
-            parents[cell(child >> 4, child & LANES - 1, column)] = greatest(load(children, child * BLOCK + column))
+            parents[cell(child >> 4, child & LANES - 1, column)] = greatest(
+                load(children, child * BLOCK + column)
+            )
 
 
 @inline
