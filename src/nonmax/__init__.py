@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from nonmax.boxes import convert as convert
     from nonmax.boxes import iou as iou
     from nonmax.detections import Detections as Detections
+    from nonmax.padded import padded_nms as padded_nms
     from nonmax.suppress import nms as nms
     from nonmax.suppress import overlap_nms as overlap_nms
 
@@ -17,6 +18,7 @@ _HOMES = {
     "iou": "boxes",
     "nms": "suppress",
     "overlap_nms": "suppress",
+    "padded_nms": "padded",
 }
 _SUBPACKAGES = ("compat", "tables")
 __all__ = list(_HOMES)

@@ -13,6 +13,17 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def is_traced() -> bool:
+    """Whether torch, which must be imported, is recording the call to replay it on other values."""
+    torch = sys.modules["torch"]
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+
+
+def stays_in_torch(value: Any) -> bool:
+    """Whether `value` is a tensor that is on a CUDA device, or is being traced and may have no values."""
+    return is_tensor(value) and (value.is_cuda or is_traced())
+
+
 def to_numpy(value: Array, name: str) -> np.ndarray:
     """View `value` as a NumPy array, copying only what is on another device or in a dtype NumPy lacks."""
     if type(value) is np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from nonmax._arrays import Array, is_tensor, like, to_numpy
+from nonmax._arrays import Array, is_tensor, like, stays_in_torch, to_numpy
 from nonmax._candidates import BATCH, Candidates, box_candidates
 from nonmax._cpu.greedy import suppress_boxes
 from nonmax._cpu.overlap import OTHER
@@ -64,6 +64,12 @@ def nms(
         >>> nms(boxes, [0.8, 0.9, 0.7], 0.5)
         array([1, 2])
     """
+    if type(boxes) is not ndarray and stays_in_torch(boxes):
+        from nonmax import operators
+
+        return operators.route_nms(
+            boxes, scores, iou_threshold, classes, groups, score_threshold, max_detections, box_format, metric
+        )
     if groups is None and box_format == "xyxy" and metric == "iou":
         kept = _short_path(boxes, scores, classes, iou_threshold, score_threshold, max_detections)
         if kept is not None:

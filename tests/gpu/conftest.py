@@ -1,0 +1,42 @@
+"""These tests run the real kernels: on a GPU where there is one, else in Triton's interpreter."""
+
+import os
+
+import pytest
+import torch
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+if DEVICE == "cpu":
+    os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
+
+
+@pytest.fixture
+def device(monkeypatch):
+    """Where to put tensors so that they go to the kernels."""
+    if DEVICE == "cpu":
+        from nonmax import _arrays, _devices, _gpu
+        from nonmax._gpu import greedy, ranking, rows
+
+        monkeypatch.setattr(_devices, "kernels_for", lambda device: _gpu)
+        for module in "suppress", "padded":
+            monkeypatch.setattr(f"nonmax.{module}.stays_in_torch", _arrays.is_tensor)
+        # The interpreter is slow. With small chunks and runs, a few hundred boxes reach every path.
+        monkeypatch.setattr(greedy, "WIDE", greedy.Tiles(128, 32, 64))
+        monkeypatch.setattr(greedy, "NARROW", greedy.Tiles(64, 32, 32))
+        monkeypatch.setattr(rows, "BLOCK", 256)
+        for name, size in {"FIRST_RUNS": 64, "FIRST_KEYS": 64, "RUNS": 4, "KEYS": 256, "PROGRAMS": 2}.items():
+            monkeypatch.setattr(ranking, name, size)
+    return DEVICE
+
+
+@pytest.fixture
+def only_kernels(device, monkeypatch):
+    """Like `device`, but it is a failure if the CPU engine is asked instead."""
+    monkeypatch.setattr("nonmax._candidates.Candidates.survivors", lambda *_: pytest.fail("ran on the CPU"))
+    return device
+
+
+@pytest.fixture
+def scale():
+    """How many times larger the scenes must be to fill several chunks."""
+    return 12 if DEVICE == "cuda" else 1
