@@ -17,7 +17,9 @@ from nonmax._formats import UPRIGHT
 from nonmax._inputs import read_floor, read_limit, read_threshold
 
 MAX_ROWS = 1 << 24  # the kernels rank wide scores by a place that must fit float32
-CPU_WINS_ABOVE = 200_000  # boxes in one call: the kernels compare all pairs, and the CPU has a tree
+# The kernels test each box against all that are kept. Above these counts it pays to copy to the CPU, which has
+# a tree, and a core for each class.
+MOST_BOXES, MOST_PLAIN_BOXES = 100_000, 400_000
 DTYPES = {
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
     *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
@@ -72,7 +74,8 @@ def nms(
         aligned = (
             len(shape) == 1 and boxes.shape == (shape[0], 4) and (classes is None or classes.shape == shape)
         )
-        if aligned and 0 < shape[0] <= CPU_WINS_ABOVE:
+        plain = classes is None and boxes.dtype is torch.float32 and box_format == "xyxy"
+        if aligned and 0 < shape[0] <= (MOST_PLAIN_BOXES if plain else MOST_BOXES):
             options = gpu.Options(threshold, read_floor(score_threshold, scores), limit, box_format, metric)
             if (kept := gpu.nms(boxes, scores, classes, options)) is not None:
                 return kept
