@@ -4,6 +4,8 @@ Every subcommand's file is imported for `--help`, so each imports NumPy, Polars 
 function. A subcommand reports a user's mistake by raising `ValueError` or `OSError`.
 """
 
+import atexit
+import gc
 import sys
 
 from nonmax._extras import needs_extra
@@ -12,6 +14,9 @@ from nonmax.cli.terminal import one_line
 
 def main() -> None:
     """Run the command, turning a failure into one line on standard error and exit status 1."""
+    # Searching Numba's modules or a JSON file's records for cycles, now or at exit, only costs time.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
     try:
         with needs_extra("cli"):
             from nonmax.cli.app import app

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from nonmax.cli import run
+from nonmax.cli import explain, run
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -29,3 +29,4 @@ def _nonmax(
 
 
 app.command()(run.run)
+app.command()(explain.explain)

@@ -36,6 +36,14 @@ TileColumns = Annotated[
 ModelColumn = Annotated[
     str | None, Option(metavar="NAME", help="For fuse on one file: the column of models.")
 ]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="For a Parquet folder: your Dask cluster.  [default: a local one]"),
+]
+Workers = Annotated[
+    int | None, Option(metavar="N", min=1, help="Of the local cluster.  [default: one a core]")
+]
+WorkerMemory = Annotated[str | None, Option(metavar="2GB", help="For each worker of the local cluster.")]
 
 
 def run(
@@ -58,12 +66,17 @@ def run(
     one_image: options.OneImage = False,
     tile_columns: TileColumns = None,
     model_column: ModelColumn = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    worker_memory: WorkerMemory = None,
 ) -> None:
     """Remove the duplicate boxes from a prediction file.
 
     Suppresses per image and class, and writes the surviving rows in input order, as they were. Reads CSV,
-    TSV, Parquet, COCO results JSON, GeoJSON, and YOLO, MOT and DOTA text files.
+    TSV, Parquet, COCO results JSON, GeoJSON, and YOLO, MOT and DOTA text files. A folder of Parquet
+    files runs on Dask, and may be larger than memory.
     """
+    from nonmax.tables.files import format_of
     from nonmax.tables.methods import Settings
 
     settings = Settings(method, iou, score, max_detections, metric, class_agnostic, sigma, _numbers(weights))
@@ -77,21 +90,56 @@ def run(
         tile_columns,
         model_column,
     )
-    _in_memory(inputs, output, format, hints, settings)
+    if any(path.is_dir() and (format or format_of(path, hints)) == "parquet" for path in inputs):
+        _on_cluster(inputs, output, hints, settings, scheduler, workers, worker_memory)
+    elif scheduler or workers or worker_memory:
+        raise ValueError("--scheduler, --workers and --worker-memory are for a folder of Parquet files")
+    else:
+        _in_memory(inputs, output, format, hints, settings)
+
+
+def _on_cluster(
+    inputs: list[Path],
+    output: Path | None,
+    hints: "Hints",
+    settings: "Settings",
+    scheduler: str | None,
+    workers: int | None,
+    worker_memory: str | None,
+) -> None:
+    from nonmax.tables.cluster.folders import Folder, connected
+
+    if len(inputs) > 1:
+        raise ValueError("a folder of Parquet files must be the only input")
+    if output is None:
+        raise ValueError("a folder in gives a folder out: name it with -o")
+    if scheduler and (workers or worker_memory):
+        raise ValueError("--workers and --worker-memory are for a local cluster, not with --scheduler")
+    folder = Folder(inputs[0], hints, settings)
+    say(f"{folder.path}: {folder.columns}")
+    with progress() as step:
+        step("reaching the cluster")
+        with connected(scheduler, workers, worker_memory):
+            kept = folder.suppress(output, step)
+    say(f"kept {kept:,} of {folder.rows:,} boxes")
 
 
 def _in_memory(
     inputs: list[Path], output: Path | None, format: str | None, hints: "Hints", settings: "Settings"
 ) -> None:
+    from concurrent.futures import ThreadPoolExecutor
+
     from nonmax.tables import files
     from nonmax.tables.methods import survivors
 
     with progress() as step:
         sources = []
-        for path in inputs:
-            step(f"reading {path}")
-            sources.append(options.read(path, hints, format))
-        predictions = files.combined(sources)
+        with ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(_load_the_engine)
+            for path in inputs:
+                step(f"reading {path}")
+                sources.append(options.read(path, hints, format))
+            predictions = files.combined(sources)
         step(f"suppressing {len(predictions):,} boxes")
         kept = survivors(predictions, settings)
         if output is not None:
@@ -100,6 +148,13 @@ def _in_memory(
     if output is None:  # after the display is gone, since both may be on one terminal
         files.write(sources, kept, None)
     say(f"kept {len(kept.rows):,} of {len(predictions):,} boxes")
+
+
+def _load_the_engine() -> None:
+    """Loading takes a third of a second, which can pass while Polars reads."""
+    import nonmax
+
+    nonmax.nms([[0.0, 0.0, 1.0, 1.0]], [1.0], groups=[0])
 
 
 def _numbers(text: str | None) -> list[float] | None:

@@ -8,11 +8,12 @@ import polars as pl
 from nonmax.tables import names as usual
 from nonmax.tables.names import plain
 
+# As in `nonmax._formats`, whose import would make the reading of a file wait for Numba.
 BOX_WIDTHS = {
     **dict.fromkeys(["xyxy", "yxyx", "xywh", "cxcywh"], 4),
     **dict.fromkeys(["cxcywh_deg", "cxcywh_rad", "cxcywh_deg_ccw"], 5),
-    "xyzxyz": 6,
     "xyxyxyxy": 8,
+    "xyzxyz": 6,
 }
 
 
@@ -54,6 +55,15 @@ class Columns:
     def labels(self) -> list[str]:
         return list(
             dict.fromkeys(name for name in (self.label, *self.groups, self.model) if name is not None)
+        )
+
+    def renamed(self, names: dict[str, str]) -> "Columns":
+        """With the labels under new names."""
+        groups, doubtful = (
+            tuple(names.get(name, name) for name in part) for part in (self.groups, self.doubtful)
+        )
+        return replace(
+            self, label=self.label and names.get(self.label, self.label), groups=groups, doubtful=doubtful
         )
 
     def __str__(self) -> str:
@@ -113,11 +123,12 @@ def looks_like_images(column: pl.Series, frame: pl.DataFrame, columns: Columns) 
     """Whether the values of a doubtful column could be those of an image column."""
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Boolean, pl.Null):
         return False
-    distinct = column.n_unique()
-    if 2 * distinct > len(column):  # few repeats: an id or a measurement, unless images have one box each
+    column = column.fill_nan(None) if column.dtype.is_float() else column
+    distinct, filled = column.drop_nulls().n_unique(), column.count()
+    if 2 * distinct > filled:  # few repeats: an id or a measurement, unless images have one box each
         numbers = column.cast(pl.Float64, strict=False) if column.dtype == pl.String else column
         fractions = numbers.dtype.is_float() and (numbers % 1 != 0).any()
-        if columns.groups or fractions or (plain(column.name) == "id" and distinct == len(column)):
+        if columns.groups or fractions or (plain(column.name) == "id" and distinct == filled):
             return False
     if not columns.groups:
         return distinct > 1
@@ -155,12 +166,13 @@ def _box(names: Sequence[str], hints: Hints) -> tuple[tuple[str, ...], str]:
         choice = (
             "box_format='cxcywh_deg' or 'cxcywh_rad' if the angle runs clockwise, else 'cxcywh_deg_ccw'"
             if len(box) == 5
-            else "box_format='xywh' (top-left corner and size), 'cxcywh' (centre and size) or 'xyxy' (corners)"
+            else "box_format='xywh' (top-left corner and size), 'cxcywh' (centre and size) or 'xyxy'"
         )
         raise ValueError(f"the box format of {_listed(box)} is not clear from the names: pass {choice}")
     if len(box) not in (1, BOX_WIDTHS[box_format]):
-        needed = BOX_WIDTHS[box_format]
-        raise ValueError(f"box_format={box_format!r} needs {needed} box_columns=, not {_listed(box)}")
+        raise ValueError(
+            f"box_format={box_format!r} needs {BOX_WIDTHS[box_format]} columns, not {_listed(box)}"
+        )
     return box, box_format
 
 

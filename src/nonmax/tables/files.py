@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from nonmax.tables.columns import Hints, has_boxes
-from nonmax.tables.formats import coco, delimited, parquet
+from nonmax.tables.formats import coco, delimited, parquet, plain_text
 from nonmax.tables.formats.geojson import GeoJson
 from nonmax.tables.formats.plain_text import CLASS_LISTS, Dota, Mot, Yolo, text_files
 from nonmax.tables.formats.source import Source, Tabular, stacked
@@ -26,9 +26,7 @@ FORMATS: dict[str, type[Source]] = {
 SUFFIXES = {
     ".csv": "csv",
     ".tsv": "csv",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".geoparquet": "parquet",
+    **dict.fromkeys(parquet.SUFFIXES, "parquet"),
     ".json": "coco",
     ".geojson": "geojson",
 }
@@ -48,7 +46,7 @@ def read(path: Path, hints: Hints | None = None, format: str | None = None) -> S
 def format_of(path: Path, hints: Hints) -> str:
     """Tell the format from the name, and where several share a suffix, from the first lines."""
     if path.is_dir():
-        if any(SUFFIXES.get(file.suffix.lower()) == "parquet" for file in path.rglob("*")):
+        if parquet.parquet_files(path):
             return "parquet"
         if not text_files(path):
             raise ValueError(f"{path} holds no .txt or .parquet files")
@@ -139,8 +137,9 @@ def _opening(path: Path) -> str:
 def _text_format(files: list[Path]) -> str:
     if files and all(file.name.lower().startswith("task1_") for file in files):
         return "dota"
-    lines = (line for file in files for line in _opening(file).splitlines())
-    first = next((line.strip() for line in lines if re.match(r"\s*[^\s#,]", line)), "")
-    if "," in first and not re.search(r"\d\s+[-\d]", first):
+    line = next(filter(None, (plain_text.first_line(_opening(file)) for file in files)), "")
+    separator = plain_text.separator_of(line)
+    fields = line.split(separator.strip() or None)
+    if separator in ",;" or fields[1:2] == ["-1"]:
         return "mot"
-    return "dota" if len(first.split()) == 10 and not re.match(r"(0|[1-9]\d*)(\.0*)?\s", first) else "yolo"
+    return "dota" if len(fields) == 10 and not re.fullmatch(r"(0|[1-9]\d*)(\.0*)?", fields[0]) else "yolo"

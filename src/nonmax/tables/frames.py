@@ -88,6 +88,10 @@ def _by_kind(frame: Any, hints: Hints, settings: Settings) -> Any:
         return _polars(frame.collect(), hints, settings).lazy()
     if _is_frame_of("pandas", frame):
         return _pandas(frame, hints, settings)
+    if _is_frame_of("dask.dataframe", frame):
+        from nonmax.tables import cluster, pandas_frames
+
+        return cluster.suppress(frame, find_columns(pandas_frames.names_of(frame._meta), hints), settings)
     raise TypeError(f"frame must be a pandas, Polars or Dask data frame, not {type(frame).__name__}")
 
 

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 import nonmax
+from nonmax._cpu.threads import spread
 from nonmax.detections import Detections
 from nonmax.tables.columns import Columns
 from nonmax.tables.predictions import Predictions
 
 METHODS = ("nms", "soft", "soft-linear", "merge", "merge-weighted", "stitch", "fuse")
+STRETCH = 20_000  # rows
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,14 @@ class Settings:
             raise ValueError("sigma= goes with method='soft'")
         if self.weights is not None and self.method != "fuse":
             raise ValueError("weights= goes with method='fuse'")
+
+    @property
+    def changes_values(self) -> bool:
+        return self.method not in ("nms", "stitch")
+
+    def changed_columns(self, columns: Columns) -> list[str]:
+        box = () if self.method.startswith("soft") else columns.box
+        return [columns.score, *box] if self.changes_values else []
 
     def arguments(self, predictions: Predictions) -> dict[str, Any]:
         """The keyword arguments of the method's function."""
@@ -75,7 +85,22 @@ class Survivors:
 
 
 def survivors(predictions: Predictions, settings: Settings) -> Survivors:
-    """Run the method."""
+    """Run the method. Images are independent, and faster a few at a time, in a core's cache."""
+    stretches = predictions.stretches(STRETCH)
+    if len(stretches) == 1 or settings.method == "fuse":  # which must see every model
+        return _survivors(predictions, settings)
+    parts = spread(lambda rows: _survivors(predictions.take(rows), settings), stretches)
+    rows = np.concatenate([part.rows + rows.start for part, rows in zip(parts, stretches, strict=True)])
+    boxes, scores = (
+        [values for part in parts if (values := getattr(part, name)) is not None]
+        for name in ("boxes", "scores")
+    )
+    return Survivors(
+        rows, np.concatenate(boxes) if boxes else None, np.concatenate(scores) if scores else None
+    )
+
+
+def _survivors(predictions: Predictions, settings: Settings) -> Survivors:
     boxes, scores, method = predictions.boxes, predictions.scores, settings.method
     options = settings.arguments(predictions)
     with predictions.placing_errors():

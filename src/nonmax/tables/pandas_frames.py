@@ -18,8 +18,8 @@ def names_of(frame: pd.DataFrame) -> list[str]:
 
 def to_polars(frame: pd.DataFrame, columns: Columns) -> pl.DataFrame:
     """The columns that `columns` names, with labels as integer codes."""
-    labels = {name: _coded(_column(frame, name)) for name in (*columns.doubtful, *columns.labels)}
-    return pl.DataFrame(labels | {name: _values(_column(frame, name)) for name in columns.numeric})
+    labels = {name: _coded(column_of(frame, name)) for name in (*columns.doubtful, *columns.labels)}
+    return pl.DataFrame(labels | {name: _values(column_of(frame, name)) for name in columns.numeric})
 
 
 def edited(frame: pd.DataFrame, survivors: Survivors, columns: Columns) -> pd.DataFrame:
@@ -44,7 +44,7 @@ def _levels(frame: pd.DataFrame) -> dict[str, int]:
     }
 
 
-def _column(frame: pd.DataFrame, name: str) -> Any:
+def column_of(frame: pd.DataFrame, name: str) -> Any:
     position = names_of(frame).index(name)
     return (
         frame.iloc[:, position]

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,7 +21,7 @@ class Predictions:
     """N boxes, in the order of their table.
 
     Attributes:
-        boxes: (N, 4), or as many columns as `box_format` has.
+        coordinates: the columns of `boxes`.
         scores: (N,).
         class_labels: each row's class as the table has it (text, in a text file), or None.
         group_labels: the columns that together name each row's image; none if there is one image.
@@ -28,7 +30,7 @@ class Predictions:
         place: says where a row is.
     """
 
-    boxes: np.ndarray
+    coordinates: pl.DataFrame
     scores: np.ndarray
     box_format: str
     class_labels: pl.Series | None
@@ -39,6 +41,11 @@ class Predictions:
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    @cached_property
+    def boxes(self) -> np.ndarray:
+        """(N, 4), or as many columns as `box_format` has."""
+        return _matrix(self.coordinates.get_columns())
 
     @cached_property
     def classes(self) -> np.ndarray | None:
@@ -59,6 +66,46 @@ class Predictions:
         _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
         return first.argsort().argsort()[inverse]
 
+    def take(self, rows: np.ndarray | slice) -> "Predictions":
+        """These rows alone."""
+
+        def part(values: Any) -> Any:
+            return None if values is None else values[rows]
+
+        return Predictions(
+            coordinates=self.coordinates[rows],
+            scores=self.scores[rows],
+            box_format=self.box_format,
+            class_labels=part(self.class_labels),
+            group_labels=[labels[rows] for labels in self.group_labels],
+            tiles=part(self.tiles),
+            model_labels=part(self.model_labels),
+            place=lambda row: self.place(int(np.arange(len(self))[rows][row])),
+        )
+
+    def stretches(self, size: int) -> list[slice]:
+        """The rows cut between images, about `size` at a time. One stretch if an image's rows lie apart."""
+        if not self.group_labels or len(self) < 2 * size:
+            return [slice(0, len(self))]
+        images = self.group_labels[0] if len(self.group_labels) == 1 else pl.Series(self.groups)
+        lengths, names = images.to_physical().rle().struct.unnest()
+        if 4 * len(names) > len(self) or names.n_unique() < len(names):
+            return [slice(0, len(self))]
+        ends = lengths.cum_sum().to_numpy()
+        cuts = np.unique([0, *ends[ends.searchsorted(np.arange(size, len(self), size))], len(self)])
+        return [slice(int(start), int(stop)) for start, stop in pairwise(cuts)]
+
+    def in_image(self, name: str) -> np.ndarray:
+        """(N,) which rows have `name` in one of their image columns, with or without folder and suffix."""
+        texts = [labels.cast(pl.String) for labels in self.group_labels]
+        files = [text.str.replace(r"^.*[/\\]", "") for text in texts]
+        for spellings in (texts, files, [file.str.replace(r"\.\w+$", "") for file in files]):
+            rows = np.any([(text == name).to_numpy() for text in spellings], axis=0)
+            if rows.any():
+                return rows
+        known = ", ".join(map(repr, texts[0].unique(maintain_order=True)[:5])) if texts else "none"
+        raise ValueError(f"there is no image {name!r}; the first names are {known}")
+
     @contextmanager
     def placing_errors(self) -> Iterator[None]:
         """Turn the "row 3" of an error from the engine into that row's place."""
@@ -76,7 +123,7 @@ def from_frame(frame: pl.DataFrame, columns: Columns, place: Place) -> Predictio
     refuse_unrecognised_images(columns, lambda name: looks_like_images(frame[name], frame, columns))
     scores, *box = _numbers([frame[columns.score], *_box_cells(frame, columns, place)], place)
     return Predictions(
-        boxes=_matrix(box),
+        coordinates=pl.DataFrame(box),
         scores=scores.to_numpy(),
         box_format=columns.box_format,
         class_labels=None if columns.label is None else _labels(frame[columns.label], place),
@@ -108,7 +155,7 @@ def concatenate(parts: Sequence[Predictions]) -> Predictions:
     classes = [part.class_labels for part in filled if part.class_labels is not None]
     tiles = [part.tiles for part in filled if part.tiles is not None]
     return Predictions(
-        boxes=np.concatenate([part.boxes for part in filled]),
+        coordinates=pl.concat([part.coordinates for part in filled], how="vertical_relaxed"),
         scores=np.concatenate([part.scores for part in filled]),
         box_format=filled[0].box_format,
         class_labels=joined(classes) if classes else None,
@@ -133,7 +180,7 @@ def _code(column: pl.Series) -> np.ndarray:
     column = column.to_physical()
     if not column.dtype.is_integer() or column.dtype == pl.Int128:
         column = column.rank("dense")
-    return column.fill_null(0).to_numpy().astype(np.int64, copy=False)
+    return column.to_numpy().astype(np.int64, copy=False)
 
 
 def _small(codes: np.ndarray) -> np.ndarray:
@@ -156,7 +203,7 @@ def _box_cells(frame: pl.DataFrame, columns: Columns, place: Place) -> list[pl.S
         return [frame[name] for name in columns.box]
     column, width = frame[columns.box[0]], BOX_WIDTHS[columns.box_format]
     if column.dtype in (pl.String, pl.Null):
-        lists = column.cast(pl.String).str.extract_all(r"[^\s,;\[\]()]+")
+        lists = column.cast(pl.String).str.extract_all(r'[^\s,;"\[\]()]+')
     elif isinstance(column.dtype, pl.List | pl.Array):
         lists = column.cast(pl.List(column.dtype.inner))
     else:
@@ -212,7 +259,7 @@ def _floats(cells: list[pl.Series]) -> list[pl.Series]:
 
 
 def _matrix(columns: list[pl.Series]) -> np.ndarray:
-    return pl.DataFrame(columns).to_numpy(order="c")
+    return np.stack([column.to_numpy() for column in columns], axis=1)
 
 
 def refuse(bad: pl.Series, place: Place, cause: Callable[[int], str]) -> None:

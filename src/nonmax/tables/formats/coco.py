@@ -7,7 +7,7 @@ import polars as pl
 
 import nonmax
 from nonmax.tables.atomic import new_file
-from nonmax.tables.columns import Columns, Hints
+from nonmax.tables.columns import BOX_WIDTHS, Columns, Hints
 from nonmax.tables.editing import flattened
 from nonmax.tables.formats.json_text import JsonSource, frame_of, read_records, with_value
 from nonmax.tables.formats.source import Tabular
@@ -54,7 +54,7 @@ def spelled_out(table: pl.DataFrame, columns: Columns) -> pl.DataFrame:
 
 def write_table(table: pl.DataFrame, columns: Columns, output: Path | None) -> None:
     """Write a table as COCO results. Its other columns become further keys."""
-    if columns.box_format not in ("xyxy", "yxyx", "xywh", "cxcywh"):
+    if BOX_WIDTHS[columns.box_format] != 4:
         raise ValueError(f"COCO JSON holds upright boxes, not {columns.box_format}")
     image = (
         "image_id"

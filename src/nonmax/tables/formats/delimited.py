@@ -1,6 +1,8 @@
 """CSV and TSV."""
 
 import csv
+import mmap
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -25,6 +27,10 @@ class Header:
     names: list[str]
     separator: str
     lines: list[str]  # from the top of the file to the header, with their line endings
+
+    @property
+    def newline(self) -> str:
+        return self.lines[-1][len(self.lines[-1].rstrip("\r\n")) :] or "\n"
 
 
 def find_header(path: Path, hints: Hints) -> Header | None:
@@ -51,8 +57,6 @@ class Delimited(Tabular):
             raise ValueError(f"{self.path} is empty")
         if "\ufffd" in "".join(header.lines):
             read_text(self.path)
-        if header.lines[-1].endswith("\r"):
-            raise ValueError(f"{self.path}: its lines end in a lone carriage return; save it with LF or CRLF")
         if not any(name[:1].isalpha() for name in map(str.strip, header.names)):
             raise ValueError(
                 f"{self.path} has no header: add one, or pass format='mot' or 'yolo' if it is that"
@@ -61,23 +65,23 @@ class Delimited(Tabular):
         self.names = _distinct(header.names)
         self.columns = self.find_columns(header.names)
         numeric = [self.columns.score] if len(self.columns.box) == 1 else self.columns.numeric
+        labels = [name for name in self.columns.labels if name not in numeric]
         try:
-            frame = self._read(dict.fromkeys(numeric, pl.Float64))
+            query = self._scan(dict.fromkeys(numeric, pl.Float64)).cast(dict.fromkeys(labels, pl.Categorical))
+            frame = query.collect(engine="streaming")
         except pl.exceptions.PolarsError:  # decimal commas, stray spaces, or a fault
             frame = self._read_text()
-        self.record_count, self.records = len(frame), np.flatnonzero(_filled(frame, self.columns.score))
-        frame = frame if len(self.records) == len(frame) else frame[self.records]
-        self.frame = frame.with_columns(
-            _trimmed(frame[name]) for name in self.columns.labels if name not in numeric
-        )
+        self.filled = _filled(frame, self.columns.score)
+        frame = frame if self.filled.all() else frame.filter(self.filled)
+        self.frame = frame.with_columns(_trimmed(frame[name]) for name in labels)
 
     def positions(self) -> np.ndarray:
-        if self._lines() is not None:
-            return self.records + len(self.header.lines) + 1
-        return np.array([line for line, _ in self._numbered_records()])[self.records]
+        if self._has_a_line_a_record():
+            return np.flatnonzero(self.filled) + len(self.header.lines) + 1
+        return np.array([line for line, _ in self._numbered_records()])[self.filled]
 
     def table(self, survivors: Survivors) -> pl.DataFrame:
-        cells = self._read_text()[self.records]
+        cells = self._read_text().filter(self.filled)
         commas = any(cells[name].str.contains(r"^[^,]*,\d+\s*$").any() for name in self.columns.numeric)
         return edited(cells, survivors, self.columns, "," if commas else ".")
 
@@ -86,34 +90,40 @@ class Delimited(Tabular):
         return pl.DataFrame([_typed(column, column.name in self.columns.numeric) for column in table])
 
     def write(self, parts: Parts, output: Path | None) -> None:
-        newline = "\r\n" if self.header.lines[-1].endswith("\r\n") else "\n"
-        style: dict[str, Any] = {"separator": self.header.separator, "line_terminator": newline}
+        style: dict[str, Any] = {"separator": self.header.separator, "line_terminator": self.header.newline}
         top = self.header.lines
         survivors = parts[0][1]
-        lines = None if len(parts) > 1 or survivors.changes(self.columns) else self._lines()
-        if lines is not None:
-            kept = np.zeros(len(lines), bool)
-            kept[self.records[survivors.rows]] = True
-            table, style["quote_style"] = lines.filter(kept), "never"
+        if len(parts) == 1 and not survivors.changes(self.columns) and self._has_a_line_a_record():
+            kept = np.zeros(len(self.filled), bool)
+            kept[survivors.rows if self.filled.all() else np.flatnonzero(self.filled)[survivors.rows]] = True
+            rows, style["quote_style"] = self._lines().filter(pl.Series(kept)), "never"
         else:
             table = stacked([source for source, _ in parts], [source.table(kept) for source, kept in parts])
+            rows = table.lazy()
             if table.columns != self.names:  # another input has further columns
                 top = [*top[:-1], table.clear().write_csv(**style)]
         with new_file(output) as stream:
             stream.write("".join(top).encode())
             stream.flush()
-            table.write_csv(stream, include_header=False, **style)
+            rows.sink_csv(stream, include_header=False, **style)
 
-    def _lines(self) -> pl.DataFrame | None:
-        """The lines below the header, unless a cell spans several."""
-        lines = pl.read_lines(self.path.absolute(), glob=False)[len(self.header.lines) :]
-        return lines if len(lines) == self.record_count else None
+    def _has_a_line_a_record(self) -> bool:
+        if self.header.newline == "\r":
+            return False
+        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            if data.find(b'"') < 0:  # only a quoted cell can span lines
+                return True
+        return bool(self._lines().select(pl.len()).collect().item() == len(self.filled))
 
-    def _read(self, types: dict[str, Any]) -> pl.DataFrame:
-        return pl.read_csv(
+    def _lines(self) -> pl.LazyFrame:
+        return pl.scan_lines(self.path.absolute(), glob=False).slice(len(self.header.lines))
+
+    def _scan(self, types: dict[str, Any]) -> pl.LazyFrame:
+        return pl.scan_csv(
             self.path.absolute(),
             glob=False,
             separator=self.header.separator,
+            eol_char=self.header.newline[-1],
             skip_lines=len(self.header.lines) - 1,
             new_columns=self.names,
             infer_schema=False,
@@ -123,14 +133,14 @@ class Delimited(Tabular):
     def _read_text(self) -> pl.DataFrame:
         with self.naming_errors():
             try:
-                return self._read({})
+                return self._scan({}).collect()
             except pl.exceptions.PolarsError:
                 self._locate_fault()
                 raise
 
     def _locate_fault(self) -> None:
         """Polars refuses a malformed file without saying where; raise the error that does."""
-        lines = read_text(self.path).split("\n")
+        lines = re.split("\r\n?|\n", read_text(self.path))
         for line, cells in self._numbered_records():
             text = lines[line - 1]
             if text.count('"') % 2 and not any("\n" in cell for cell in cells):
@@ -180,16 +190,16 @@ def _filled(frame: pl.DataFrame, score: str) -> np.ndarray:
     """Which rows hold anything at all."""
     if frame[score].dtype != pl.String and not frame[score].has_nulls():
         return np.ones(len(frame), bool)
-    texts, numbers = pl.col(pl.String).str.strip_chars().fill_null("") != "", pl.col(pl.Float64).is_not_null()
-    return frame.select(pl.any_horizontal(texts, numbers)).to_series().to_numpy()
+    texts = pl.exclude(pl.Float64).cast(pl.String).str.strip_chars().fill_null("") != ""
+    return frame.select(pl.any_horizontal(texts, pl.col(pl.Float64).is_not_null())).to_series().to_numpy()
 
 
 def _trimmed(labels: pl.Series) -> pl.Series:
-    """The labels without spaces around them. A look at the distinct ones mostly saves the work."""
+    """The labels without spaces around them. A look at Polars' list of categories mostly saves the work."""
     coded = labels.cast(pl.Categorical)
-    if not coded.unique().cast(pl.String).str.contains(r"^\s|\s$|^$").any():
+    if not pl.Categorical().categories.to_series().str.contains(r"^\s|\s$|^$").any():
         return coded
-    return labels.str.strip_chars().replace("", None).cast(pl.Categorical)
+    return labels.cast(pl.String).str.strip_chars().replace("", None).cast(pl.Categorical)
 
 
 def _typed(column: pl.Series, is_numeric: bool) -> pl.Series:

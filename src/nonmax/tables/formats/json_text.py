@@ -5,6 +5,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -104,11 +105,14 @@ class JsonSource(Source):
 def read_records(path: Path, keys: Sequence[str]) -> Records:
     """Read a list of objects that is the whole file, or lies under one of `keys`."""
     text = read_text(path)
+    if not text.strip():
+        raise ValueError(f"{path} is empty")
     try:
         opening = top = _space(text).end()  # type: ignore[union-attr]
         if text.startswith("{", top):
             opening = next((start for _, _, start, end in members(text, top, keys) if end < 0), top)
         if not text.startswith("[", opening):
+            json.loads(text)
             raise ValueError(
                 f"{path}: expected a JSON list of records, or an object with one under {keys[0]!r}"
             )
@@ -146,12 +150,11 @@ def column(name: str, values: list[Any]) -> pl.Series:
             return pl.Series(name, values, dtype=None if kinds != {int} else pl.Int64)
         if kinds <= {int, float}:
             return pl.Series(name, values, dtype=pl.Float64)
-        if kinds == {list} and {type(item) for value in values for item in value or ()} <= {int, float}:
-            sizes = {len(value or ()) for value in values}
-            if len(sizes) == 1 and min(sizes):
-                flat = pl.Series(name, [item for value in values for item in value], dtype=pl.Float64)
-                return flat.reshape((-1, min(sizes)))
-    except (OverflowError, TypeError):  # an integer too long for 64 bits
+        if kinds == {list} and len(set(map(len, values))) == 1:
+            items = list(chain.from_iterable(values))
+            if items and set(map(type, items)) <= {int, float}:
+                return pl.Series(name, items, dtype=pl.Float64).reshape((len(values), -1))
+    except (OverflowError, TypeError):  # an integer too long for 64 bits, or a null among lists
         pass
     return pl.Series(
         name, [v if v is None or type(v) is str else json.dumps(v) for v in values], dtype=pl.String
@@ -161,10 +164,9 @@ def column(name: str, values: list[Any]) -> pl.Series:
 def frame_of(objects: list[dict[str, Any]]) -> tuple[pl.DataFrame, dict[str, tuple[str, ...]]]:
     """A column for each key, "box.x1" for one in an inner object; and the keys that lead to each column."""
     columns, paths = [], {}
-    for key in dict.fromkeys(key for record in objects for key in record):
+    for key in dict.fromkeys(chain.from_iterable(objects)):
         values = [record.get(key) for record in objects]
-        inner = [value for value in values if value is not None]
-        if inner and all(type(value) is dict and value for value in inner):
+        if any(values) and all(value is None or (type(value) is dict and value) for value in values):
             frame, inner_paths = frame_of([value or {} for value in values])
             columns += [series.alias(f"{key}.{series.name}") for series in frame]
             paths.update({f"{key}.{name}": (key, *path) for name, path in inner_paths.items()})

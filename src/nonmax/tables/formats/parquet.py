@@ -1,5 +1,6 @@
 """Parquet."""
 
+import re
 from pathlib import Path
 
 import polars as pl
@@ -9,6 +10,19 @@ from nonmax.tables.editing import edited, flattened
 from nonmax.tables.formats.source import Parts, Tabular, stacked
 from nonmax.tables.methods import Survivors
 
+SUFFIXES = (".parquet", ".pq", ".geoparquet")
+
+
+def parquet_files(path: Path) -> list[Path]:
+    """The files in and below a folder, part 2 before part 10. A name starting with . or _ is not data."""
+    if not path.is_dir():
+        return [path]
+    files = (file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES and file.is_file())
+    data = (file for file in files if not any(part[0] in "._" for part in file.relative_to(path).parts))
+    return sorted(
+        data, key=lambda file: (re.sub(r"\d+", lambda digits: digits[0].zfill(30), str(file)), file)
+    )
+
 
 class Parquet(Tabular):
     """The file's metadata, where GeoParquet has its CRS, goes out with the rows."""
@@ -17,7 +31,8 @@ class Parquet(Tabular):
 
     def load(self) -> None:
         with self.naming_errors():
-            self.stored = pl.read_parquet(self.path.absolute(), glob=False)
+            files = [file.absolute() for file in parquet_files(self.path)]
+            self.stored = pl.read_parquet(files, glob=False, hive_partitioning=self.path.is_dir())
         self.frame = flattened(self.stored)
         self.columns = self.find_columns([column.name for column in self.frame if column.dtype != pl.Struct])
 

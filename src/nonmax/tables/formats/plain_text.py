@@ -1,5 +1,6 @@
 """YOLO, MOT and DOTA: a box a line and no header, in one .txt file or a folder of them."""
 
+import re
 from abc import abstractmethod
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from nonmax.tables.methods import Survivors
 from nonmax.tables.predictions import refuse
 
 CORNERS = [f"{axis}{corner}" for corner in "1234" for axis in "xy"]
+FILLED = r"^[ \t,;]*[^\s,;#]"  # neither blank nor a comment
 CLASS_LISTS = ("classes.txt", "labels.txt")  # what labelling tools leave beside the boxes
 
 
@@ -23,39 +25,44 @@ def text_files(path: Path) -> list[Path]:
     return sorted(file for file in path.iterdir() if file.suffix.lower() == ".txt" and file.name[0] != ".")
 
 
-class PlainText(Source):
-    separator = " "
+def first_line(text: str) -> str:
+    found = re.search(f"(?m){FILLED}.*", text.replace("\r", "\n"))
+    return found[0].strip() if found else ""
 
+
+def separator_of(line: str) -> str:
+    if ";" in line or "\t" in line:
+        return ";" if ";" in line else "\t"
+    return "," if "," in line and not re.search(r"\d +[-\d]", line) else " "  # "1 0,5" has a decimal comma
+
+
+def _lines_of(texts: dict[str, str]) -> pl.DataFrame:
+    """The file, number and text of each line that holds anything."""
+    lines = pl.col("text").str.replace_all("\r\n?", "\n").str.split("\n")
+    numbers = pl.int_ranges(1, pl.col("text").list.len() + 1)
+    files = pl.DataFrame({"file": list(texts), "text": list(texts.values())}).cast(pl.String)
+    numbered = files.with_columns(lines).with_columns(line=numbers).explode("text", "line")
+    return numbered.filter(pl.col("text").str.contains(FILLED))
+
+
+class PlainText(Source):
     @abstractmethod
     def layout(self, sizes: pl.Series) -> tuple[list[str], Hints]:
         """Name the leading fields and their roles, given how many fields each line has."""
 
     def load(self) -> None:
         self.texts = {file.name: read_text(file) for file in text_files(self.path)}
-        boxes = {
-            name: text
-            for name, text in self.texts.items()
-            if name not in CLASS_LISTS or not self.path.is_dir()
-        }
-        files = pl.DataFrame(
-            [list(boxes), list(boxes.values())], {"file": pl.String, "text": pl.String}, orient="col"
-        )
-        lines = files.with_columns(pl.col("text").str.replace_all("\r\n?", "\n").str.split("\n"))
-        lines = lines.with_columns(line=pl.int_ranges(1, pl.col("text").list.len() + 1)).explode(
-            "text", "line"
-        )
-        text = pl.col("text").str.strip_chars()
-        fields = (
-            text.str.split(",")
-            if self.separator == ","
-            else text.str.replace_all(r"\s\s+|\t", " ").str.split(" ")
-        )
-        self.frame = lines.filter(pl.col("text").str.contains(r"^\s*[^\s#,]")).with_columns(fields=fields)
+        lines = _lines_of({name: text for name, text in self.texts.items() if self._holds_boxes(name)})
+        self.separator = separator_of(lines["text"][0] if len(lines) else "")
+        text = pl.col("text").str.replace_all('"', "", literal=True).str.strip_chars()
+        if self.separator.isspace():
+            fields = text.str.replace_all(r"\s\s+|\t", " ").str.split(" ")
+        else:
+            fields = text.str.strip_chars_end(self.separator).str.split(self.separator)
+        self.frame = lines.with_columns(fields=fields)
         self.names, defaults = self.layout(self.frame["fields"].list.len())
-        cells = {
-            name: pl.col("fields").list.get(index).str.strip_chars() for index, name in enumerate(self.names)
-        }
-        self.frame = self.frame.with_columns(**cells)
+        cells = (pl.col("fields").list.get(at).alias(name) for at, name in enumerate(self.names))
+        self.frame = self.frame.with_columns(cell.str.strip_chars().replace("", None) for cell in cells)
         self.columns = self.find_columns([*self.names, "file"], defaults)
 
     def positions(self) -> np.ndarray:
@@ -72,9 +79,8 @@ class PlainText(Source):
             with new_file(output) as stream:
                 stream.write((lines["text"] + newline).str.join().item().encode())
             return
-        files = {
-            name: text * (name in CLASS_LISTS) for source, _ in parts for name, text in source.texts.items()
-        }
+        texts = {name: text for source, _ in parts for name, text in source.texts.items()}
+        files = {name: "" if self._holds_boxes(name) else text for name, text in texts.items()}
         files.update(lines.group_by("file").agg((pl.col("text") + newline).str.join()).iter_rows())
         with new_folder(output, files.__contains__) as folder:
             for name, text in files.items():
@@ -87,6 +93,9 @@ class PlainText(Source):
             fields = pl.concat_list(*self.names, pl.col("fields").list.slice(len(self.names)))
             rows = rows.with_columns(text=fields.list.join(self.separator))
         return rows.select("file", "text")
+
+    def _holds_boxes(self, name: str) -> bool:
+        return name not in CLASS_LISTS or name == self.path.name
 
     def images(self, *names: str) -> list[str]:
         return ["file", *names] if self.path.is_dir() else list(names)
@@ -107,7 +116,7 @@ class Yolo(PlainText):
         )
         last = fields.list.get(width - 1).cast(pl.Float64, strict=False)
         refuse(
-            last > 1,
+            (last > 1) | (last < 0),
             self.place,
             lambda row: f"{last[row]:g} is no confidence; if it is a track, use save_conf=True",
         )
@@ -117,8 +126,6 @@ class Yolo(PlainText):
 
 class Mot(PlainText):
     """`frame, id, left, top, width, height, confidence, ...`; a file a video."""
-
-    separator = ","
 
     def layout(self, sizes: pl.Series) -> tuple[list[str], Hints]:
         names = ["frame", "id", "left", "top", "width", "height", "confidence"]
