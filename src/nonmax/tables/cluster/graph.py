@@ -1,0 +1,151 @@
+"""The task graph: shuffle rows into cells, settle the cells from the leaves up, shuffle survivors home."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+
+from nonmax.tables import pandas_frames
+from nonmax.tables.cluster.borders import settle
+from nonmax.tables.cluster.cells import IMAGE, Cell, Extents, X, Y, divide, extents_of
+from nonmax.tables.columns import Columns, looks_like_images, refuse_unrecognised_images
+from nonmax.tables.methods import Settings, survivors
+from nonmax.tables.predictions import Predictions, from_frame
+
+# The columns that a row carries on its way: its index, its number in the input, and where it goes next.
+INDEX, ROW, DESTINATION = "__nonmax_index", "__nonmax_row", "__nonmax_destination"
+POSITION_BITS = 40  # a row's number is its partition, then its position there
+SAMPLE = 500  # rows of each partition
+
+
+def in_partition(partition: int, position: int) -> str:
+    return f"partition {partition}, row {position}"
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every task knows. Its methods are the tasks."""
+
+    columns: Columns
+    settings: Settings
+    place: Callable[[int, int], str]
+
+    def number(self, part: pd.DataFrame, partition_info: dict[str, int] | None = None) -> pd.DataFrame:
+        first = partition_info["number"] << POSITION_BITS if partition_info else 0
+        return part.assign(**{INDEX: part.index, ROW: first + np.arange(len(part))}).reset_index(drop=True)
+
+    def sample(self, part: pd.DataFrame) -> pd.DataFrame:
+        """Some rows, each weighted by how many it stands for. A column with two values shows two."""
+        rows = np.random.default_rng(0).choice(len(part), min(len(part), SAMPLE), replace=False)
+        cells = pandas_frames.to_polars(part, replace(self.columns, box=()))
+        for name in self.columns.doubtful:
+            rows = np.union1d(rows, cells[name].arg_unique()[:2].to_numpy())
+        return part.take(rows).assign(**{DESTINATION: len(part) / max(len(rows), 1)})
+
+    def send_to_cells(self, part: pd.DataFrame, root: Cell) -> pd.DataFrame:
+        shares = list(root.share_out(self.extents(part, self.predictions(part)), np.arange(len(part))))
+        leaves = np.repeat(np.arange(len(shares), dtype=np.int32), list(map(len, shares)))
+        return part.take(np.concatenate(shares)).assign(**{DESTINATION: leaves})
+
+    def settle(self, cell: Cell, *parts: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The survivors that are final, and the rows that the enclosing cell must see."""
+        rows = pd.concat(parts, ignore_index=True)
+        rows = rows.take(np.unique(rows[ROW].to_numpy(), return_index=True)[1])  # input order breaks ties
+        predictions = self.predictions(rows)
+        if not cell.has_borders:
+            return pandas_frames.edited(rows, survivors(predictions, self.settings), self.columns), rows[
+                :0
+            ].copy()
+        final, pending = settle(predictions, self.settings, cell.crossed_by(self.extents(rows, predictions)))
+        return rows[final], rows[pending]
+
+    def predictions(self, rows: pd.DataFrame) -> Predictions:
+        columns = replace(self.columns, doubtful=())
+        numbers = rows[ROW].to_numpy()
+        cells = pandas_frames.to_polars(rows, columns)
+        return from_frame(
+            cells, columns, lambda row: self.place(*divmod(int(numbers[row]), 1 << POSITION_BITS))
+        )
+
+    def extents(self, rows: pd.DataFrame, predictions: Predictions) -> Extents:
+        images = np.zeros(len(rows), np.uint64)
+        for name in self.columns.groups:
+            labels = pandas_frames.column_of(rows, name)
+            labels = (
+                labels.astype(float) + 0.0 if pd.api.types.is_numeric_dtype(labels) else labels
+            )  # 1 is 1.0
+            images = images * np.uint64(31) + pd.util.hash_pandas_object(labels, index=False).to_numpy()
+        return extents_of(images, predictions.boxes, predictions.box_format)
+
+
+def suppress(
+    frame: Any, columns: Columns, settings: Settings, place: Callable[[int, int], str] = in_partition
+) -> Any:
+    """The lazy result, in the input's partitions and order. Reads the input once now, for a sample."""
+    if settings.method == "fuse":
+        raise ValueError("method='fuse' does not run on Dask: fuse the images in batches that fit in memory")
+    index_name = frame.index.name
+    # The index travels as a column, and may be one that tells images apart.
+    travelling = (
+        {} if index_name is None or str(index_name) in map(str, frame.columns) else {str(index_name): INDEX}
+    )
+    job = Job(columns.renamed(travelling), settings, place)
+    frame = _with_room_for_changes(frame, columns, settings).optimize()  # fixes the number of partitions
+    numbered = frame.map_partitions(job.number, meta=job.number(frame._meta), enforce_metadata=False)
+    meta = numbered._meta
+    survivors(job.predictions(meta), settings)  # a bad option fails here, not on a worker
+
+    root = _cells(numbered, job)
+    sent = numbered.map_partitions(
+        job.send_to_cells, root, meta=job.send_to_cells(meta, root), enforce_metadata=False
+    )
+    finals: list[Any] = []
+    _settle_upwards(root, iter(_shuffle(sent, root.leaves()).to_delayed()), job, finals)
+    kept = dd.from_delayed(finals, meta=meta, verify_meta=False)
+    kept = kept.assign(**{DESTINATION: kept[ROW] // (1 << POSITION_BITS)})
+    home = _shuffle(kept, frame.npartitions)
+    return home.map_partitions(
+        _as_it_came, index_name, meta=frame._meta, enforce_metadata=False
+    ).clear_divisions()
+
+
+def _with_room_for_changes(frame: Any, columns: Columns, settings: Settings) -> Any:
+    """Dask needs the types in advance, so integers that may become fractions are floats from the start."""
+    changing = settings.changed_columns(columns)
+    integers = [name for name, dtype in frame.dtypes.items() if str(name) in changing and dtype.kind in "iu"]
+    return frame.astype(dict.fromkeys(integers, float)) if integers else frame
+
+
+def _cells(numbered: Any, job: Job) -> Cell:
+    sample = numbered.map_partitions(
+        job.sample, meta=job.sample(numbered._meta), enforce_metadata=False
+    ).compute()
+    cells, ungrouped = pandas_frames.to_polars(sample, job.columns), replace(job.columns, groups=())
+    refuse_unrecognised_images(job.columns, lambda name: looks_like_images(cells[name], cells, ungrouped))
+    axes = [IMAGE, X, Y] if job.settings.method == "nms" else [IMAGE]  # only NMS is settled across borders
+    extents = job.extents(sample, job.predictions(sample))
+    return divide(extents, sample[DESTINATION].to_numpy(), numbered.npartitions, axes)
+
+
+def _shuffle(frame: Any, partitions: int) -> Any:
+    """Move each row to the partition that it names."""
+    return frame.set_index(DESTINATION, divisions=list(range(partitions + 1)))
+
+
+def _settle_upwards(cell: Cell, leaves: Iterator[Any], job: Job, finals: list[Any]) -> list[Any]:
+    """Add the tasks of a cell and all within it to `finals`, and return what it passes upwards."""
+    parts = [part for half in cell.halves for part in _settle_upwards(half, leaves, job, finals)]
+    if cell.halves and not parts:
+        return []
+    final, pending = dask.delayed(job.settle, nout=2)(Cell(cell.low, cell.high), *(parts or [next(leaves)]))
+    finals.append(final)
+    return [pending] if cell.has_borders else []
+
+
+def _as_it_came(part: pd.DataFrame, index_name: Any) -> pd.DataFrame:
+    part = part.take(part[ROW].to_numpy().argsort(kind="stable"))
+    return part.set_index(INDEX).rename_axis(index_name).drop(columns=ROW)

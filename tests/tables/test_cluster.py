@@ -1,0 +1,216 @@
+"""Dask frames and Parquet folders, on two real worker processes, against one machine."""
+
+import os
+import signal
+from decimal import Decimal
+
+import dask
+import dask.dataframe as dd
+import distributed
+import numpy as np
+import oracle
+import pandas as pd
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from commands import fails, succeeds
+from scenes import clusters, grid, real_candidates
+
+from nonmax.tables import suppress
+from nonmax.tables.cluster import folders
+
+CORNERS = ["xmin", "ymin", "xmax", "ymax"]
+
+
+@pytest.fixture(scope="module")
+def client():
+    with folders.connected(None, 2, "2GB"):
+        yield distributed.get_client()
+
+
+def test_the_local_cluster_listens_on_loopback_only(client):
+    processes = [psutil.Process(pid) for pid in (os.getpid(), *client.run(os.getpid).values())]
+    sockets = [
+        socket for process in processes for socket in process.net_connections() if socket.status == "LISTEN"
+    ]
+    assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
+
+
+def table(boxes, scores, **others):
+    return pd.DataFrame({**dict(zip(CORNERS, boxes.T, strict=True)), "score": scores, **others})
+
+
+def split(frame, edges):
+    """A Dask frame with partitions that start at `edges`."""
+    parts = [frame[start:stop] for start, stop in zip(edges, [*edges[1:], len(frame)], strict=True)]
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_map(lambda part: part, parts, meta=frame[:0])
+
+
+def assert_as_on_one_machine(frame, edges, *arguments, **options):
+    kept = suppress(split(frame, edges), *arguments, **options)
+    assert isinstance(kept, dd.DataFrame) and kept.npartitions == len(edges)
+    expected = suppress(frame, *arguments, **options)
+    pd.testing.assert_frame_equal(kept.compute(), expected, check_exact=True, check_index_type=False)
+    return expected
+
+
+def chain(count, scores):
+    """Each box overlaps only its two neighbours by more than 0.5."""
+    left = np.arange(count) * 3.0
+    return table(np.stack([left, left * 0, left + 10, left * 0 + 10], 1), scores)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"max_detections": 7}, {"method": "soft"}, {"method": "merge-weighted"}], ids=str
+)
+def test_many_images_spread_over_the_partitions(client, options):
+    data = real_candidates()
+    rows = np.random.default_rng(0).permutation(20_000)
+    images = [f"{image:03}.jpg" for image in data["image_ids"][rows]]
+    frame = table(
+        data["boxes"][rows], data["scores"][rows].round(2), label=data["classes"][rows], image=images
+    )
+    assert_as_on_one_machine(frame.set_axis(rows), [0, 3000, 3001, 12_000], **options)
+
+
+@pytest.mark.parametrize("scores", [np.linspace(1, 0, 4001), np.linspace(0, 1, 4001), np.ones(4001)])
+def test_a_chain_across_every_partition(client, scores):
+    kept = assert_as_on_one_machine(chain(4001, scores), list(range(0, 4000, 500)))
+    assert kept.index.tolist() == list(range(0, 4001, 2))
+
+
+@pytest.mark.parametrize(("metric", "score"), [("iou", 2), ("ios", 2), ("ios", 0.5)])
+def test_a_giant_box_and_empty_partitions(client, metric, score):
+    boxes, scores = clusters(np.random.default_rng(1), 3000, np.float64)
+    boxes[1500], scores[1500] = [-100, -100, 600, 1e4], score
+    kept = assert_as_on_one_machine(table(boxes, scores), [0, 0, 700, 700, 700, 2000, 3000], metric=metric)
+    assert kept.index.tolist() == sorted(oracle.nms(boxes, scores, metric=metric))
+
+
+def test_no_rows(client):
+    assert_as_on_one_machine(chain(0, np.zeros(0)), [0, 0, 0])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_scenes_with_ties_however_they_are_partitioned(seed):
+    rng = np.random.default_rng(seed)
+    boxes, scores = (grid if seed % 2 else clusters)(rng, 2500, np.float64 if seed % 3 else np.float32)
+    frame = table(
+        boxes, scores.round(1), label=rng.integers(0, 2, 2500), image=rng.random(2500) < 0.1 * (seed % 4)
+    )
+    options = {
+        "metric": ["iou", "ios", "giou", "diou", "ciou"][seed % 5],
+        "score_threshold": [None, 0.2, None][seed % 3],
+        "max_detections": [None, None, None, 50][seed % 4],
+    }
+    with dask.config.set({"scheduler": "sync", "dataframe.shuffle.method": "tasks"}):
+        assert_as_on_one_machine(
+            frame, [0, *np.sort(rng.integers(0, 2500, 8))], rng.choice([0, 0.25, 0.5]), **options
+        )
+
+
+@pytest.mark.parametrize("box_format", ["xywh", "cxcywh", "yxyx", "cxcywh_deg", "xyxyxyxy", "xyzxyz"])
+def test_every_kind_of_box_across_borders(box_format):
+    rng = np.random.default_rng(2)
+    boxes, scores = clusters(rng, 2000, np.float64)
+    x1, y1, x2, y2 = (boxes + 9e6).T
+    coordinates = {
+        "yxyx": [y1, x1, y2, x2],
+        "cxcywh_deg": [x1, y1, x2 - x1, y2 - y1, rng.uniform(0, 90, 2000)],
+        "xyxyxyxy": [x1, y1, x2, y1 + 1, x2 + 3, y2, x1, y2],
+        "xyzxyz": [x1, y1, scores, x2, y2, scores + 1],
+    }.get(box_format, [x1, y1, x2 - x1, y2 - y1])
+    frame = pd.DataFrame(np.stack(coordinates, 1)).add_prefix("c").assign(score=scores)
+    with dask.config.set({"scheduler": "sync", "dataframe.shuffle.method": "tasks"}):
+        assert_as_on_one_machine(
+            frame, list(range(0, 2000, 250)), 0.3, box_format=box_format, box_columns=frame.columns[:-1]
+        )
+
+
+def test_images_named_by_the_index(client):
+    frame = chain(40, np.ones(40)).set_axis(pd.Index(list("ab") * 20, name="image"))
+    assert len(assert_as_on_one_machine(frame, [0, 10, 25])) == 40
+
+
+def test_mistakes_are_found_at_once_or_with_their_row(client):
+    frame = chain(2000, np.ones(2000))
+    with pytest.raises(ValueError, match="'shot' tell images apart"):
+        suppress(split(frame.assign(shot=np.arange(2000) == 7).astype({"shot": int}), [0, 1000]))
+    with pytest.raises(ValueError, match="iou_threshold"):
+        suppress(split(frame, [0]), 50)
+    frame.loc[1234, "xmin"] = np.nan
+    with pytest.raises(ValueError, match="partition 1, row 234: "):
+        suppress(split(frame, [0, 1000])).compute()
+
+
+class DiesOnce(distributed.WorkerPlugin):
+    """Kills the first worker to finish settling a cell, and with it that worker's part of the shuffle."""
+
+    def __init__(self, mark):
+        self.mark = mark
+
+    def setup(self, worker):
+        self.worker = worker
+
+    def transition(self, key, start, finish, **details):
+        if finish == "memory" and str(key).startswith("settle") and not self.mark.exists():
+            self.mark.touch()
+            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+
+
+def test_a_worker_killed_midway(client, tmp_path):
+    client.register_plugin(DiesOnce(tmp_path / "died"), name="dies")
+    before = set(client.run(os.getpid).values())
+    boxes, scores = clusters(np.random.default_rng(3), 20_000)
+    assert_as_on_one_machine(table(boxes, scores), list(range(0, 20_000, 2500)))
+    client.unregister_worker_plugin("dies")
+    client.wait_for_workers(2)
+    assert (tmp_path / "died").exists() and set(client.run(os.getpid).values()) != before
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """Twelve files of one chain with equal scores, so that their order decides."""
+    monkeypatch.setattr(folders, "PARTITION_ROWS", 250)
+    whole = pa.Table.from_pandas(chain(1200, np.ones(1200)), preserve_index=False)
+    whole = whole.append_column("id", [[2**60 + 1001 * row if row % 3 else None for row in range(1200)]])
+    whole = whole.append_column("area", [[Decimal("1.50")] * 1200]).append_column("mask", [[[1, 2]] * 1200])
+    whole = whole.append_column("site", [["007"] * 1200]).replace_schema_metadata({"geo": "{}"})
+    (tmp_path / "in").mkdir()
+    for part in range(12):
+        pq.write_table(
+            whole[part * 100 : (part + 1) * 100], tmp_path / "in" / f"{part}.parquet", row_group_size=60
+        )
+    return tmp_path / "in", pq.read_table(tmp_path / "in" / "0.parquet").schema, whole
+
+
+@pytest.mark.parametrize("own_cluster", [False, True])
+def test_a_folder_of_parquet_files(client, folder, own_cluster):
+    path, schema, whole = folder
+    where = ["--workers", 1] if own_cluster else ["--scheduler", client.scheduler.address]
+    assert "kept 600 of 1,200" in succeeds("run", path, "-o", path.parent / "out", *where).err
+    written = pq.read_table(path.parent / "out")
+    assert written.to_pylist() == whole.to_pylist()[::2] and written.schema.equals(
+        schema, check_metadata=True
+    )
+
+
+def test_a_bad_row_in_a_folder(client, folder):
+    path, _, whole = folder
+    pq.write_table(
+        whole[700:800].set_column(2, "xmax", [[1e9] * 70 + [-1.0] + [1e9] * 29]),
+        path / "7.parquet",
+        row_group_size=60,
+    )
+    message = fails("run", path, "-o", path.parent / "out", "--scheduler", client.scheduler.address)
+    assert f"{path / '7.parquet'}, row 71: " in message
+    assert [entry.name for entry in path.parent.iterdir()] == ["in"]
+
+
+def test_images_named_by_hive_folders(client, tmp_path):
+    frame = chain(40, np.ones(40)).assign(image=list("ab") * 20)
+    frame.to_parquet(tmp_path / "in", partition_cols=["image"])
+    succeeds("run", tmp_path / "in", "-o", tmp_path / "out", "--scheduler", client.scheduler.address)
+    assert pq.read_table(tmp_path / "out")["image"].to_pylist() == ["a"] * 20 + ["b"] * 20
