@@ -57,26 +57,37 @@ class Candidates:
             unranked = f"scores has NaN in row {fault}, which has no rank: did the model overflow?"
             raise ValueError(unranked if np.isnan(self.scores[fault]) else shape_fault(fault))
 
-    def survivors(self, threshold: float, removers: np.ndarray = NO_REMOVERS) -> np.ndarray:
-        """Hard NMS: the kept rows, best first.
-
-        Given `removers`, each removed row's entry is set to the row that removed it, and nothing is cut
-        for the limit.
-        """
-        plain = removers is NO_REMOVERS
-        rule = Rule(threshold, self.metric, plain and self.metric == IOU and type(self.shapes) is Upright)
-        limit = self.limit if plain else NO_LIMIT
+    def survivors(self, threshold: float, limited: bool = True, removers: np.ndarray = NO_REMOVERS) -> np.ndarray:
+        """Hard NMS: the kept rows, best first. Each removed row's entry in `removers` becomes its remover."""
+        decisive = self.metric == IOU and type(self.shapes) is Upright and removers is NO_REMOVERS
+        rule, limit = Rule(threshold, self.metric, decisive), self.limit if limited else NO_LIMIT
 
         def run(rows: np.ndarray, in_all: int = NO_LIMIT) -> np.ndarray:
-            return suppress(
-                self.shapes, self.labels, ranked(self.scores, rows), rule, limit, in_all, removers
-            )
+            return suppress(self.shapes, self.labels, ranked(self.scores, rows), rule, limit, in_all, removers)
 
         if len(self.groups) == 0 and limit < len(self.rows) // 16:
             return run(self.rows.copy(), limit)[:limit]
-        parts = self.in_batches(run)
-        kept = parts[0] if len(parts) == 1 else best_first(np.concatenate(parts), self.scores)
-        return self.limited(kept) if plain else kept
+        kept, *more = self.in_batches(run)
+        if more:
+            chosen = np.zeros(len(self.scores), bool)
+            chosen[np.concatenate([kept, *more])] = True
+            kept = best_first(chosen, self.scores)
+        return self.limited(kept) if limited else kept
+
+    def rule(self, threshold: float) -> Rule:
+        """For the methods that need each overlap as a number."""
+        return Rule(threshold, self.metric, False)
+
+    def as_weights(self, function: str) -> np.ndarray:
+        """The scores as float64, for a method that multiplies them."""
+        passing = self.scores[self.rows]
+        if len(passing) and not 0 <= passing.min() <= passing.max() < np.inf:
+            row = self.rows[((passing < 0) | np.isinf(passing)).argmax()]
+            raise ValueError(
+                f"scores has {self.scores[row]} in row {row}, but {function} needs finite scores from 0 up: "
+                "if these are logits, apply a sigmoid"
+            )
+        return self.scores.astype(np.float64)
 
     def in_batches(
         self, work: Callable[[np.ndarray], Result], labels: np.ndarray | None = None, size: int = BATCH
@@ -100,11 +111,9 @@ class Candidates:
         return kept[within]
 
 
-def best_first(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Distinct `rows`, given in any order, by falling score and then rising index."""
-    chosen = np.zeros(len(scores), bool)
-    chosen[rows] = True
-    return ranked(scores, np.flatnonzero(chosen).astype(np.uint32)).astype(np.int64)
+def best_first(chosen: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The rows where `chosen` is true, by falling score and then rising index."""
+    return ranked(scores, chosen.nonzero()[0].astype(np.uint32)).astype(np.int64)
 
 
 def box_candidates(

@@ -4,7 +4,7 @@ import numpy as np
 
 from nonmax._arrays import Array, like
 from nonmax._cpu.overlap import IOS
-from nonmax._cpu.pairwise import box_ratios, each_with_each, side_by_side
+from nonmax._cpu.pairwise import box_ratios, chosen_pairs, each_with_each
 from nonmax._cpu.polygons import ANCHOR, enclosing_rectangles
 from nonmax._cpu.screening import first_bad_box
 from nonmax._cpu.simd import LANES
@@ -61,7 +61,8 @@ def iou(a: Array, b: Array, *, box_format: str = "xyxy", metric: str = "iou", pa
     out = np.empty(rows if paired else (rows, columns), both.dtype)
     tasks = slices(rows, PAIRS_A_TASK // (1 if paired else columns + 1) + 1)
     if paired:
-        spread(lambda part: side_by_side(shapes, part.start, rows + part.start, code, out[part]), tasks)
+        left, right = np.arange(2 * rows, dtype=np.int64).reshape(2, rows)
+        spread(lambda part: chosen_pairs(shapes, left[part], right[part], code, out[part]), tasks)
     elif box_format in UPRIGHT and code <= IOS and columns >= LANES:
         others = np.empty((5, columns))
         others[:4] = shapes.bounds[rows:].T

@@ -28,7 +28,7 @@ def arrange(bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
     curve, grid = allocate(4 * CELLS + DIGIT_BITS, np.uint32), allocate(16, np.float32)
     for at in range(count):
         order[at] = at
-    crowded[0], crowded[1], pending = 0, count, 2
+    crowded[0], crowded[1], pending = 0, count, 2 * (count > CROWDED)
     while pending:
         pending -= 2
         start, stop = np.int64(crowded[pending]), np.int64(crowded[pending + 1])

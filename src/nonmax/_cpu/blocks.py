@@ -12,13 +12,14 @@ import numpy as np
 
 from nonmax._cpu.jit import inline, loop, routine
 from nonmax._cpu.machine import lowest_bit, prefetch
-from nonmax._cpu.memory import allocate, scratch
-from nonmax._cpu.overlap import IOS, IOU, OTHER, Box, box_area, intersection
+from nonmax._cpu.memory import allocate, on_stack
+from nonmax._cpu.overlap import IOS, IOU, OTHER, Box, Point, box_area, intersection
 from nonmax._cpu.shapes import Shapes, area
 from nonmax._cpu.simd import LANES, Value, bits, cast, load, maximum, minimum, repeat, store, where
 
 X1, Y1, X2, Y2, LOOSE, TIGHT, BLOCK = range(0, 7 * LANES, LANES)  # the columns' offsets, and a block's size
 ALL_LANES = (1 << LANES) - 1
+PREFETCH = 32  # rows ahead, when gathering boxes in an order that the processor cannot foresee
 
 MARGIN = 2.0**-19  # of an area: 32 float32 roundings, where the test makes about ten
 STEP = 2.0**-22  # of a float64 coordinate: moves it past the float32 that it would round to
@@ -96,36 +97,28 @@ def verdicts(blocks: np.ndarray, source: int, lanes: int, target: int) -> tuple[
 def pack(shapes: Shapes, rows: np.ndarray, rule: Rule, spare_blocks: int) -> np.ndarray:
     """The shapes of `rows`, in that order, as blocks. Lanes past the last shape overlap nothing."""
     blocks = allocate((block_count(len(rows)) + spare_blocks) * BLOCK, np.float32)
-    _fill(shapes, rows, rule, scratch(BLOCK, shapes.bounds.dtype), blocks)
+    fill(shapes, rows, rule, origin_of(shapes.bounds, rows), blocks)
     return blocks
 
 
 @loop
-def _fill(shapes: Shapes, rows: np.ndarray, rule: Rule, staged: np.ndarray, blocks: np.ndarray) -> None:
-    bounds, origin = shapes.bounds, origin_of(shapes.bounds, rows)
+def fill(shapes: Shapes, rows: np.ndarray, rule: Rule, origin: Point, blocks: np.ndarray) -> None:
+    bounds, staged, ahead = shapes.bounds, on_stack(shapes.bounds.dtype), len(rows) - PREFETCH
     for block in range(block_count(len(rows))):
-        for at in range(
-            (block + 1) * LANES, minimum((block + 2) * LANES, len(rows) if len(rows) > 4096 else 0)
-        ):
-            prefetch(bounds, 4 * np.int64(rows[np.uint64(at)]))
-        members = rows[block * LANES : (block + 1) * LANES]
         store(staged, X1, np.inf)
-        for lane in range(len(members)):
-            row = members[lane]
-            x1, y1, x2, y2, inside = (
-                bounds[row, 0],
-                bounds[row, 1],
-                bounds[row, 2],
-                bounds[row, 3],
-                area(shapes, row),
-            )
+        for lane in range(minimum(len(rows) - block * LANES, LANES)):
+            at = block * LANES + lane
+            if at < ahead:
+                prefetch(bounds, 4 * np.int64(rows[np.uint64(at + PREFETCH)]))
+            row = rows[np.uint64(at)]
+            x1, y1, x2, y2 = bounds[row, 0], bounds[row, 1], bounds[row, 2], bounds[row, 3]
+            staged[LOOSE + lane] = area(shapes, row)
             staged[X1 + lane], staged[Y1 + lane], staged[X2 + lane], staged[Y2 + lane] = x1, y1, x2, y2
-            staged[LOOSE + lane] = inside
-        seal(staged, origin, rule, blocks[block * BLOCK :])
+        _seal(staged, origin, rule, blocks[block * BLOCK :])
 
 
 @inline
-def origin_of(bounds: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
+def origin_of(bounds: np.ndarray, rows: np.ndarray) -> Point:
     """A point in the scene, from which float32 can resolve world coordinates. No one outlier can be it."""
     if bounds.itemsize == 4 or len(rows) == 0:
         return 0.0, 0.0
@@ -141,7 +134,7 @@ def _median(a: float, b: float, c: float) -> float:
 
 
 @inline
-def seal(staged: np.ndarray, origin: tuple[float, float], rule: Rule, block: np.ndarray) -> None:
+def _seal(staged: np.ndarray, origin: Point, rule: Rule, block: np.ndarray) -> None:
     """Make a block from 16 exact bounds, staged with their areas in the LOOSE column."""
     exact, (x, y) = boxes_in(staged, 0), origin
     step = STEP if staged.itemsize == 8 else 0.0

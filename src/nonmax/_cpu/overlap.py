@@ -10,6 +10,7 @@ from nonmax._cpu.simd import Value, maximum, minimum, positive_part, where
 
 IOU, IOS, GIOU, DIOU, CIOU = range(5)
 OTHER = 5  # not a ratio of areas: any two shapes whose bounds meet may exceed the threshold
+Point = tuple[float, float]
 
 
 class Box(NamedTuple):

@@ -17,9 +17,11 @@ def each_with_each(shapes: Shapes, first: int, others: int, metric: int, out: np
 
 
 @kernel
-def side_by_side(shapes: Shapes, first: int, others: int, metric: int, out: np.ndarray) -> None:
+def chosen_pairs(shapes: Shapes, better: np.ndarray, worse: np.ndarray, metric: int, out: np.ndarray) -> None:
+    """Where `better` is -1, `out` is left as it is."""
     for i in range(len(out)):
-        out[i] = overlap(shapes, first + i, others + i, metric)
+        if better[i] >= 0:
+            out[i] = overlap(shapes, better[i], worse[i], metric)
 
 
 @kernel

@@ -7,10 +7,9 @@ import numpy as np
 
 from nonmax._cpu.jit import inline, kernel, loop
 from nonmax._cpu.memory import on_stack
-from nonmax._cpu.overlap import ratio
+from nonmax._cpu.overlap import Point, ratio
 from nonmax._cpu.simd import maximum, minimum
 
-Point = tuple[float, float]
 ANCHOR, AREA, COLUMNS = 8, 10, 11  # a record: four corners around an anchor, the anchor, the area
 FLAT = 1e-6  # a corner this slightly concave, beside the square of the size, is a rounded straight one
 EQUAL = 1e-3  # enclosing rectangles this close in area differ only by the rounding of float32 corners

@@ -69,28 +69,28 @@ def plant(shapes: Shapes, rows: np.ndarray, rule: Rule) -> Tree:
 def _raise_levels(blocks: np.ndarray, leaves: int, levels: np.ndarray) -> int:
     levels[0], height, width, free = 0, 1, leaves, leaves + 1
     while width > 1:
-        levels[height] = free
-        _summarise(blocks[levels[height - 1] * BLOCK :], width, blocks[free * BLOCK :])
+        levels[height], last = free, (free + block_count(width) - 1) * BLOCK
+        store(blocks, last + X1, np.inf)
+        store(blocks, last + Y1, np.inf)
+        store(blocks, last + X2, -np.inf)
+        store(blocks, last + Y2, -np.inf)
+        store(blocks, last + LOOSE, np.inf)
+        for node in range(width):
+            summarise(blocks, levels, height - 1, node)
         height, width = height + 1, block_count(width)
         free += width
     return height
 
 
-@inline
-def _summarise(children: np.ndarray, count: int, parents: np.ndarray) -> None:
-    last = (block_count(count) - 1) * BLOCK
-    for column in (X1, Y1, LOOSE):
-        store(parents, last + column, np.inf)
-        for child in range(count):
-            parents[cell(child >> 4, child & LANES - 1, column)] = least(
-                load(children, child * BLOCK + column)
-            )
-    for column in (X2, Y2):
-        store(parents, last + column, -np.inf)
-        for child in range(count):
-            parents[cell(child >> 4, child & LANES - 1, column)] = greatest(
-                load(children, child * BLOCK + column)
-            )
+@loop
+def summarise(blocks: np.ndarray, levels: np.ndarray, level: int, node: int) -> None:
+    """Write the lane that stands for a node in its parent."""
+    child, parent, lane = (levels[level] + node) * BLOCK, levels[level + 1] + (node >> 4), node & LANES - 1
+    blocks[cell(parent, lane, X1)] = least(load(blocks, child + X1))
+    blocks[cell(parent, lane, Y1)] = least(load(blocks, child + Y1))
+    blocks[cell(parent, lane, X2)] = greatest(load(blocks, child + X2))
+    blocks[cell(parent, lane, Y2)] = greatest(load(blocks, child + Y2))
+    blocks[cell(parent, lane, LOOSE)] = least(load(blocks, child + LOOSE))
 
 
 @inline

@@ -1,0 +1,65 @@
+"""Making one box of several."""
+
+import numpy as np
+
+from nonmax._cpu.blocks import Rule
+from nonmax._cpu.jit import inline, kernel, loop
+from nonmax._cpu.neighbours import Survey, closest, refit, survey, toggle
+from nonmax._cpu.ranking import contests
+from nonmax._cpu.shapes import Upright
+from nonmax._cpu.simd import maximum, minimum
+
+
+@inline
+def _pull(boxes: np.ndarray, weights: np.ndarray, seed: int, row: int) -> None:
+    """Add a row to the weighted mean that its seed's row holds."""
+    weights[seed] += weights[row]
+    if weights[row] > 0:
+        share = weights[row] / weights[seed]
+        for column in range(4):
+            boxes[seed, column] += (boxes[row, column] - boxes[seed, column]) * share
+
+
+@kernel
+def vote(boxes: np.ndarray, weights: np.ndarray, seeds: np.ndarray) -> None:
+    """Make each seed's box the weighted mean of its members'. A row with no seed has -1."""
+    for row in range(len(seeds)):
+        if seeds[row] >= 0 and seeds[row] != row:
+            _pull(boxes, weights, seeds[row], row)
+
+
+@kernel
+def enclose(boxes: np.ndarray, seeds: np.ndarray) -> None:
+    """Grow each seed's box around its members'."""
+    for row in range(len(seeds)):
+        if (seed := seeds[row]) >= 0:
+            for low in range(2):
+                boxes[seed, low] = minimum(boxes[seed, low], boxes[row, low])
+                boxes[seed, low + 2] = maximum(boxes[seed, low + 2], boxes[row, low + 2])
+
+
+@kernel
+def cluster(
+    boxes: np.ndarray, labels: np.ndarray, rows: np.ndarray, rule: Rule, weights: np.ndarray, seeds: np.ndarray
+) -> None:
+    """Weighted boxes fusion of ranked `rows`. A cluster's mean box and weight end up in its seed's row."""
+    members, _, edges = contests(labels, rows)
+    for contest in range(len(edges) - 1):
+        scene = survey(Upright(boxes), members[edges[contest] : edges[contest + 1]], rule, False)
+        _join_in_turn(scene, weights, seeds)
+
+
+@loop
+def _join_in_turn(scene: Survey, weights: np.ndarray, seeds: np.ndarray) -> None:
+    """Each box joins the cluster that it overlaps most, as that stands now, or else starts one."""
+    rows = scene.tree.rows
+    for at in range(len(scene.tree.slots)):
+        slot = scene.tree.slots[at]
+        home = closest(scene, slot)
+        if home < 0:
+            seeds[rows[slot]] = rows[slot]
+            toggle(scene, slot)
+        else:
+            seeds[rows[slot]] = rows[home]
+            _pull(scene.shapes.bounds, weights, rows[home], rows[slot])
+            refit(scene, home)

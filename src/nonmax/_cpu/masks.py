@@ -1,0 +1,63 @@
+"""Masks at a bit a pixel."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax._cpu.jit import inline, kernel, loop
+from nonmax._cpu.machine import bit_count, bit_length, lowest_bit
+from nonmax._cpu.overlap import ratio
+from nonmax._cpu.simd import LANES, bits, load, maximum, minimum
+
+WORD = 64  # pixels
+
+
+class Masks(NamedTuple):
+    bounds: np.ndarray
+    words: np.ndarray  # (N, H, words in a line)
+    areas: np.ndarray
+
+    def area(self, row: int) -> float:
+        return self.areas[row]
+
+    def overlap(self, better: int, worse: int, metric: int) -> float:
+        a, b, shared = self.bounds[better], self.bounds[worse], 0
+        first, end = np.uint64(maximum(a[0], b[0]) / WORD), np.uint64((minimum(a[2], b[2]) + WORD - 1) / WORD)
+        for y in range(np.uint64(maximum(a[1], b[1])), np.uint64(minimum(a[3], b[3]))):
+            for word in range(first, end):
+                shared += bit_count(self.words[better, y, word] & self.words[worse, y, word])
+        return ratio(np.float64(shared), self.areas[better], self.areas[worse], metric)
+
+
+@kernel
+def pack_masks(pixels: np.ndarray, bounds: np.ndarray, words: np.ndarray, areas: np.ndarray) -> None:
+    """From (N, H, W) bytes. The outputs come zeroed, so the empty part of a mask is never written."""
+    for row in range(len(pixels)):
+        areas[row] = _pack(pixels[row], bounds[row], words[row])
+
+
+@loop
+def _pack(pixels: np.ndarray, bounds: np.ndarray, words: np.ndarray) -> int:
+    height, width = pixels.shape
+    left, top, right, bottom, area = width, height, 0, 0, 0
+    for y in range(height):
+        for at in range(words.shape[1]):
+            if word := _word(pixels, y, at * WORD):
+                words[y, at], top, bottom = word, minimum(top, y), y + 1
+                left, right = minimum(left, at * WORD + lowest_bit(word)), maximum(right, at * WORD + bit_length(word))
+                area += bit_count(word)
+    if area:
+        bounds[0], bounds[1], bounds[2], bounds[3] = left, top, right, bottom
+    return area
+
+
+@inline
+def _word(pixels: np.ndarray, y: int, x: int) -> int:
+    start, count, word = y * pixels.shape[1] + x, minimum(pixels.shape[1] - x, WORD), 0
+    if start + WORD <= pixels.size:
+        for shift in range(0, WORD, LANES):
+            word |= bits(load(pixels, start + shift) > 0) << shift
+        return word if count == WORD else word & (1 << count) - 1
+    for shift in range(count):
+        word |= np.int64(pixels[y, x + shift] > 0) << shift
+    return word

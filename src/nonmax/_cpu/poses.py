@@ -1,0 +1,48 @@
+"""Sets of keypoints, compared by COCO's object keypoint similarity."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax._cpu.jit import kernel
+from nonmax._cpu.simd import maximum, minimum
+
+
+class Poses(NamedTuple):
+    bounds: np.ndarray  # so wide that two poses whose bounds do not meet are not similar enough
+    points: np.ndarray  # (N, K, 2)
+    visible: np.ndarray  # (N, K)
+    areas: np.ndarray
+    falloffs: np.ndarray  # (2 sigma) ** 2 of each keypoint
+
+    def area(self, row: int) -> float:
+        return self.areas[row]
+
+    def overlap(self, better: int, worse: int, metric: int) -> float:
+        a, b, scale = self.points[better], self.points[worse], self.areas[better] + self.areas[worse]
+        similarity, count = 0.0, 0
+        for k in range(len(self.falloffs)):
+            if self.visible[better, k] and self.visible[worse, k]:
+                dx, dy = a[k, 0] - b[k, 0], a[k, 1] - b[k, 1]
+                similarity += math.exp(-(dx * dx + dy * dy) / (self.falloffs[k] * scale))
+                count += 1
+        return similarity / count if count else 0.0
+
+
+@kernel
+def measure_poses(poses: Poses, reach: float, find_areas: bool) -> None:
+    """Fill in the bounds: the visible points, widened by `reach` times the root of the area. NaN if at fault."""
+    for row in range(len(poses.points)):
+        x1, y1, x2, y2, finite = np.inf, np.inf, -np.inf, -np.inf, True
+        for k in range(poses.points.shape[1]):
+            if poses.visible[row, k]:
+                x, y = poses.points[row, k, 0], poses.points[row, k, 1]
+                x1, y1, x2, y2 = minimum(x, x1), minimum(y, y1), maximum(x, x2), maximum(y, y2)
+                finite &= math.isfinite(x) & math.isfinite(y)
+        if find_areas:
+            poses.areas[row] = (x2 - x1) * (y2 - y1) if x1 <= x2 else 0.0
+        margin, bounds = reach * math.sqrt(poses.areas[row]) if finite else np.nan, poses.bounds[row]
+        if x1 > x2 or margin == 0:
+            x1 = y1 = x2 = y2 = margin = margin * 0
+        bounds[0], bounds[1], bounds[2], bounds[3] = x1 - margin, y1 - margin, x2 + margin, y2 + margin

@@ -1,0 +1,116 @@
+"""Boxes from overlapping tiles: which are sightings of one object?"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax._cpu.blocks import Rule
+from nonmax._cpu.jit import inline, kernel, loop
+from nonmax._cpu.neighbours import neighbours, survey, toggle
+from nonmax._cpu.overlap import Box, box_area, box_at, box_overlap, intersection
+from nonmax._cpu.ranking import contests
+from nonmax._cpu.simd import maximum, minimum
+
+NEAR = 0.01  # of a tile's side: a box that ends this close to the border may have been cut by it
+BEYOND = 0.02  # of a tile's side: what two boxes are taken to share past a cut, so that slivers match too
+
+
+class Sightings(NamedTuple):
+    bounds: np.ndarray
+    tiles: np.ndarray
+    metric: int
+
+    def area(self, row: int) -> float:
+        return box_area(box_at(self.bounds, row))
+
+    def overlap(self, better: int, worse: int, metric: int) -> float:
+        """As if each tile had cut the other's box too. Boxes from one tile are of different objects."""
+        a, b = box_at(self.bounds, better), box_at(self.bounds, worse)
+        tile_a, tile_b = box_at(self.tiles, better), box_at(self.tiles, worse)
+        if _same(tile_a, tile_b) or not intersection(a, b) > 0:
+            return 0.0
+        a, b = _align(a, b, tile_a)
+        b, a = _align(b, a, tile_b)
+        return box_overlap(a, b, self.metric)
+
+
+@inline
+def _same(a: Box, b: Box) -> bool:
+    return (a.x1 == b.x1) & (a.y1 == b.y1) & (a.x2 == b.x2) & (a.y2 == b.y2)
+
+
+@inline
+def _is_cut(side: float, border: float, size: float) -> bool:
+    """For a low side; a high one is passed negated."""
+    return side <= border + NEAR * size
+
+
+@inline
+def _aligned_sides(side: float, other: float, border: float, size: float) -> tuple[float, float]:
+    """Where the other box goes on past a cut, both are made to end just beyond it."""
+    if other < side and _is_cut(side, border, size):
+        side = other = maximum(other, minimum(side, border) - BEYOND * size)
+    return side, other
+
+
+@inline
+def _align(box: Box, other: Box, tile: Box) -> tuple[Box, Box]:
+    width, height = tile.x2 - tile.x1, tile.y2 - tile.y1
+    x1, y1 = _aligned_sides(box.x1, other.x1, tile.x1, width), _aligned_sides(box.y1, other.y1, tile.y1, height)
+    x2, y2 = _aligned_sides(-box.x2, -other.x2, -tile.x2, width), _aligned_sides(-box.y2, -other.y2, -tile.y2, height)
+    return Box(x1[0], y1[0], -x2[0], -y2[0]), Box(x1[1], y1[1], -x2[1], -y2[1])
+
+
+@kernel
+def matches(sightings: Sightings, labels: np.ndarray, rows: np.ndarray, rule: Rule) -> np.ndarray:
+    """(M, 3): the overlap, negated, and the two rows of each pair that exceeds the threshold."""
+    members, _, edges = contests(labels, rows)
+    found = [0.0][:0]
+    for contest in range(len(edges) - 1):
+        scene = survey(sightings, members[edges[contest] : edges[contest + 1]], rule, False)
+        for slot in scene.tree.slots:
+            for near in range(neighbours(scene, slot)):
+                found.append(-scene.overlaps[near])
+                found.append(scene.tree.rows[scene.slots[near]])
+                found.append(scene.tree.rows[slot])
+            toggle(scene, slot)
+    return np.array(found).reshape(-1, 3)
+
+
+@kernel
+def choose(sightings: Sightings, scores: np.ndarray, pairs: np.ndarray, chosen: np.ndarray, ring: np.ndarray) -> None:
+    """Join the `pairs` in turn into objects, each with one box a tile at most and one of them `chosen`.
+
+    `ring` leads from each box to the next of its object, and starts as 0, 1, 2...
+    """
+    for pair in range(len(pairs)):
+        a, b = pairs[pair, 0], pairs[pair, 1]
+        if not _share_a_tile(sightings.tiles, ring, a, b):
+            while not chosen[a]:
+                a = ring[a]
+            while not chosen[b]:
+                b = ring[b]
+            chosen[b if _merit(sightings, scores, a) > _merit(sightings, scores, b) else a] = False
+            ring[a], ring[b] = ring[b], ring[a]
+
+
+@loop
+def _share_a_tile(tiles: np.ndarray, ring: np.ndarray, first_a: int, first_b: int) -> bool:
+    a, b = first_a, first_b
+    while not _same(box_at(tiles, a), box_at(tiles, b)):
+        b = ring[b]
+        if b == first_b:
+            a = ring[a]
+            if a == first_a:
+                return False
+    return True
+
+
+@loop
+def _merit(sightings: Sightings, scores: np.ndarray, row: int) -> tuple[float, float, int]:
+    """A whole box beats any piece, and a larger piece a smaller; then the ranking decides."""
+    box, tile = box_at(sightings.bounds, row), box_at(sightings.tiles, row)
+    width, height = tile.x2 - tile.x1, tile.y2 - tile.y1
+    cut = _is_cut(box.x1, tile.x1, width) | _is_cut(-box.x2, -tile.x2, width)
+    cut |= _is_cut(box.y1, tile.y1, height) | _is_cut(-box.y2, -tile.y2, height)
+    return box_area(box) if cut else np.inf, scores[row], -row

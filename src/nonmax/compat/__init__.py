@@ -1,0 +1,1 @@
+"""Drop-ins with the signatures of other libraries: `torchvision` and `opencv`."""

@@ -1,0 +1,145 @@
+"""The NMS functions of `cv2.dnn`, without OpenCV. docs/drop-ins.md lists every difference."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nonmax._arrays import Array
+from nonmax._candidates import Candidates
+from nonmax._cpu.overlap import IOU
+from nonmax._cpu.ranking import ranked
+from nonmax._cpu.rivals import keep_adaptively
+from nonmax._formats import read_boxes, to_shapes
+from nonmax._inputs import read_column, read_number, read_reals
+from nonmax.compat._lenient import harmless
+from nonmax.soft import soft_nms
+
+__all__ = ["NMSBoxes", "NMSBoxesBatched", "NMSBoxesRotated", "softNMSBoxes"]
+
+Indices = np.ndarray | tuple[()]  # int32, or an empty tuple if nothing is kept
+SOFT_NMSMETHOD_SOFTNMS_LINEAR, SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN = 1, 2
+
+
+def NMSBoxes(
+    bboxes: Array, scores: Array, score_threshold: float, nms_threshold: float, eta: float = 1.0, top_k: int = 0
+) -> Indices:
+    """NMS on x, y, width, height boxes, among the `top_k` best whose score is over `score_threshold`.
+
+    After each kept box, a threshold that is over 0.5 is multiplied by `eta`.
+
+    Examples:
+        >>> NMSBoxes([(0, 0, 10, 10), (1, 0, 10, 10)], [0.8, 0.9], 0.25, 0.5)
+        array([1], dtype=int32)
+    """
+    floor = _not_negative(score_threshold, "score_threshold")
+    return _suppress(bboxes, "xywh", scores, None, floor, nms_threshold, eta, top_k)
+
+
+def NMSBoxesBatched(
+    bboxes: Array,
+    scores: Array,
+    class_ids: Array,
+    score_threshold: float,
+    nms_threshold: float,
+    eta: float = 1.0,
+    top_k: int = 0,
+) -> Indices:
+    """`NMSBoxes` within each class. The classes share `top_k` and the threshold that `eta` lowers."""
+    floor = read_number(score_threshold, "score_threshold")
+    return _suppress(bboxes, "xywh", scores, np.ravel(class_ids), floor, nms_threshold, eta, top_k)
+
+
+def NMSBoxesRotated(
+    bboxes: Sequence[Any],
+    scores: Array,
+    score_threshold: float,
+    nms_threshold: float,
+    eta: float = 1.0,
+    top_k: int = 0,
+) -> Indices:
+    """`NMSBoxes` on `((cx, cy), (width, height), degrees)` tuples or `cv2.RotatedRect` objects."""
+    parts = ((box.center, box.size, box.angle) if hasattr(box, "center") else box for box in bboxes)
+    try:
+        boxes = [(cx, cy, abs(width), abs(height), angle) for (cx, cy), (width, height), angle in parts]
+    except (TypeError, ValueError):
+        raise ValueError("bboxes must be ((cx, cy), (width, height), degrees) for each box") from None
+    floor = _not_negative(score_threshold, "score_threshold")
+    return _suppress(boxes, "cxcywh_deg", scores, None, floor, nms_threshold, eta, top_k)
+
+
+def softNMSBoxes(
+    bboxes: Array,
+    scores: Array,
+    score_threshold: float,
+    nms_threshold: float,
+    top_k: int = 0,
+    sigma: float = 0.5,
+    method: int = SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN,
+) -> tuple[Indices, Indices]:
+    """Soft-NMS: the float32 decayed scores and the indices of at most `top_k` boxes, or two empty tuples."""
+    if method not in (SOFT_NMSMETHOD_SOFTNMS_LINEAR, SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN):
+        raise ValueError(f"method must be 1 (linear) or 2 (Gaussian), not {method!r}")
+    boxes, values = _read(bboxes, "xywh", scores)
+    indices, decayed = soft_nms(
+        boxes,
+        values,
+        min(_not_negative(nms_threshold, "nms_threshold"), 1.0),
+        method="linear" if method == SOFT_NMSMETHOD_SOFTNMS_LINEAR else "gaussian",
+        sigma=max(_not_negative(sigma, "sigma"), 1e-300),
+        score_threshold=_not_negative(score_threshold, "score_threshold"),
+        max_detections=top_k if top_k > 0 else None,
+        box_format="xywh",
+    )
+    return (decayed, indices.astype(np.int32)) if len(indices) else ((), ())
+
+
+def _not_negative(value: float, name: str) -> float:
+    if (number := read_number(value, name)) < 0:
+        raise ValueError(f"{name} must be 0 or more, not {number:g}")
+    return number
+
+
+def _read(bboxes: Array, box_format: str, scores: Array) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes, and float32 scores in which NaN has become a score that no threshold passes."""
+    boxes, values = read_reals(bboxes, "bboxes"), read_reals(scores, "scores").ravel()
+    boxes = read_boxes(boxes[:, 0] if boxes.ndim == 3 and boxes.shape[1] == 1 else boxes, box_format, "bboxes")
+    values = np.fmax(read_column(values, "scores", len(boxes)), -np.inf, dtype=np.float32)
+    return harmless(boxes, box_format), values
+
+
+def _suppress(
+    bboxes: Array,
+    box_format: str,
+    scores: Array,
+    classes: np.ndarray | None,
+    floor: float,
+    threshold: float,
+    eta: float,
+    top_k: int,
+) -> Indices:
+    threshold = _not_negative(threshold, "nms_threshold")
+    if read_number(eta, "eta") <= 0:
+        raise ValueError(f"eta must be above 0, not {eta:g}")
+    boxes, values = _read(bboxes, box_format, scores)
+    over_floor = float(np.nextafter(np.float32(floor), np.float32(np.inf)))
+    found = Candidates(to_shapes(boxes, box_format), IOU, values, classes, None, over_floor, None)
+    if 0 < top_k < len(found.rows):
+        found.rows = np.sort(ranked(values, found.rows)[:top_k])
+    if eta < 1 and threshold > 0.5 and len(found.rows):
+        rows, kept = ranked(values, found.rows), np.empty(len(found.rows), bool)
+        thresholds = _falling(threshold, eta, len(rows))
+        keep_adaptively(found.shapes, found.classes, rows, found.rule(min(thresholds[-1], 1.0)), thresholds, kept)
+        indices = rows[kept]
+    else:
+        indices = found.survivors(min(threshold, 1.0))
+    return indices.astype(np.int32) if len(indices) else ()
+
+
+def _falling(threshold: float, eta: float, most: int) -> np.ndarray:
+    """The threshold after 0, 1, 2... kept boxes, multiplied in float32 as OpenCV's is."""
+    thresholds, now = [threshold], np.float32(threshold)
+    while now > 0.5 and len(thresholds) < most:
+        now *= np.float32(eta)
+        thresholds.append(float(str(now)))  # its shortest decimal, so that 0.9 * 0.5 stays 0.45
+    return np.array(thresholds)

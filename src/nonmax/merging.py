@@ -1,0 +1,195 @@
+"""Making one box of each cluster instead of choosing one: merging, and fusion across models."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nonmax._arrays import Array, like, to_numpy
+from nonmax._candidates import BATCH, Candidates, best_first, box_candidates
+from nonmax._cpu.fusion import cluster, enclose, vote
+from nonmax._cpu.ranking import ranked
+from nonmax._formats import UPRIGHT, read_boxes, rewritten
+from nonmax._inputs import read_choice, read_column, read_labels, read_reals, read_threshold
+from nonmax.detections import Detections
+
+CONF_TYPES = ("avg", "max", "box_and_model_avg", "absent_model_aware_avg")
+
+
+def merge(
+    boxes: Array,
+    scores: Array,
+    iou_threshold: float = 0.5,
+    *,
+    method: str = "union",
+    classes: Array | None = None,
+    groups: Array | None = None,
+    score_threshold: float | None = None,
+    max_detections: int | None = None,
+    box_format: str = "xyxy",
+    metric: str = "iou",
+) -> Detections:
+    """`nms` in which each kept box takes in those that it removed. It keeps its own score.
+
+    Args:
+        boxes: (N, 4) upright boxes.
+        method: "union" gives the box around the members. "weighted" gives their mean, weighted by score
+            (box voting).
+        scores, iou_threshold, classes, groups, score_threshold, max_detections, box_format, metric: As for `nms`.
+
+    Returns:
+        Detections in `box_format`, with their `members`. Their `indices` are what `nms` returns.
+
+    Examples:
+        >>> merged = merge([[0, 0, 10, 10], [2, 0, 12, 10]], [0.9, 0.8])
+        >>> merged.boxes, merged.members
+        (array([[ 0.,  0., 12., 10.]]), [array([0, 1])])
+    """
+    read_choice(method, "method", ("union", "weighted"))
+    read_choice(box_format, "box_format", UPRIGHT)
+    threshold = read_threshold(iou_threshold)
+    found = box_candidates(boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric)
+    corners, seeds = found.shapes.bounds.astype(np.float64), np.full(len(found.scores), -1, np.int64)
+    kept = found.survivors(threshold, limited=False, removers=seeds)
+    seeds[kept] = kept
+    if method == "union":
+        enclose(corners, seeds)
+    else:
+        vote(corners, found.as_weights("weighted merging"), seeds)
+    return _detections(found, found.limited(kept), seeds, corners, found.scores, boxes, box_format, classes, groups)
+
+
+def fuse(
+    boxes: Array,
+    scores: Array,
+    iou_threshold: float = 0.55,
+    *,
+    models: Array,
+    weights: Sequence[float] | Mapping[Any, float] | None = None,
+    conf_type: str = "avg",
+    classes: Array | None = None,
+    groups: Array | None = None,
+    score_threshold: float | None = None,
+    max_detections: int | None = None,
+    box_format: str = "xyxy",
+    metric: str = "iou",
+) -> Detections:
+    """Weighted boxes fusion of several models' detections, in any units.
+
+    Boxes are visited by falling score times model weight. Each joins the cluster whose fused box it overlaps
+    most, if by more than `iou_threshold`. The fused box is the mean of its members, weighted by that product.
+
+    Args:
+        boxes: (N, 4) upright boxes, of all the models together.
+        scores: (N,) from 0 up.
+        models: (N,) which model found each box.
+        weights: One for each model, also one that found nothing: a list if the models are numbered 0, 1, 2...,
+            or a dict from model to weight. By default each model in `models` weighs 1.
+        conf_type: How a cluster is scored, as in ensemble-boxes: "avg", "max", "box_and_model_avg" or
+            "absent_model_aware_avg". The score never exceeds the best score among its members.
+        iou_threshold, classes, groups, score_threshold, max_detections, box_format, metric: As for `nms`.
+
+    Returns:
+        Detections in `box_format`, by falling fused score, with their `members`.
+
+    Examples:
+        >>> fused = fuse([[0, 0, 10, 10], [2, 0, 12, 10]], [0.75, 0.25], models=[0, 1])
+        >>> fused.boxes, fused.scores
+        (array([[ 0.5,  0. , 10.5, 10. ]]), array([0.5]))
+    """
+    read_choice(conf_type, "conf_type", CONF_TYPES)
+    read_choice(box_format, "box_format", UPRIGHT)
+    threshold = read_threshold(iou_threshold)
+    found = box_candidates(boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric)
+    models, weights = _read_models(models, weights, len(found.scores))
+    given = found.as_weights("fuse")
+    weighted = given * weights[models]
+    corners, seeds = found.shapes.bounds.astype(np.float64), np.full(len(given), -1, np.int64)
+    rule, sums = found.rule(threshold), weighted.copy()
+    found.in_batches(
+        lambda rows: cluster(corners, found.labels, ranked(weighted, rows), rule, sums, seeds), size=BATCH // 4
+    )
+
+    rows, fused, best = found.rows, np.full(len(given), np.nan), np.zeros(len(given))
+    homes, is_seed = seeds[rows], seeds == np.arange(len(seeds))
+    np.maximum.at(best, homes, given[rows])
+    if conf_type == "max":
+        confidence = weighted[is_seed] / weights.max(initial=0)
+    else:
+        confidence = sums[is_seed] * _agreement(conf_type, homes, models[rows], weights, is_seed)
+    fused[is_seed] = np.minimum(confidence, best[is_seed])
+    kept = found.limited(best_first(is_seed, fused))
+    return _detections(found, kept, seeds, corners, fused, boxes, box_format, classes, groups)
+
+
+def _agreement(
+    conf_type: str, homes: np.ndarray, models: np.ndarray, weights: np.ndarray, is_seed: np.ndarray
+) -> np.ndarray:
+    """What each cluster's sum of weighted scores is multiplied by. `homes` and `models` are its members'."""
+
+    def totals(seeds: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(seeds, values, len(is_seed))[is_seed]
+
+    if conf_type == "avg":
+        members = totals(homes)
+        return np.minimum(members, len(weights)) / members / weights.sum()
+    seeds, distinct = np.divmod(np.unique(homes * len(weights) + models), len(weights))
+    present, members = totals(seeds, weights[distinct]), totals(homes, weights[models])
+    if conf_type == "box_and_model_avg":
+        return present / members / weights.sum()
+    return 1 / (members + weights.sum() - present)
+
+
+def _read_models(models: Array, weights: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each box's model as an index into the weights, and the weights."""
+    codes, names = read_labels(models, "models", count), read_column(to_numpy(models, "models"), "models", count)
+    if weights is None or isinstance(weights, Mapping):
+        _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
+        if weights is None:
+            return codes, np.ones(len(first))
+        places = {name: place for place, name in enumerate(weights)}
+        if missing := [name for name in names[first].tolist() if name not in places]:
+            raise ValueError(f"weights has no entry for the model {missing[0]!r}")
+        codes, weights = np.array([places[name] for name in names[first].tolist()], int)[codes], [*weights.values()]
+    elif not np.array_equal(codes, names) or (count and not 0 <= codes.min() <= codes.max() < len(weights)):
+        raise ValueError(
+            f"a list of {len(weights)} weights needs models numbered 0 to {len(weights) - 1}, one entry for each "
+            "model; for other names, pass a dict from model to weight"
+        )
+    weights = read_reals(weights, "weights").astype(np.float64)
+    if weights.ndim != 1 or not ((weights > 0) & (weights < np.inf)).all():
+        raise ValueError(f"weights must be one finite number above 0 for each model, not {weights.tolist()}")
+    return codes, weights
+
+
+def _detections(
+    found: Candidates,
+    kept: np.ndarray,
+    seeds: np.ndarray,
+    corners: np.ndarray,
+    scores: np.ndarray,
+    boxes: Array,
+    box_format: str,
+    classes: Array | None,
+    groups: Array | None,
+) -> Detections:
+    """The clusters whose seeds are `kept`. `seeds`, `corners` and `scores` have an entry for each input row."""
+    given, corners = read_boxes(boxes, box_format), corners.take(kept, axis=0)
+    merged = rewritten(corners, "xyxy", box_format, given.dtype)
+    if "wh" in box_format:  # the way through corners must not round a box that took in no other
+        unmoved = (corners == found.shapes.bounds[kept]).all(axis=1)
+        merged[unmoved] = given[kept[unmoved]]
+    places = np.full(len(seeds) + 1, -1, np.int64)  # the last is for rows with no seed
+    places[kept] = np.arange(len(kept))
+
+    def labels(column: Array | None) -> Array | None:
+        return None if column is None else like(column, to_numpy(column, "labels")[kept])
+
+    return Detections(
+        boxes=like(boxes, merged),
+        scores=like(boxes, scores[kept].astype(found.scores.dtype, copy=False)),
+        classes=labels(classes),
+        indices=like(boxes, kept),
+        groups=labels(groups),
+        assignment=like(boxes, places[seeds]),
+    )

@@ -1,0 +1,95 @@
+"""One detection for each object in a scene that was cut into overlapping tiles."""
+
+import numpy as np
+
+from nonmax._arrays import Array, like
+from nonmax._candidates import box_candidates
+from nonmax._cpu.blocks import Rule
+from nonmax._cpu.overlap import OTHER
+from nonmax._cpu.screening import first_bad_box
+from nonmax._cpu.seams import Sightings, choose, matches
+from nonmax._formats import UPRIGHT, box_fault, read_boxes, rewritten
+from nonmax._inputs import join_labels, read_choice, read_threshold
+
+
+def stitch(
+    boxes: Array,
+    scores: Array,
+    tiles: Array,
+    threshold: float = 0.5,
+    *,
+    classes: Array | None = None,
+    groups: Array | None = None,
+    score_threshold: float | None = None,
+    max_detections: int | None = None,
+    box_format: str = "xyxy",
+    metric: str = "iou",
+) -> Array:
+    """Choose one box for each object, where tiles have seen some objects twice and cut others.
+
+    Each tile gets `nms`. Boxes from different tiles are then compared as if both had been cut alike, and
+    joined into objects, closest first, with at most one box from a tile in each. An object's best whole box
+    stands for it, or else its largest piece.
+
+    Args:
+        boxes: (N, 4) upright boxes, in the coordinates of the whole scene.
+        tiles: (N, 4) the tile in which each box was found, in the same coordinates and `box_format`.
+        threshold: From 0 to 1: the overlap above which two boxes are of one object.
+        scores, classes, groups, score_threshold, max_detections, box_format, metric: As for `nms`.
+
+    Returns:
+        The int64 indices of the chosen boxes, by falling score.
+
+    Examples:
+        >>> piece, whole = [90, 20, 100, 40], [90, 20, 130, 40]
+        >>> stitch([piece, whole], [0.9, 0.7], tiles=[[0, 0, 100, 100], [60, 0, 160, 100]])
+        array([1])
+    """
+    read_choice(box_format, "box_format", UPRIGHT)
+    threshold = read_threshold(threshold, "threshold")
+    found = box_candidates(boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric)
+    sightings = Sightings(found.shapes.bounds.astype(float), _read_tiles(tiles, box_format), found.metric)
+    _check_tiles(sightings, found.rows)
+
+    labels = found.labels
+    found.labels = join_labels(labels, _tile_codes(sightings.tiles))
+    kept = found.survivors(threshold, limited=False)
+    found.rows, rule = np.sort(kept).astype(np.uint32), Rule(threshold, OTHER, False)
+    pairs = np.concatenate(found.in_batches(lambda rows: matches(sightings, labels, rows, rule), labels))
+    pairs = pairs[np.lexsort(pairs.T[::-1]), 1:].astype(np.int64, "C")
+    chosen = np.ones(len(found.scores), bool)
+    choose(sightings, found.scores.astype(float), pairs, chosen, np.arange(len(chosen), dtype=np.int64))
+    return like(boxes, found.limited(kept[chosen[kept]]))
+
+
+def _read_tiles(tiles: Array, box_format: str) -> np.ndarray:
+    given = read_boxes(tiles, box_format, "tiles")
+    corners = rewritten(given, box_format, "xyxy")
+    if (row := first_bad_box(corners)) >= 0:
+        raise ValueError(box_fault(given, box_format, row, "tiles"))
+    return corners
+
+
+def _check_tiles(sightings: Sightings, rows: np.ndarray) -> None:
+    boxes, tiles, _ = sightings
+    if len(tiles) != len(boxes):
+        raise ValueError(f"tiles must have {len(boxes)} rows, each box's own tile, not {len(tiles)}")
+    outside = np.zeros(len(boxes), bool)
+    for low in range(2):
+        margin = (tiles[:, low + 2] - tiles[:, low]) / 4  # detectors do stray a little past the border
+        outside |= (boxes[:, low + 2] < tiles[:, low] - margin) | (boxes[:, low] > tiles[:, low + 2] + margin)
+    if outside[rows].any():
+        raise ValueError(
+            f"boxes has a box outside its tile in row {rows[outside[rows].argmax()]}: "
+            "add each tile's origin to its boxes, so that both are in the scene's coordinates"
+        )
+
+
+def _tile_codes(tiles: np.ndarray) -> np.ndarray:
+    """A label for each tile. Boxes usually come tile by tile, so only the first of each run is sorted."""
+    starts = np.ones(len(tiles), bool)
+    starts[1:] = (tiles[1:] != tiles[:-1]).view(np.uint32)[:, 0] != 0
+    firsts, codes = tiles[starts], np.empty(0, np.int64)
+    for column in firsts.T:
+        codes = join_labels(codes, np.unique(column, return_inverse=True)[1].astype(np.int64))
+    return codes[starts.cumsum() - 1]
