@@ -56,3 +56,23 @@ def greedy(
 def nms(boxes, scores, threshold=0.5, metric="iou", **options):
     boxes = np.asarray(boxes, np.float64)
     return greedy(lambda row: overlaps(boxes[row : row + 1], boxes, metric)[0], scores, threshold, **options)
+
+
+def soft(matrix, scores, method, threshold=0.3, sigma=0.5, floor=0.001, classes=None, groups=None):
+    """The rows that remain and their decayed scores, best first, from an (N, N) matrix of overlaps."""
+    rivals_of, now = rivals(len(scores), classes, groups), np.array(scores, np.float64)
+    order = ranking(scores, floor)
+    matrix = np.maximum(matrix, 0) * np.array([rivals_of(row) for row in range(len(now))])
+    if method == "matrix":
+        above = np.triu(matrix[np.ix_(order, order)], 1)
+        now[order] *= np.exp((above.max(0)[:, None] ** 2 - above**2) / sigma).min(0)
+    else:
+        left = np.sort(order)
+        while len(left):
+            best = left[now[left].argmax()]
+            left = left[left != best]
+            near = matrix[best, left]
+            now[left] *= np.exp(-(near**2) / sigma) if method == "gaussian" else 1 - near * (near > threshold)
+            left = left[now[left] >= floor]
+    kept = ranking(now, floor)
+    return kept, now[kept]

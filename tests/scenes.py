@@ -80,3 +80,21 @@ def hard(name, count, seed=0):
     else:
         classes = rng.permutation(count)
     return boxes.astype(np.float32), scores.astype(np.float32), classes
+
+
+def rotated(rng, count):
+    """As `clusters`, but rows of cx, cy, w, h and degrees."""
+    boxes, scores = clusters(rng, count, np.float64)
+    low, size = boxes[:, :2], boxes[:, 2:] - boxes[:, :2]
+    return np.column_stack([low + size / 2, size, low[:, 0] * 2 + rng.normal(0, 5, count)]), scores
+
+
+def cut_into_tiles(objects, size, tile, overlap, smallest=0.0):
+    """What a perfect detector sees: each piece of an object, its tile, and the object that it is of."""
+    xs, ys = (np.unique(np.minimum(np.arange(0, side, tile - overlap), max(side - tile, 0))) for side in size)
+    tiles = np.array([[x, y, x + tile, y + tile] for y in ys for x in xs], float)
+    low = np.maximum(tiles[:, None, :2], objects[:, :2])
+    high = np.minimum(tiles[:, None, 2:], objects[:, 2:])
+    seen = (high - low > smallest).all(-1)
+    in_tile, owner = seen.nonzero()
+    return np.hstack([low[seen], high[seen]]), tiles[in_tile], owner

@@ -57,13 +57,17 @@ class Candidates:
             unranked = f"scores has NaN in row {fault}, which has no rank: did the model overflow?"
             raise ValueError(unranked if np.isnan(self.scores[fault]) else shape_fault(fault))
 
-    def survivors(self, threshold: float, limited: bool = True, removers: np.ndarray = NO_REMOVERS) -> np.ndarray:
+    def survivors(
+        self, threshold: float, limited: bool = True, removers: np.ndarray = NO_REMOVERS
+    ) -> np.ndarray:
         """Hard NMS: the kept rows, best first. Each removed row's entry in `removers` becomes its remover."""
         decisive = self.metric == IOU and type(self.shapes) is Upright and removers is NO_REMOVERS
         rule, limit = Rule(threshold, self.metric, decisive), self.limit if limited else NO_LIMIT
 
         def run(rows: np.ndarray, in_all: int = NO_LIMIT) -> np.ndarray:
-            return suppress(self.shapes, self.labels, ranked(self.scores, rows), rule, limit, in_all, removers)
+            return suppress(
+                self.shapes, self.labels, ranked(self.scores, rows), rule, limit, in_all, removers
+            )
 
         if len(self.groups) == 0 and limit < len(self.rows) // 16:
             return run(self.rows.copy(), limit)[:limit]

@@ -69,7 +69,10 @@ class Explanation:
     def __repr__(self) -> str:
         rows = slice(PRINTED_ROWS)
         fates = zip(to_numpy(self.scores, "scores")[rows], self._sentences(rows, None), strict=True)
-        lines = ["box    score  fate", *(f"{row:3} {score:8.3g}  {fate}" for row, (score, fate) in enumerate(fates))]
+        lines = [
+            "box    score  fate",
+            *(f"{row:3} {score:8.3g}  {fate}" for row, (score, fate) in enumerate(fates)),
+        ]
         if len(self) > PRINTED_ROWS:
             lines.append(f"... and {len(self) - PRINTED_ROWS:,} more: see sentences()")
         return "\n".join([*lines, f"{len(self.indices):,} of {len(self):,} kept"])
@@ -107,16 +110,24 @@ def explain(
         2 of 3 kept
     """
     threshold = read_threshold(iou_threshold)
-    found = box_candidates(boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric)
+    found = box_candidates(
+        boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
+    )
     count = len(found.scores)
-    other, kept, reason = np.full(count, -1, np.int64), np.zeros(count, bool), np.full(count, LOW_SCORE, np.uint8)
+    other, kept, reason = (
+        np.full(count, -1, np.int64),
+        np.zeros(count, bool),
+        np.full(count, LOW_SCORE, np.uint8),
+    )
     survivors = found.survivors(threshold, limited=False, removers=other)
     indices = found.limited(survivors)
     kept[indices], reason[found.rows], reason[survivors] = True, OVERLAPPED, OVER_LIMIT
     reason[indices], other[indices] = _why_kept(found, threshold, indices, kept)
     arrays = indices, kept, other, _overlaps(found, other, np.arange(count)), found.scores.copy()
     indices, kept, other, overlap, scores = (like(boxes, array) for array in arrays)
-    return Explanation(indices, kept, np.array(list(SENTENCES), object)[reason], other, overlap, scores, threshold)
+    return Explanation(
+        indices, kept, np.array(list(SENTENCES), object)[reason], other, overlap, scores, threshold
+    )
 
 
 def _why_kept(

@@ -58,7 +58,9 @@ def keypoint_nms(
     visible = (given[..., 2:] > read_number(visibility_threshold, "visibility_threshold")).all(axis=2)
     sizes = np.empty(count) if areas is None else read_column(read_reals(areas, "areas"), "areas", count)
     falloffs = (2 * _read_sigmas(sigmas, points)) ** 2
-    poses = Poses(np.empty((count, 4)), given[..., :2].astype(float, "C"), visible.copy(), sizes.astype(float), falloffs)
+    poses = Poses(
+        np.empty((count, 4)), given[..., :2].astype(float, "C"), visible.copy(), sizes.astype(float), falloffs
+    )
     # The mean exceeds the threshold only if one keypoint's term does, and that one is within this reach.
     reach = math.sqrt(falloffs.max(initial=0) * (1e-6 - math.log(threshold) if threshold > 1e-300 else 746))
     measure_poses(poses, reach, areas is None)

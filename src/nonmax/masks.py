@@ -38,7 +38,9 @@ def mask_nms(
         array([0, 2])
     """
     threshold, code = read_threshold(iou_threshold), read_metric(metric, upright=False)
-    found = Candidates(_packed(to_numpy(masks, "masks")), code, scores, classes, groups, score_threshold, max_detections)
+    found = Candidates(
+        _packed(to_numpy(masks, "masks")), code, scores, classes, groups, score_threshold, max_detections
+    )
     return like(masks, found.survivors(threshold))
 
 
@@ -46,9 +48,13 @@ def _packed(masks: np.ndarray) -> Masks:
     if masks.shape == (0,):
         masks = masks.reshape(0, 0, 0)
     if masks.ndim != 3 or masks.dtype.kind not in "biuf":
-        raise ValueError(f"masks must be (N, H, W) booleans or numbers, not {masks.shape} of {masks.dtype.name}")
+        raise ValueError(
+            f"masks must be (N, H, W) booleans or numbers, not {masks.shape} of {masks.dtype.name}"
+        )
     count, height, width = masks.shape
-    packed = Masks(np.zeros((count, 4)), np.zeros((count, height, -(-width // WORD)), np.int64), np.zeros(count))
+    packed = Masks(
+        np.zeros((count, 4)), np.zeros((count, height, -(-width // WORD)), np.int64), np.zeros(count)
+    )
 
     def pack(part: slice) -> None:
         pack_masks(_as_bytes(masks[part], part.start), *(array[part] for array in packed))
@@ -61,7 +67,9 @@ def _as_bytes(masks: np.ndarray, first_row: int) -> np.ndarray:
     pixels = masks if masks.itemsize == 1 else masks != 0
     if masks.dtype.kind == "f" and (soft := (pixels != masks).any(axis=(1, 2))).any():
         row = first_row + soft.argmax()
-        raise ValueError(f"masks has values other than 0 and 1 in row {row}: for probabilities, pass masks > 0.5")
+        raise ValueError(
+            f"masks has values other than 0 and 1 in row {row}: for probabilities, pass masks > 0.5"
+        )
     pixels = np.ascontiguousarray(pixels).view(np.uint8)
     pixels.flags.writeable = False  # so that one compiled kernel serves read-only masks too
     return pixels

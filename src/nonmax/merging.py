@@ -10,7 +10,7 @@ from nonmax._candidates import BATCH, Candidates, best_first, box_candidates
 from nonmax._cpu.fusion import cluster, enclose, vote
 from nonmax._cpu.ranking import ranked
 from nonmax._formats import UPRIGHT, read_boxes, rewritten
-from nonmax._inputs import read_choice, read_column, read_labels, read_reals, read_threshold
+from nonmax._inputs import read_choice, read_labels, read_reals, read_threshold
 from nonmax.detections import Detections
 
 CONF_TYPES = ("avg", "max", "box_and_model_avg", "absent_model_aware_avg")
@@ -48,7 +48,9 @@ def merge(
     read_choice(method, "method", ("union", "weighted"))
     read_choice(box_format, "box_format", UPRIGHT)
     threshold = read_threshold(iou_threshold)
-    found = box_candidates(boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric)
+    found = box_candidates(
+        boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
+    )
     corners, seeds = found.shapes.bounds.astype(np.float64), np.full(len(found.scores), -1, np.int64)
     kept = found.survivors(threshold, limited=False, removers=seeds)
     seeds[kept] = kept
@@ -56,7 +58,9 @@ def merge(
         enclose(corners, seeds)
     else:
         vote(corners, found.as_weights("weighted merging"), seeds)
-    return _detections(found, found.limited(kept), seeds, corners, found.scores, boxes, box_format, classes, groups)
+    return _detections(
+        found, found.limited(kept), seeds, corners, found.scores, boxes, box_format, classes, groups
+    )
 
 
 def fuse(
@@ -100,14 +104,17 @@ def fuse(
     read_choice(conf_type, "conf_type", CONF_TYPES)
     read_choice(box_format, "box_format", UPRIGHT)
     threshold = read_threshold(iou_threshold)
-    found = box_candidates(boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric)
+    found = box_candidates(
+        boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
+    )
     models, weights = _read_models(models, weights, len(found.scores))
     given = found.as_weights("fuse")
     weighted = given * weights[models]
     corners, seeds = found.shapes.bounds.astype(np.float64), np.full(len(given), -1, np.int64)
     rule, sums = found.rule(threshold), weighted.copy()
     found.in_batches(
-        lambda rows: cluster(corners, found.labels, ranked(weighted, rows), rule, sums, seeds), size=BATCH // 4
+        lambda rows: cluster(corners, found.labels, ranked(weighted, rows), rule, sums, seeds),
+        size=BATCH // 4,
     )
 
     rows, fused, best = found.rows, np.full(len(given), np.nan), np.zeros(len(given))
@@ -142,24 +149,25 @@ def _agreement(
 
 def _read_models(models: Array, weights: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each box's model as an index into the weights, and the weights."""
-    codes, names = read_labels(models, "models", count), read_column(to_numpy(models, "models"), "models", count)
-    if weights is None or isinstance(weights, Mapping):
+    codes, names = read_labels(models, "models", count), to_numpy(models, "models")
+    if weights is None:
+        distinct, codes = np.unique(codes, return_inverse=True)
+        return codes, np.ones(len(distinct))
+    values = read_reals([*weights.values()] if isinstance(weights, Mapping) else weights, "weights")
+    if values.ndim != 1 or not all(0 < value < np.inf for value in values.tolist()):
+        raise ValueError(f"weights must be one finite number above 0 for each model, not {values.tolist()}")
+    if isinstance(weights, Mapping):
         _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
-        if weights is None:
-            return codes, np.ones(len(first))
-        places = {name: place for place, name in enumerate(weights)}
-        if missing := [name for name in names[first].tolist() if name not in places]:
+        present, known = names[first].tolist(), list(weights)
+        if missing := [name for name in present if name not in weights]:
             raise ValueError(f"weights has no entry for the model {missing[0]!r}")
-        codes, weights = np.array([places[name] for name in names[first].tolist()], int)[codes], [*weights.values()]
-    elif not np.array_equal(codes, names) or (count and not 0 <= codes.min() <= codes.max() < len(weights)):
+        codes = np.array([known.index(name) for name in present], np.int64)[codes]
+    elif count and not (np.array_equal(codes, names) and 0 <= codes.min() <= codes.max() < len(values)):
         raise ValueError(
-            f"a list of {len(weights)} weights needs models numbered 0 to {len(weights) - 1}, one entry for each "
+            f"a list of {len(values)} weights needs models numbered 0 to {len(values) - 1}, one entry for each "
             "model; for other names, pass a dict from model to weight"
         )
-    weights = read_reals(weights, "weights").astype(np.float64)
-    if weights.ndim != 1 or not ((weights > 0) & (weights < np.inf)).all():
-        raise ValueError(f"weights must be one finite number above 0 for each model, not {weights.tolist()}")
-    return codes, weights
+    return codes, values.astype(np.float64)
 
 
 def _detections(

@@ -48,7 +48,9 @@ def soft_nms(
     threshold, sigma = read_threshold(iou_threshold), read_number(sigma, "sigma")
     if sigma <= 0:
         raise ValueError(f"sigma must be above 0, not {sigma:g}")
-    found = box_candidates(boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric)
+    found = box_candidates(
+        boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
+    )
     rule, sigma = (found.rule(threshold), decay.LINEAR) if method == "linear" else (found.rule(0.0), sigma)
     given, final = found.as_weights("soft_nms"), np.full(len(found.scores), np.nan)
 

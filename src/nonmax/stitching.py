@@ -47,7 +47,9 @@ def stitch(
     """
     read_choice(box_format, "box_format", UPRIGHT)
     threshold = read_threshold(threshold, "threshold")
-    found = box_candidates(boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric)
+    found = box_candidates(
+        boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
+    )
     sightings = Sightings(found.shapes.bounds.astype(float), _read_tiles(tiles, box_format), found.metric)
     _check_tiles(sightings, found.rows)
 

@@ -18,7 +18,15 @@ LINEAR = 0.0  # in place of sigma
 
 @kernel
 def soft(
-    shapes: Shapes, labels: np.ndarray, rows: np.ndarray, rule: Rule, sigma: float, floor: float, limit: int, final: np.ndarray, scores: np.ndarray
+    shapes: Shapes,
+    labels: np.ndarray,
+    rows: np.ndarray,
+    rule: Rule,
+    sigma: float,
+    floor: float,
+    limit: int,
+    final: np.ndarray,
+    scores: np.ndarray,
 ) -> None:
     """Set `final` for each of the ranked `rows` that is picked: at most `limit` of a label."""
     members, _, edges = contests(labels, rows)
@@ -39,7 +47,9 @@ def _pick_in_turn(
     waiting = [(np.inf, rows[0], ranking[0])]  # never due, so the heap is never empty
     while limit > 0:
         at = _next_present(scene, at)
-        turn = (-scores[rows[ranking[at]]], rows[ranking[at]], ranking[at]) if at < len(ranking) else waiting[0]
+        turn = (
+            (-scores[rows[ranking[at]]], rows[ranking[at]], ranking[at]) if at < len(ranking) else waiting[0]
+        )
         if turn < waiting[0]:
             at += 1
         else:
@@ -74,7 +84,13 @@ def _decay_around(scene: Survey, slot: int, sigma: float, floor: float, now: np.
 
 @kernel
 def matrix(
-    shapes: Shapes, labels: np.ndarray, rows: np.ndarray, rule: Rule, sigma: float, final: np.ndarray, scores: np.ndarray
+    shapes: Shapes,
+    labels: np.ndarray,
+    rows: np.ndarray,
+    rule: Rule,
+    sigma: float,
+    final: np.ndarray,
+    scores: np.ndarray,
 ) -> None:
     """Set `final` for each of the ranked `rows`."""
     members, _, edges = contests(labels, rows)
@@ -84,13 +100,18 @@ def matrix(
 
 
 @loop
-def _decay_once(scene: Survey, scores: np.ndarray, sigma: float, covered: np.ndarray, final: np.ndarray) -> None:
+def _decay_once(
+    scene: Survey, scores: np.ndarray, sigma: float, covered: np.ndarray, final: np.ndarray
+) -> None:
     """A shape pays for its worst overlap with one above it, less what that one is itself `covered` by."""
     for at in range(len(scene.tree.slots)):
         slot, largest, penalty = scene.tree.slots[at], 0.0, 0.0
         for near in range(neighbours(scene, slot)):
             squared = scene.overlaps[near] * scene.overlaps[near]
-            largest, penalty = maximum(largest, squared), maximum(penalty, squared - covered[scene.slots[near]])
+            largest, penalty = (
+                maximum(largest, squared),
+                maximum(penalty, squared - covered[scene.slots[near]]),
+            )
         covered[slot], row = largest, scene.tree.rows[slot]
         final[row] = scores[row] * math.exp(-penalty / sigma)
         toggle(scene, slot)

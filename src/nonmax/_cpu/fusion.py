@@ -32,7 +32,8 @@ def vote(boxes: np.ndarray, weights: np.ndarray, seeds: np.ndarray) -> None:
 def enclose(boxes: np.ndarray, seeds: np.ndarray) -> None:
     """Grow each seed's box around its members'."""
     for row in range(len(seeds)):
-        if (seed := seeds[row]) >= 0:
+        seed = seeds[row]
+        if seed >= 0:
             for low in range(2):
                 boxes[seed, low] = minimum(boxes[seed, low], boxes[row, low])
                 boxes[seed, low + 2] = maximum(boxes[seed, low + 2], boxes[row, low + 2])
@@ -40,7 +41,12 @@ def enclose(boxes: np.ndarray, seeds: np.ndarray) -> None:
 
 @kernel
 def cluster(
-    boxes: np.ndarray, labels: np.ndarray, rows: np.ndarray, rule: Rule, weights: np.ndarray, seeds: np.ndarray
+    boxes: np.ndarray,
+    labels: np.ndarray,
+    rows: np.ndarray,
+    rule: Rule,
+    weights: np.ndarray,
+    seeds: np.ndarray,
 ) -> None:
     """Weighted boxes fusion of ranked `rows`. A cluster's mean box and weight end up in its seed's row."""
     members, _, edges = contests(labels, rows)

@@ -42,9 +42,13 @@ def _pack(pixels: np.ndarray, bounds: np.ndarray, words: np.ndarray) -> int:
     left, top, right, bottom, area = width, height, 0, 0, 0
     for y in range(height):
         for at in range(words.shape[1]):
-            if word := _word(pixels, y, at * WORD):
+            word = _word(pixels, y, at * WORD)
+            if word:
                 words[y, at], top, bottom = word, minimum(top, y), y + 1
-                left, right = minimum(left, at * WORD + lowest_bit(word)), maximum(right, at * WORD + bit_length(word))
+                left, right = (
+                    minimum(left, at * WORD + lowest_bit(word)),
+                    maximum(right, at * WORD + bit_length(word)),
+                )
                 area += bit_count(word)
     if area:
         bounds[0], bounds[1], bounds[2], bounds[3] = left, top, right, bottom

@@ -32,7 +32,9 @@ def survey(shapes: Shapes, rows: np.ndarray, rule: Rule, all_present: bool) -> S
     present, origin = allocate(block_count(count), np.uint32), origin_of(shapes.bounds, tree.rows[:count])
     for leaf in range(len(present)):
         present[leaf] = ALL_LANES if all_present else 0
-    return Survey(shapes, rule, tree, origin, present, allocate(count, np.uint32), allocate(count, np.float64))
+    return Survey(
+        shapes, rule, tree, origin, present, allocate(count, np.uint32), allocate(count, np.float64)
+    )
 
 
 @inline

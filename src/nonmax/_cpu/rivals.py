@@ -24,14 +24,20 @@ def _look_up(scene: Survey, asks: np.ndarray, rivals: np.ndarray) -> None:
     rows = scene.tree.rows
     for at in range(len(scene.tree.slots)):
         slot = scene.tree.slots[at]
-        if asks[rows[slot]] and (rival := closest(scene, slot)) >= 0:
+        rival = closest(scene, slot) if asks[rows[slot]] else -1
+        if rival >= 0:
             rivals[rows[slot]] = rows[rival]
         toggle(scene, slot)
 
 
 @kernel
 def keep_adaptively(
-    shapes: Shapes, classes: np.ndarray, rows: np.ndarray, rule: Rule, thresholds: np.ndarray, kept: np.ndarray
+    shapes: Shapes,
+    classes: np.ndarray,
+    rows: np.ndarray,
+    rule: Rule,
+    thresholds: np.ndarray,
+    kept: np.ndarray,
 ) -> None:
     """Hard NMS in which `thresholds[k]` holds once k shapes of any class are kept, and the last from then on.
 

@@ -56,8 +56,14 @@ def _aligned_sides(side: float, other: float, border: float, size: float) -> tup
 @inline
 def _align(box: Box, other: Box, tile: Box) -> tuple[Box, Box]:
     width, height = tile.x2 - tile.x1, tile.y2 - tile.y1
-    x1, y1 = _aligned_sides(box.x1, other.x1, tile.x1, width), _aligned_sides(box.y1, other.y1, tile.y1, height)
-    x2, y2 = _aligned_sides(-box.x2, -other.x2, -tile.x2, width), _aligned_sides(-box.y2, -other.y2, -tile.y2, height)
+    x1, y1 = (
+        _aligned_sides(box.x1, other.x1, tile.x1, width),
+        _aligned_sides(box.y1, other.y1, tile.y1, height),
+    )
+    x2, y2 = (
+        _aligned_sides(-box.x2, -other.x2, -tile.x2, width),
+        _aligned_sides(-box.y2, -other.y2, -tile.y2, height),
+    )
     return Box(x1[0], y1[0], -x2[0], -y2[0]), Box(x1[1], y1[1], -x2[1], -y2[1])
 
 
@@ -78,7 +84,9 @@ def matches(sightings: Sightings, labels: np.ndarray, rows: np.ndarray, rule: Ru
 
 
 @kernel
-def choose(sightings: Sightings, scores: np.ndarray, pairs: np.ndarray, chosen: np.ndarray, ring: np.ndarray) -> None:
+def choose(
+    sightings: Sightings, scores: np.ndarray, pairs: np.ndarray, chosen: np.ndarray, ring: np.ndarray
+) -> None:
     """Join the `pairs` in turn into objects, each with one box a tile at most and one of them `chosen`.
 
     `ring` leads from each box to the next of its object, and starts as 0, 1, 2...

@@ -22,7 +22,12 @@ SOFT_NMSMETHOD_SOFTNMS_LINEAR, SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN = 1, 2
 
 
 def NMSBoxes(
-    bboxes: Array, scores: Array, score_threshold: float, nms_threshold: float, eta: float = 1.0, top_k: int = 0
+    bboxes: Array,
+    scores: Array,
+    score_threshold: float,
+    nms_threshold: float,
+    eta: float = 1.0,
+    top_k: int = 0,
 ) -> Indices:
     """NMS on x, y, width, height boxes, among the `top_k` best whose score is over `score_threshold`.
 
@@ -102,8 +107,7 @@ def _not_negative(value: float, name: str) -> float:
 
 def _read(bboxes: Array, box_format: str, scores: Array) -> tuple[np.ndarray, np.ndarray]:
     """The boxes, and float32 scores in which NaN has become a score that no threshold passes."""
-    boxes, values = read_reals(bboxes, "bboxes"), read_reals(scores, "scores").ravel()
-    boxes = read_boxes(boxes[:, 0] if boxes.ndim == 3 and boxes.shape[1] == 1 else boxes, box_format, "bboxes")
+    boxes, values = read_boxes(bboxes, box_format, "bboxes"), read_reals(scores, "scores").ravel()
     values = np.fmax(read_column(values, "scores", len(boxes)), -np.inf, dtype=np.float32)
     return harmless(boxes, box_format), values
 
@@ -129,7 +133,9 @@ def _suppress(
     if eta < 1 and threshold > 0.5 and len(found.rows):
         rows, kept = ranked(values, found.rows), np.empty(len(found.rows), bool)
         thresholds = _falling(threshold, eta, len(rows))
-        keep_adaptively(found.shapes, found.classes, rows, found.rule(min(thresholds[-1], 1.0)), thresholds, kept)
+        keep_adaptively(
+            found.shapes, found.classes, rows, found.rule(min(thresholds[-1], 1.0)), thresholds, kept
+        )
         indices = rows[kept]
     else:
         indices = found.survivors(min(threshold, 1.0))

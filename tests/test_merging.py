@@ -1,0 +1,121 @@
+import numpy as np
+import oracle
+import pytest
+import scenes
+import torch
+from ensemble_boxes import weighted_boxes_fusion
+
+import nonmax
+from nonmax.merging import CONF_TYPES
+
+same, close = np.testing.assert_array_equal, np.testing.assert_allclose
+
+
+@pytest.mark.parametrize("method", ["union", "weighted"])
+@pytest.mark.parametrize(("count", "metric"), [(0, "iou"), (30, "ios"), (400, "iou"), (4500, "iou")])
+def test_merge_takes_in_what_nms_removes(method, count, metric):
+    rng = np.random.default_rng(count)
+    boxes, scores = scenes.clusters(rng, count, np.float64)
+    classes = np.where(rng.random(count) < 0.02, "dog", "cat")
+    merged = nonmax.merge(
+        boxes, scores, 0.4, method=method, classes=classes, metric=metric, score_threshold=0.03
+    )
+    kept = oracle.nms(boxes, scores, 0.4, metric, classes=classes, score_threshold=0.03)
+    same(merged.indices, kept)
+    same(merged.scores, scores[kept])
+    same(merged.classes, classes[kept])
+    free = scores >= 0.03
+    for seed, box, members in zip(kept, merged.boxes, merged.members, strict=True):
+        mine = free & (classes == classes[seed]) & (oracle.overlaps(boxes[[seed]], boxes, metric)[0] > 0.4)
+        free &= ~mine
+        same(members, np.flatnonzero(mine))
+        union = [*boxes[mine, :2].min(0), *boxes[mine, 2:].max(0)]
+        close(box, union if method == "union" else np.average(boxes[mine], 0, scores[mine]), atol=1e-9)
+    same(merged.assignment < 0, scores < 0.03)
+
+
+def test_merge_answers_in_the_format_and_kind_given():
+    boxes = torch.tensor(
+        [[0, 0, 10, 10], [2, 0, 10, 10], [100.1, 0.7, 0.2, 0.1], [50, 0, 5, 5]], dtype=torch.float64
+    )
+    merged = nonmax.merge(boxes, torch.tensor([4.0, 3, 2, 1]), box_format="xywh", max_detections=2)
+    assert merged.boxes.tolist() == [[0, 0, 12, 10], [100.1, 0.7, 0.2, 0.1]]
+    assert merged.assignment.tolist() == [0, 0, 1, -1]
+    assert [members.tolist() for members in merged.members] == [[0, 1], [2]]
+
+
+@pytest.mark.parametrize("conf_type", CONF_TYPES)
+@pytest.mark.parametrize("weights", [[1, 1, 1], [2, 1, 0.5, 1]])
+def test_fuse_agrees_with_ensemble_boxes(conf_type, weights):
+    rng = np.random.default_rng(0)
+    for boxes, scores, classes in scenes.real_images(step=16, floor=0.005):
+        boxes, scores = (boxes.astype(float) + 1000) / 3000, scores * rng.uniform(0.9, 1, len(scores))
+        models = rng.integers(0, 3, len(scores))
+        split = [
+            [column[models == model] for model in range(len(weights))] for column in (boxes, scores, classes)
+        ]
+        wanted = weighted_boxes_fusion(*split, weights=weights, conf_type=conf_type)
+        got = nonmax.fuse(boxes, scores, classes=classes, models=models, weights=weights, conf_type=conf_type)
+        assert len(got) == len(wanted[1])
+        twins = (np.abs(got.boxes[:, None] - wanted[0]).sum(-1) + (got.classes[:, None] != wanted[2])).argmin(
+            1
+        )
+        close(got.boxes, wanted[0][twins], atol=1e-5)
+        best = [scores[members].max() for members in got.members]
+        close(got.scores, np.minimum(wanted[1][twins], best), atol=1e-6)
+        assert (np.diff(got.scores) <= 0).all()
+
+
+def test_fuse_follows_moving_clusters_in_a_deep_tree_in_world_coordinates():
+    rng = np.random.default_rng(1)
+    boxes, scores = scenes.clusters(rng, 5000, np.float64)
+    means, members = np.empty((0, 4)), []
+    for row in oracle.ranking(scores):
+        overlaps = oracle.overlaps(boxes[[row]], means)[0]
+        if overlaps.max(initial=0) > 0.4:
+            home = members[overlaps.argmax()]
+            home.append(row)
+            means[overlaps.argmax()] = np.average(boxes[home], 0, scores[home])
+        else:
+            means, members = np.vstack([means, boxes[row]]), [*members, [row]]
+    fused = nonmax.fuse(boxes + 9e6, scores, 0.4, models=np.zeros(len(boxes)))
+    assert sorted(rows.tolist() for rows in fused.members) == sorted(map(sorted, members))
+
+
+def test_a_fused_score_never_exceeds_its_best_member():
+    assert nonmax.fuse([[0, 0, 5, 5]] * 2, [0.9, 0.9], models=[0, 0], weights=[3, 1]).scores.tolist() == [0.9]
+
+
+def test_models_by_name_and_groups():
+    options = {
+        "models": ["yolo", "detr", "detr"],
+        "weights": {"yolo": 3, "detr": 1},
+        "groups": ["a", "a", "b"],
+    }
+    fused = nonmax.fuse([[0, 0, 10, 10], [0, 0, 14, 10], [0, 0, 10, 10]], [0.5, 0.5, 0.5], **options)
+    assert fused.boxes.tolist() == [[0, 0, 11, 10], [0, 0, 10, 10]]
+    assert (fused.scores.tolist(), fused.groups.tolist()) == ([0.5, 0.125], ["a", "b"])
+
+
+@pytest.mark.parametrize("conf_type", CONF_TYPES)
+def test_fuse_of_nothing_and_of_zero_scores(conf_type):
+    assert nonmax.fuse([], [], models=[], conf_type=conf_type).boxes.shape == (0, 4)
+    fused = nonmax.fuse([[0, 0, 10, 10], [0, 0, 11, 10]], [0, 0], models=[0, 1], conf_type=conf_type)
+    assert (fused.boxes.tolist(), fused.scores.tolist()) == ([[0, 0, 10, 10]], [0])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"models": [1, 2], "weights": [1, 1]}, "numbered 0 to 1"),
+        ({"models": ["a", "b"], "weights": [1, 1]}, "pass a dict"),
+        ({"models": ["a", "b"], "weights": {"a": 1}}, "no entry for the model 'b'"),
+        ({"models": [0, 1], "weights": [1, 0]}, "above 0"),
+        ({"models": [0, 1], "weights": 2}, "for each model"),
+        ({"models": [0]}, r"models must have shape \(2,\)"),
+        ({"models": [0, 1], "box_format": "cxcywh_deg"}, "box_format must be one of"),
+    ],
+)
+def test_fuse_errors(options, message):
+    with pytest.raises(ValueError, match=message):
+        nonmax.fuse([[0, 0, 1, 1]] * 2, [1, 1], **options)

@@ -1,0 +1,238 @@
+"""Rotated boxes, quadrilaterals, cuboids, masks and poses."""
+
+import cv2
+import numpy as np
+import oracle
+import pytest
+import scenes
+import shapely
+import torch
+from pycocotools import mask as coco_mask
+from pycocotools.cocoeval import Params
+from torchvision import ops
+
+import nonmax
+from nonmax._cpu.greedy import TREE_FROM
+from nonmax.keypoints import COCO_SIGMAS
+
+same, close = np.testing.assert_array_equal, np.testing.assert_allclose
+
+
+def corners(boxes):
+    square = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2
+    cx, cy, width, height, degrees = np.asarray(boxes, float).T[..., None]
+    points = (
+        cx + 1j * cy + (square.real * width + 1j * square.imag * height) * np.exp(1j * np.radians(degrees))
+    )
+    return np.stack([points.real, points.imag], -1)
+
+
+def by_shapely(quads, metric="iou"):
+    shapes, matrix = shapely.polygons(quads), np.zeros((len(quads), len(quads)))
+    i, j = shapely.STRtree(shapes).query(shapes)
+    shared, a, b = (
+        shapely.area(shapely.intersection(shapes[i], shapes[j])),
+        *shapely.area([shapes[i], shapes[j]]),
+    )
+    matrix[i, j] = shared / (np.minimum(a, b) if metric == "ios" else a + b - shared)
+    return matrix
+
+
+@pytest.mark.parametrize(("count", "metric"), [(40, "iou"), (500, "ios"), (TREE_FROM + 9, "iou")])
+def test_rotated_against_shapely(count, metric):
+    boxes, scores = scenes.rotated(np.random.default_rng(count), count)
+    matrix = by_shapely(corners(boxes), metric)
+    close(nonmax.iou(boxes[:300], boxes, box_format="cxcywh_deg", metric=metric), matrix[:300], atol=1e-10)
+    for threshold in (0.0, 0.4):
+        wanted = oracle.greedy(matrix.__getitem__, scores, threshold)
+        for box_format in ("cxcywh_deg", "cxcywh_rad", "cxcywh_deg_ccw", "xyxyxyxy"):
+            given = nonmax.convert(boxes, "cxcywh_deg", box_format)
+            same(nonmax.nms(given, scores, threshold, box_format=box_format, metric=metric), wanted)
+
+
+def test_convex_quadrilaterals_of_either_winding():
+    rng = np.random.default_rng(0)
+    angles = np.sort(rng.uniform(0, 2 * np.pi, (300, 4)))
+    quads = np.stack([np.cos(angles), np.sin(angles)], -1) * rng.uniform(2, 9, (300, 1, 2)) + rng.uniform(
+        0, 30, (300, 1, 2)
+    )
+    quads[::2] = quads[::2, ::-1]
+    quads[::7, 3] = quads[::7, 2]  # triangles
+    close(nonmax.iou(quads, quads, box_format="xyxyxyxy"), by_shapely(quads), atol=1e-9)
+    around = nonmax.convert(quads, "xyxyxyxy", "cxcywh_deg")
+    smallest = shapely.area(shapely.minimum_rotated_rectangle(shapely.polygons(quads)))
+    close(around[:, 2] * around[:, 3], smallest, rtol=2e-3)
+    assert shapely.contains(
+        shapely.buffer(shapely.polygons(corners(around)), 1e-9), shapely.polygons(quads)
+    ).all()
+
+
+@pytest.mark.parametrize("origin", [(0, 0), (500_000, 9_000_000)])
+def test_identical_nested_and_nearly_parallel(origin):
+    for degrees in np.random.default_rng(1).uniform(-360, 360, 200):
+        box = [*origin, 0.4, 0.1, degrees]
+        others = [
+            box,
+            [*origin, 0.1, 0.4, degrees + 90],
+            [*origin, 0.2, 0.05, degrees + 1],
+            [*box[:4], degrees + 1e-9],
+        ]
+        got = nonmax.iou([box], others, box_format="cxcywh_deg")[0]
+        assert got[0] == 1
+        close(got, [1, 1, 0.25, 1], atol=1e-9)
+        assert got.max() <= 1
+
+
+def test_touching_boxes_share_nothing():
+    for degrees in range(0, 360, 7):
+        beside = [8 * np.cos(np.radians(degrees)), 8 * np.sin(np.radians(degrees)), 8, 3, degrees]
+        assert nonmax.nms([[0, 0, 8, 3, degrees], beside], [2, 1], 0, box_format="cxcywh_deg").tolist() == [
+            0,
+            1,
+        ]
+
+
+def test_quarter_turns_decide_as_upright_boxes_do():
+    rng = np.random.default_rng(2)
+    boxes, scores = scenes.grid(rng, 500, np.float64)
+    turned, quarters = nonmax.convert(boxes, "xyxy", "cxcywh_deg"), rng.integers(-5, 6, 500)
+    turned[:, 4], turned[quarters % 2 == 1, 2:4] = 90 * quarters, turned[quarters % 2 == 1, 3:1:-1]
+    for threshold in (0, 0.2, 0.25, 1 / 3, 0.5, 0.6):
+        same(
+            nonmax.nms(turned, scores, threshold, box_format="cxcywh_deg"),
+            oracle.nms(boxes, scores, threshold),
+        )
+
+
+def test_angle_conventions_are_the_peers():
+    box = np.float32([[50, 60, 40, 10, 30]])
+
+    def points(values):
+        return np.sort(np.reshape(values, (4, 2)), axis=0)
+
+    close(
+        points(nonmax.convert(box, "cxcywh_deg", "xyxyxyxy")),
+        points(cv2.boxPoints(((50, 60), (40, 10), 30))),
+        1e-5,
+    )
+    close(
+        nonmax.convert(box, "cxcywh_deg_ccw", "xyxyxyxy"),
+        ops.box_convert(torch.tensor(box), "cxcywhr", "xyxyxyxy"),
+        1e-5,
+    )
+    close(nonmax.convert(nonmax.convert(box, "cxcywh_deg", "xyxyxyxy"), "xyxyxyxy", "cxcywh_deg"), box, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("box", "box_format", "message"),
+    [
+        ([0, 0, 9, 9, 9, 0, 0, 9], "xyxyxyxy", "self-crossing quadrilateral in row 1"),
+        ([0, 0, 9, 0, 2, 2, 0, 9], "xyxyxyxy", "concave"),
+        ([0, 0, 9, 0, 9, np.nan, 0, 9], "xyxyxyxy", "NaN"),
+        ([0, 0, 9, 0, 9, 9, np.inf, 9], "xyxyxyxy", "infinite"),
+        ([0, 0, -1, 1, 0], "cxcywh_deg", "negative width in row 1"),
+        ([0, 0, 1, 1, np.nan], "cxcywh_rad", "NaN"),
+        ([0, 0, 1, 1, np.inf], "cxcywh_rad", "infinite"),
+        ([0, 0, np.inf, 0, 0], "cxcywh_rad", "infinite"),
+        *[(np.eye(6)[axis], "xyzxyz", f"{name}2 < {name}1 in row 1") for axis, name in enumerate("xyz")],
+        *[(np.where(np.eye(6)[axis + 3], np.inf, 0), "xyzxyz", "infinite") for axis in range(3)],
+    ],
+)
+def test_bad_shapes(box, box_format, message):
+    with pytest.raises(ValueError, match=message):
+        nonmax.nms([np.zeros(len(box)), box], [1, 2], box_format=box_format)
+
+
+def test_only_upright_boxes_have_the_penalised_metrics():
+    with pytest.raises(ValueError, match="upright 2-D boxes only"):
+        nonmax.nms([[0, 0, 1, 1, 0]], [1], box_format="cxcywh_deg", metric="giou")
+
+
+@pytest.mark.parametrize("metric", ["iou", "ios"])
+@pytest.mark.parametrize("count", [0, 1, 200, TREE_FROM + 1])
+def test_cuboids(count, metric):
+    rng = np.random.default_rng(count)
+    low = rng.integers(0, rng.permutation([3, 9, 60]), (count, 3))
+    boxes, scores = np.hstack([low, low + rng.integers(0, 6, (count, 3))]), rng.random(count)
+    same(
+        nonmax.nms(boxes, scores, 0.25, box_format="xyzxyz", metric=metric),
+        oracle.nms(boxes, scores, 0.25, metric),
+    )
+    same(
+        nonmax.iou(boxes[:50], boxes, box_format="xyzxyz", metric=metric),
+        oracle.overlaps(boxes[:50], boxes, metric),
+    )
+
+
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (5, 7), (9, 64), (40, 65), (130, 200)])
+def test_masks_against_pycocotools(height, width):
+    rng = np.random.default_rng(width)
+    (y, x), (cy, cx, radius) = np.ogrid[:height, :width], rng.random((3, 150, 1, 1))
+    masks = (np.hypot(y / height - cy, x / width - cx) < radius / 2) & (
+        rng.random((150, height, width)) < 0.9
+    )
+    scores, classes = rng.random(150), rng.integers(0, 2, 150)
+    runs = coco_mask.encode(np.asfortranarray(masks.transpose(1, 2, 0), np.uint8))
+    ious, covered = coco_mask.iou(runs, runs, [0] * 150), coco_mask.iou(runs, runs, [1] * 150)
+    for metric, matrix in (("iou", ious), ("ios", np.maximum(covered, covered.T))):
+        wanted = oracle.greedy(matrix.__getitem__, scores, 0.25, classes)
+        for given in (
+            masks,
+            masks * np.uint8(255),
+            masks * 256,
+            masks.astype("f2"),
+            np.asfortranarray(masks),
+            torch.tensor(masks),
+        ):
+            same(nonmax.mask_nms(given, scores, 0.25, classes=classes, metric=metric), wanted)
+    assert masks.flags.writeable
+
+
+def test_mask_errors_and_empties():
+    assert nonmax.mask_nms([], []).shape == nonmax.mask_nms(np.zeros((0, 4, 4)), []).shape == (0,)
+    assert nonmax.mask_nms(np.zeros((2, 0, 4)), [1, 2]).tolist() == [1, 0]
+    with pytest.raises(ValueError, match=r"row 1: for probabilities"):
+        nonmax.mask_nms([[[1.0]], [[0.7]]], [1, 2])
+    with pytest.raises(ValueError, match=r"\(N, H, W\)"):
+        nonmax.mask_nms(np.ones((2, 2)), [1, 2])
+
+
+@pytest.mark.parametrize("threshold", [0, 0.1, 0.5, 0.9, 1])
+@pytest.mark.parametrize("count", [0, 300, TREE_FROM + 1])
+def test_poses(count, threshold):
+    rng = np.random.default_rng(count)
+    people = rng.uniform(0, 2000, (40, 1, 2)) + rng.normal(0, 20, (40, 17, 2))
+    points = people[rng.integers(0, 40, count)] + rng.normal(0, 1, (count, 17, 2)) * rng.uniform(
+        0, 4, (count, 1, 1)
+    )
+    visible, scores = rng.random((count, 17)) < 0.8, rng.random(count)
+    points[~visible] = np.nan
+    areas = (np.nanmax(points, 1) - np.nanmin(points, 1)).prod(1)
+
+    def similarity(row):
+        spread = (2 * COCO_SIGMAS) ** 2 * (areas + areas[row])[:, None]
+        return np.nanmean(np.exp(-((points - points[row]) ** 2).sum(-1) / spread), 1)
+
+    wanted = oracle.greedy(similarity, scores, threshold, max_detections=300)
+    same(nonmax.keypoint_nms(np.dstack([points, visible]), scores, threshold, max_detections=300), wanted)
+
+
+def test_pose_similarity_is_cocos():
+    close(COCO_SIGMAS, Params("keypoints").kpt_oks_sigmas)
+    poses, oks = [[[0, 0]], [[3, 4]]], np.exp(-25 / (2 * 400 * 0.2**2))
+    for threshold, kept in ((oks - 1e-9, [0]), (oks + 1e-9, [0, 1])):
+        assert nonmax.keypoint_nms(poses, [2, 1], threshold, areas=[400, 400], sigmas=0.1).tolist() == kept
+
+
+@pytest.mark.parametrize(
+    ("poses", "options", "message"),
+    [
+        (np.ones((2, 5, 2)), {}, "sigmas is needed"),
+        (np.ones((2, 51)), {}, r"\(N, K, 2\)"),
+        (np.ones((2, 17, 2)), {"areas": [1, -1]}, "areas must be .* row 1"),
+        (np.full((2, 17, 2), np.nan), {}, "NaN or infinite point in row 0"),
+    ],
+)
+def test_pose_errors(poses, options, message):
+    with pytest.raises(ValueError, match=message):
+        nonmax.keypoint_nms(poses, [1, 2], **options)
