@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from nonmax.detections import Detections as Detections
     from nonmax.explaining import Explanation as Explanation
     from nonmax.explaining import explain as explain
+    from nonmax.heads import postprocess as postprocess
     from nonmax.keypoints import keypoint_nms as keypoint_nms
     from nonmax.masks import mask_nms as mask_nms
     from nonmax.merging import fuse as fuse
@@ -33,10 +34,11 @@ _HOMES = {
     "nms": "suppress",
     "overlap_nms": "suppress",
     "padded_nms": "padded",
+    "postprocess": "heads",
     "soft_nms": "soft",
     "stitch": "stitching",
 }
-_SUBPACKAGES = ("compat", "tables")
+_SUBPACKAGES = ("compat", "heads", "tables")
 __all__ = list(_HOMES)
 
 

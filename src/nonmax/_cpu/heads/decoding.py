@@ -1,0 +1,134 @@
+"""From an anchor's four raw numbers to its corners. A coding is all that differs between the families."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax._cpu.corners import CXCYWH, XYWH, YXYX
+from nonmax._cpu.heads.activations import sigmoid
+from nonmax._cpu.heads.sheets import Sheet, locate, widen
+from nonmax._cpu.jit import inline, kernel, loop, method
+from nonmax._cpu.overlap import box_at
+from nonmax._cpu.simd import maximum, minimum
+
+Four = tuple[float, float, float, float]
+TEXTBOOK, YOLOX, DARKNET, YOLOV5 = range(4)
+MAX_GROWTH = math.log(1000 / 16)  # of a prior's size, as in Detectron and torchvision
+
+
+@method
+def corners(coding: NamedTuple, anchor: int, raw: Four) -> Four:
+    raise NotImplementedError
+
+
+@inline
+def _around(x: float, y: float, width: float, height: float) -> Four:
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
+@inline
+def _as_corners(box: Four, box_format: int) -> Four:
+    a, b, c, d = box
+    if box_format == CXCYWH:
+        return _around(a, b, c, d)
+    if box_format == XYWH:
+        return a, b, a + c, b + d
+    return (b, a, d, c) if box_format == YXYX else (a, b, c, d)
+
+
+class Decoded(NamedTuple):
+    """The model has done the work."""
+
+    box_format: int
+
+    def corners(self, anchor: int, raw: Four) -> Four:
+        return _as_corners(raw, self.box_format)
+
+
+class Cells(NamedTuple):
+    """Boxes relative to the cells of a grid."""
+
+    family: int
+    table: np.ndarray  # for each anchor, as x and y: the origin and the unit of its centre, the unit of size
+
+    def corners(self, anchor: int, raw: Four) -> Four:
+        (x, y, width, height), cell = raw, self.table[anchor]
+        if self.family in (DARKNET, YOLOV5):
+            x, y = sigmoid(x), sigmoid(y)
+        if self.family == TEXTBOOK:
+            width, height = height, width
+        elif self.family == YOLOV5:
+            width, height = (2 * sigmoid(width)) ** 2, (2 * sigmoid(height)) ** 2
+        else:
+            width, height = math.exp(width), math.exp(height)
+        return _around(cell[0] + x * cell[2], cell[1] + y * cell[3], width * cell[4], height * cell[5])
+
+
+class Offsets(NamedTuple):
+    """Boxes relative to priors. An inverted prior gives NaN."""
+
+    box_format: int
+    centre_variance: float
+    size_variance: float
+    priors: np.ndarray
+
+    def corners(self, anchor: int, raw: Four) -> Four:
+        x1, y1, x2, y2 = _as_corners(box_at(self.priors, anchor), self.box_format)
+        dx, dy, dw, dh = (raw[1], raw[0], raw[3], raw[2]) if self.box_format == YXYX else raw
+        width, height = (x2 - x1, y2 - y1) if x1 <= x2 and y1 <= y2 else (np.nan, np.nan)
+        return _around(
+            (x1 + x2) / 2 + dx * self.centre_variance * width,
+            (y1 + y2) / 2 + dy * self.centre_variance * height,
+            width * math.exp(minimum(MAX_GROWTH, dw * self.size_variance)),
+            height * math.exp(minimum(MAX_GROWTH, dh * self.size_variance)),
+        )
+
+
+@kernel
+def decode(
+    data: np.ndarray,
+    sheet: Sheet,
+    coding: NamedTuple,
+    canvas: np.ndarray,
+    image: int,
+    anchors: np.ndarray,
+    boxes: np.ndarray,
+) -> int:
+    """Fill `boxes`, and return the first anchor whose box is not finite, or -1.
+
+    `canvas` has a column for x and one for y: what to multiply by, then the least and the most to clip to.
+    """
+    return _decode(data, sheet, coding, canvas, image, anchors, boxes)
+
+
+@loop
+def _decode(
+    data: np.ndarray,
+    sheet: Sheet,
+    coding: NamedTuple,
+    canvas: np.ndarray,
+    image: int,
+    anchors: np.ndarray,
+    boxes: np.ndarray,
+) -> int:
+    for row in range(len(anchors)):
+        start, step = locate(sheet, image, anchors[row])
+        for channel in range(4):
+            boxes[row, channel] = widen(data[np.uint64(start + channel * step)], sheet, boxes.dtype)
+        x1, y1, x2, y2 = corners(coding, anchors[row], box_at(boxes, row))
+        if not (_place(x1, x2, 0, canvas, boxes[row]) and _place(y1, y2, 1, canvas, boxes[row])):
+            return anchors[row]
+    return -1
+
+
+@inline
+def _place(low: float, high: float, axis: int, canvas: np.ndarray, box: np.ndarray) -> bool:
+    """Write one axis of a box, and say if it is finite. A negative size becomes none at all."""
+    if high < low:
+        low = high = (low + high) / 2
+    box[axis], box[axis + 2] = low * canvas[0, axis], high * canvas[0, axis]
+    finite = (abs(box[axis]) < np.inf) & (abs(box[axis + 2]) < np.inf)
+    for side in (axis, axis + 2):
+        box[side] = minimum(maximum(np.float64(box[side]), canvas[1, axis]), canvas[2, axis])
+    return finite

@@ -1,0 +1,83 @@
+"""Instance masks from prototypes. Only the pixels inside each box are ever worked out."""
+
+import math
+
+import numpy as np
+
+from nonmax._cpu.heads.sheets import Sheet, locate, widen
+from nonmax._cpu.jit import inline, kernel, loop, routine
+from nonmax._cpu.simd import maximum, minimum
+
+Taps = tuple[np.ndarray, np.ndarray]  # for each pixel, the prototype pixel before it, and how far past it is
+
+
+@kernel
+def paint(
+    data: np.ndarray,
+    sheet: Sheet,
+    image: int,
+    columns: int,
+    to_prototype: tuple[float, float, float, float],
+    coefficients: np.ndarray,
+    boxes: np.ndarray,
+    masks: np.ndarray,
+) -> None:
+    """Set the pixels of the blank `masks` where the blend of prototypes, enlarged bilinearly, is positive.
+
+    The prototypes are the channels of a planar sheet, `columns` wide. `to_prototype` is the gain in x and
+    in y, then the shift in each, that take a point of a mask to one of a prototype.
+    """
+    rows, (gain_x, gain_y, shift_x, shift_y) = sheet.cells // columns, to_prototype
+    height, width = masks.shape[1:]
+    across, down = _taps(width, gain_x, shift_x, columns), _taps(height, gain_y, shift_y, rows)
+    line, wide = np.zeros(columns + 1, np.float32), np.zeros((rows + 1, width), np.float32)
+    for k in range(len(masks)):
+        left, right = _pixel(boxes[k, 0], width), _pixel(boxes[k, 2], width)
+        top, bottom = _pixel(boxes[k, 1], height), _pixel(boxes[k, 3], height)
+        if left < right and top < bottom:
+            first, stop = across[0][left], minimum(across[0][right - 1] + 2, columns)
+            for row in range(down[0][top], minimum(down[0][bottom - 1] + 2, rows)):
+                start = locate(sheet, image, row * columns + first)[0]
+                _blend(data, sheet, start, coefficients[k], line[first:stop])
+                _stretch(line, across, left, wide[row, left:right])
+            for y in range(top, bottom):
+                above, under = wide[down[0][y], left:right], wide[down[0][y] + 1, left:right]
+                _threshold(above, under, down[1][y], masks[k, y, left:right])
+
+
+@routine
+def _taps(count: int, gain: float, shift: float, size: int) -> Taps:
+    before, past = np.empty(count, np.int64), np.empty(count, np.float32)
+    for pixel in range(count):
+        at = minimum(maximum((pixel + 0.5) * gain + shift - 0.5, 0.0), size - 1.0)
+        before[pixel], past[pixel] = int(at), at - int(at)
+    return before, past
+
+
+@inline
+def _pixel(edge: float, size: int) -> int:
+    return math.ceil(minimum(maximum(np.float64(edge), 0.0), np.float64(size)))
+
+
+@loop
+def _blend(data: np.ndarray, sheet: Sheet, start: int, coefficients: np.ndarray, line: np.ndarray) -> None:
+    for x in range(len(line)):
+        line[x] = 0
+    for channel in range(sheet.channels):
+        weight, plane = np.float32(coefficients[channel]), data[start + channel * sheet.cells :]
+        for x in range(len(line)):
+            line[x] += weight * widen(plane[x], sheet, np.float32)
+
+
+@loop
+def _stretch(line: np.ndarray, across: Taps, left: int, out: np.ndarray) -> None:
+    before, past = across[0][left:], across[1][left:]
+    for x in range(len(out)):
+        a, b = line[np.uint64(before[x])], line[np.uint64(before[x] + 1)]
+        out[x] = a + (b - a) * past[x]
+
+
+@loop
+def _threshold(above: np.ndarray, under: np.ndarray, past: float, out: np.ndarray) -> None:
+    for x in range(len(out)):
+        out[x] = above[x] + (under[x] - above[x]) * past > 0

@@ -1,0 +1,46 @@
+"""The door for raw tensors. They are large, so they are copied only if the kernels cannot read them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nonmax._arrays import Array, is_tensor, to_numpy
+from nonmax._inputs import FLOAT32, FLOAT64, read_reals
+from nonmax.heads.head import Shape
+from nonmax.heads.layouts import read_layout
+
+FLOAT16 = np.dtype(np.float16)
+READABLE = {FLOAT32, FLOAT16, FLOAT64, np.dtype(np.int8), np.dtype(np.uint8)}
+
+
+class Form(NamedTuple):
+    """All that matters about a tensor but its numbers."""
+
+    shape: Shape
+    dtype: np.dtype
+    swapped: bool = False  # in memory, the last two of its three axes are the other way round
+
+
+def split(output: Any, layout: str) -> Any:
+    """The tensors in `output`. A list of arrays is a model's outputs; nested lists are one tensor."""
+    if not isinstance(output, list | tuple) or not output:
+        if isinstance(output, dict):
+            raise ValueError(
+                f"output must be a tensor or a list of them, not a dict with the keys {[*output]}"
+            )
+        return (output,)
+    several = isinstance(output[0], np.ndarray) or is_tensor(output[0]) or read_layout(layout).tensors != 1
+    return output if several else (output,)
+
+
+def flatten(tensor: Array) -> tuple[np.ndarray, tuple[Shape, np.dtype, bool]]:
+    """A tensor's items in the order of memory, and the fields of its `Form`."""
+    array, swapped = to_numpy(tensor, "output"), False
+    shape, flags = array.shape, array.flags
+    if array.dtype not in READABLE or not flags.aligned:
+        array = array.astype(FLOAT16) if array.dtype.char == "e" else read_reals(array, "output")
+    elif not flags.c_contiguous and len(shape) == 3 and array.swapaxes(1, 2).flags.c_contiguous:
+        array, swapped = array.swapaxes(1, 2), True
+    flat = array.ravel()
+    flat.setflags(False)  # so that one compiled kernel serves, whether or not the tensor can be written
+    return flat.view(np.uint16) if flat.dtype is FLOAT16 else flat, (shape, flat.dtype, swapped)
