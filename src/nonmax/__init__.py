@@ -38,7 +38,7 @@ _HOMES = {
     "soft_nms": "soft",
     "stitch": "stitching",
 }
-_SUBPACKAGES = ("compat", "heads", "tables")
+_SUBPACKAGES = ("compat", "heads", "plot", "tables", "tuning")
 __all__ = list(_HOMES)
 
 
