@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from nonmax.cli import explain, run
+from nonmax.cli import demo, explain, plot, run, tune
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -28,5 +28,8 @@ def _nonmax(
     """Exact, fast non-maximum suppression: one detection per object."""
 
 
+app.command()(demo.demo)
 app.command()(run.run)
 app.command()(explain.explain)
+app.command()(plot.plot)
+app.command()(tune.tune)
