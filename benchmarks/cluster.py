@@ -46,14 +46,9 @@ def write_scene(folder: Path, count: int, images: bool) -> None:
 
 
 def peak_memory() -> float:
-    """The most that any worker has held since it started, in GB."""
-
-    def peak() -> int:
-        import resource
-
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-    return max(distributed.get_client().run(peak).values()) / 1e6
+    """The most that any worker has held, in GB, as Dask samples it twice a second."""
+    peaks = distributed.get_client().run(lambda dask_worker: max(dask_worker.monitor.quantities["memory"]))
+    return max(peaks.values()) / 1e9
 
 
 def race(root: Path, count: int, images: bool, check: bool) -> None:

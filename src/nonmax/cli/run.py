@@ -41,7 +41,7 @@ Scheduler = Annotated[
     Option(metavar="ADDRESS", help="For a Parquet folder: your Dask cluster.  [default: a local one]"),
 ]
 Workers = Annotated[
-    int | None, Option(metavar="N", min=1, help="Of the local cluster.  [default: one a core]")
+    int | None, Option(metavar="N", min=1, help="Of the local cluster.  [default: one a core, memory allowing]")
 ]
 WorkerMemory = Annotated[str | None, Option(metavar="2GB", help="For each worker of the local cluster.")]
 

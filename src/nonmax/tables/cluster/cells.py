@@ -17,25 +17,22 @@ SPATIAL_COST = 1.1  # a cut in space leaves work at its border, so it must balan
 
 
 class Extents(NamedTuple):
-    """Two (3, N) arrays: where each box starts and ends on each axis."""
+    """For each axis, where each box starts and where it ends."""
 
-    low: np.ndarray
-    high: np.ndarray
+    low: tuple[np.ndarray, ...]
+    high: tuple[np.ndarray, ...]
 
     def sides(self, axis: int, cut: float, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows that reach below the cut, and those that reach it. A bad box too lands on a side."""
         below = self.low[axis][rows] < cut
-        return rows[below], rows[~below | (self.high[axis][rows] >= cut)]
+        return rows.compress(below), rows.compress(~below | (self.high[axis][rows] >= cut))
 
 
 def extents_of(images: np.ndarray, boxes: np.ndarray, box_format: str) -> Extents:
     if box_format == CUBOIDS:  # the engine's bounds lie in a plane that it picks for each input
         boxes, box_format = boxes[:, [0, 1, 3, 4]], "xyxy"
-    bounds = to_shapes(read_boxes(boxes, box_format), box_format).bounds.T
-    low, high = np.empty((2, 3, len(boxes)))
-    low[IMAGE] = high[IMAGE] = images
-    low[X:], high[X:] = bounds[:2], bounds[2:]
-    return Extents(low, high)
+    x1, y1, x2, y2 = to_shapes(read_boxes(boxes, box_format), box_format).bounds.astype(float, copy=False).T
+    return Extents((images, x1, y1), (images, x2, y2))
 
 
 @dataclass(frozen=True)
@@ -54,8 +51,8 @@ class Cell:
 
     def crossed_by(self, extents: Extents) -> np.ndarray:
         """Which boxes another cell has too."""
-        low, high = np.array([self.low, self.high])[:, X:, None]
-        return ((extents.low[X:] < low) | (extents.high[X:] >= high)).any(axis=0)
+        (_, x1, y1), (_, x2, y2) = extents
+        return (x1 < self.low[X]) | (y1 < self.low[Y]) | (x2 >= self.high[X]) | (y2 >= self.high[Y])
 
     def leaves(self) -> int:
         return sum(half.leaves() for half in self.halves) or 1

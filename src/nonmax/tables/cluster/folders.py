@@ -6,7 +6,7 @@ Only the boxes, scores and labels are shuffled. The other columns go from file t
 import logging
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,7 +25,8 @@ from nonmax.tables.columns import Hints, find_columns
 from nonmax.tables.formats.parquet import parquet_files
 from nonmax.tables.methods import Settings
 
-PARTITION_ROWS = 1_000_000
+PARTITION_ROWS = 500_000
+WORKER_MEMORY = 2 * 10**9  # bytes: room for twice what a worker needs
 PART_NAME = re.compile(r"part-\d+\.parquet")
 
 
@@ -83,7 +84,7 @@ class Places:
 
 
 class Folder:
-    """The files' row groups in order, packed into partitions of about a million rows."""
+    """The files' row groups in order, packed into partitions of about `PARTITION_ROWS`."""
 
     def __init__(self, path: Path, hints: Hints, settings: Settings) -> None:
         self.path, self.settings = path, settings
@@ -157,20 +158,29 @@ def _packed(fragments: list[ds.ParquetFileFragment]) -> Iterator[list[Piece]]:
 @contextmanager
 def connected(scheduler: str | None, workers: int | None, memory: str | None) -> Iterator[None]:
     """The user's cluster, or one started here that listens on loopback only."""
-    if scheduler is not None:
-        with distributed.Client(scheduler):
+    try:
+        with ExitStack() as stack:
+            stack.enter_context(distributed.Client(scheduler or stack.enter_context(_local(workers, memory))))
             yield
-        return
-    with (
-        distributed.LocalCluster(
-            n_workers=workers or dask.system.CPU_COUNT,
+    except distributed.KilledWorker:
+        raise MemoryError("a task killed its worker again and again: give the workers more memory") from None
+    except RuntimeError as error:  # how Dask reports a shuffle that failed, as on a full disk
+        raise OSError(f"the cluster failed: {error.__cause__ or error}") from error
+
+
+def _local(workers: int | None, memory: str | None) -> distributed.LocalCluster:
+    total = distributed.system.MEMORY_LIMIT
+    each = dask.utils.parse_bytes(memory) if memory else WORKER_MEMORY
+    if each < WORKER_MEMORY / 2:  # Dask would pause such a worker for good
+        raise ValueError(f"a worker needs at least 1GB of memory, not {memory}")
+    workers = workers or max(min(dask.system.CPU_COUNT, total // each), 1)
+    with dask.config.set({"distributed.p2p.comm.buffer": "100 MiB"}):
+        return distributed.LocalCluster(
+            n_workers=workers,
             threads_per_worker=1,
-            memory_limit=memory or "auto",
+            memory_limit=each if memory else max(total // workers, WORKER_MEMORY),
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             silence_logs=logging.CRITICAL,
-        ) as cluster,
-        distributed.Client(cluster),
-    ):
-        yield
+        )

@@ -54,13 +54,16 @@ class Job:
     def settle(self, cell: Cell, *parts: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The survivors that are final, and the rows that the enclosing cell must see."""
         rows = pd.concat(parts, ignore_index=True)
-        rows = rows.take(np.unique(rows[ROW].to_numpy(), return_index=True)[1])  # input order breaks ties
+        numbers = rows[ROW].to_numpy()
+        if not (numbers[1:] > numbers[:-1]).all():  # input order breaks ties, and a crossing box counts once
+            rows = rows.take(np.unique(numbers, return_index=True)[1])
         predictions = self.predictions(rows)
         if not cell.has_borders:
             return pandas_frames.edited(rows, survivors(predictions, self.settings), self.columns), rows[
                 :0
             ].copy()
-        final, pending = settle(predictions, self.settings, cell.crossed_by(self.extents(rows, predictions)))
+        extents = extents_of(np.empty(0), predictions.boxes, predictions.box_format)  # no image has a border
+        final, pending = settle(predictions, self.settings, cell.crossed_by(extents))
         return rows[final], rows[pending]
 
     def predictions(self, rows: pd.DataFrame) -> Predictions:
@@ -72,13 +75,12 @@ class Job:
         )
 
     def extents(self, rows: pd.DataFrame, predictions: Predictions) -> Extents:
-        images = np.zeros(len(rows), np.uint64)
+        images = np.zeros(len(rows))
         for name in self.columns.groups:
-            labels = pandas_frames.column_of(rows, name)
-            labels = (
-                labels.astype(float) + 0.0 if pd.api.types.is_numeric_dtype(labels) else labels
-            )  # 1 is 1.0
-            images = images * np.uint64(31) + pd.util.hash_pandas_object(labels, index=False).to_numpy()
+            codes, labels = pd.factorize(pandas_frames.column_of(rows, name), use_na_sentinel=False)
+            if pd.api.types.is_numeric_dtype(labels):  # 1 in one partition is 1.0 in another
+                labels = labels.astype(float) + 0.0
+            images = images * np.pi + pd.util.hash_pandas_object(labels).to_numpy(float)[codes]
         return extents_of(images, predictions.boxes, predictions.box_format)
 
 
