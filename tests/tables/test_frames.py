@@ -46,7 +46,9 @@ def test_real_candidates_match_the_oracle(kind, class_agnostic):
 
 
 @KINDS
-@pytest.mark.parametrize(("method", "decay"), [("soft", "gaussian"), ("soft-linear", "linear")])
+@pytest.mark.parametrize(
+    ("method", "decay"), [("soft", "gaussian"), ("soft-linear", "linear"), ("soft-matrix", "matrix")]
+)
 def test_soft_nms_replaces_the_scores(kind, scene, method, decay):
     boxes, scores, classes, images = scene
     kept = suppress(
@@ -62,10 +64,10 @@ def test_soft_nms_replaces_the_scores(kind, scene, method, decay):
 @pytest.mark.parametrize("method", ["merge", "merge-weighted", "fuse"])
 def test_joining_methods_replace_the_boxes(kind, scene, method):
     boxes, scores, models, images = scene
-    frame = kind(cells(boxes, scores, model=np.where(models == models[0], "z", "a"), image=images))
+    frame = kind(cells(boxes, scores, model=np.where(models, "10", "9"), image=images))
     if method == "fuse":
         kept = suppress(frame, method=method, weights=[3, 1])
-        expected = nonmax.fuse(boxes, scores, models=(models != models[0]) * 1, weights=[3, 1], groups=images)
+        expected = nonmax.fuse(boxes, scores, models=models, weights=[3, 1], groups=images)
     else:
         kept = suppress(frame, method=method)
         expected = nonmax.merge(
@@ -82,6 +84,10 @@ def test_stitch_prefers_the_whole_box(kind):
     tiles = {"tile_xmin": [0, 80], "tile_ymin": [0, 0], "tile_xmax": [100, 180], "tile_ymax": [100, 100]}
     frame = kind(cells(np.array([[90, 10, 100, 30], [90, 10, 115, 30]]), [0.9, 0.6], **tiles))
     assert list(suppress(frame, method="stitch")["id"]) == [1]
+    sized = kind(
+        {"left": [90, 90], "top": [10, 10], "w": [10, 25], "h": [20, 20], "score": [0.9, 0.6], **tiles}
+    )
+    assert list(suppress(sized, method="stitch")["w"]) == [25]
 
 
 @KINDS

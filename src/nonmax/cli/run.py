@@ -26,10 +26,17 @@ Output = Annotated[
     ),
 ]
 Method = Annotated[
-    str, Option(metavar="NAME", help="nms, soft, soft-linear, merge, merge-weighted, stitch or fuse.")
+    str,
+    Option(
+        metavar="NAME", help="nms, soft, soft-linear, soft-matrix, merge, merge-weighted, stitch or fuse."
+    ),
 ]
 Sigma = Annotated[float | None, Option(metavar="S", help="For soft: the width of the decay.  [default: 0.5]")]
 Weights = Annotated[str | None, Option(metavar="2,1", help="For fuse: a weight for each model.")]
+ConfType = Annotated[
+    str | None,
+    Option(metavar="NAME", help="For fuse: avg, max, box_and_model_avg or absent_model_aware_avg."),
+]
 TileColumns = Annotated[
     str | None, Option(metavar="A,B,C,D", help="For stitch: the corners of each box's tile.")
 ]
@@ -41,7 +48,8 @@ Scheduler = Annotated[
     Option(metavar="ADDRESS", help="For a Parquet folder: your Dask cluster.  [default: a local one]"),
 ]
 Workers = Annotated[
-    int | None, Option(metavar="N", min=1, help="Of the local cluster.  [default: one a core, memory allowing]")
+    int | None,
+    Option(metavar="N", min=1, help="Of the local cluster.  [default: one a core, memory allowing]"),
 ]
 WorkerMemory = Annotated[str | None, Option(metavar="2GB", help="For each worker of the local cluster.")]
 
@@ -57,6 +65,7 @@ def run(
     metric: options.Metric = None,
     sigma: Sigma = None,
     weights: Weights = None,
+    conf_type: ConfType = None,
     format: options.Format = None,
     box_format: options.BoxFormat = None,
     box_columns: options.BoxColumns = None,
@@ -79,7 +88,9 @@ def run(
     from nonmax.tables.files import format_of
     from nonmax.tables.methods import Settings
 
-    settings = Settings(method, iou, score, max_detections, metric, class_agnostic, sigma, _numbers(weights))
+    settings = Settings(
+        method, iou, score, max_detections, metric, class_agnostic, sigma, _numbers(weights), conf_type
+    )
     hints = options.hints(
         box_format,
         box_columns,

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _KEYWORD = re.compile(
-    r"(?<!\S)(\w+_columns?|(?:box_)?format|method|metric|sigma|weights)="
+    r"(?<!\S)(\w+_columns?|(?:box_)?format|method|metric|sigma|weights|conf_type)="
     r"(\[(?:'[^']*'(?:, )?)*\]|'\w*'|(?![^\s,]))"
 )
 _RENAMED = {"iou_threshold": "--iou", "score_threshold": "--score", "max_detections": "--max-detections"}

@@ -25,6 +25,7 @@ def suppress(
     class_agnostic: bool = False,
     sigma: float | None = None,
     weights: Sequence[float] | None = None,
+    conf_type: str | None = None,
     box_format: str | None = None,
     box_columns: str | Sequence[str] | None = None,
     score_column: str | None = None,
@@ -41,13 +42,14 @@ def suppress(
     Args:
         frame: a row a box. A Dask frame gives a lazy result with the rows that one machine would keep.
         iou_threshold: 0.5, except 0.3 for "soft-linear" and 0.55 for "fuse".
-        method: "nms", "soft", "soft-linear", "merge", "merge-weighted", "stitch" or "fuse".
+        method: "nms", "soft", "soft-linear", "soft-matrix", "merge", "merge-weighted", "stitch" or "fuse".
         score_threshold: drop scores below this.
         max_detections: keep at most this many rows of each image.
         metric: "iou", "ios", "giou", "diou" or "ciou".
         class_agnostic: let boxes of different classes suppress each other.
-        sigma: the width of the decay of "soft".
-        weights: for "fuse", one a model, in the order in which the models first appear.
+        sigma: the width of the decay of "soft" and "soft-matrix".
+        weights: for "fuse", one a model, in the order of their names or numbers.
+        conf_type: for "fuse", how a cluster is scored.
         box_format: what the box columns hold; needed where their names leave it open.
         box_columns: a name a coordinate, or the name of one column of lists.
         score_column: the column of scores.
@@ -72,7 +74,15 @@ def suppress(
         [0.9, 0.7]
     """
     settings = Settings(
-        method, iou_threshold, score_threshold, max_detections, metric, class_agnostic, sigma, weights
+        method,
+        iou_threshold,
+        score_threshold,
+        max_detections,
+        metric,
+        class_agnostic,
+        sigma,
+        weights,
+        conf_type,
     )
     box, groups, tile = _names(box_columns), _names(group_columns), _names(tile_columns)
     hints = Hints(

@@ -9,10 +9,10 @@ import numpy as np
 import nonmax
 from nonmax._cpu.threads import spread
 from nonmax.detections import Detections
-from nonmax.tables.columns import Columns
+from nonmax.tables.columns import BOX_WIDTHS, Columns
 from nonmax.tables.predictions import Predictions
 
-METHODS = ("nms", "soft", "soft-linear", "merge", "merge-weighted", "stitch", "fuse")
+METHODS = ("nms", "soft", "soft-linear", "soft-matrix", "merge", "merge-weighted", "stitch", "fuse")
 STRETCH = 20_000  # rows
 
 
@@ -28,14 +28,15 @@ class Settings:
     class_agnostic: bool = False
     sigma: float | None = None
     weights: Sequence[float] | None = None
+    conf_type: str | None = None
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise ValueError(f"method={self.method!r} is none of {', '.join(METHODS)}")
-        if self.sigma is not None and self.method != "soft":
+        if self.sigma is not None and self.method not in ("soft", "soft-matrix"):
             raise ValueError("sigma= goes with method='soft'")
-        if self.weights is not None and self.method != "fuse":
-            raise ValueError("weights= goes with method='fuse'")
+        if (self.weights is not None or self.conf_type is not None) and self.method != "fuse":
+            raise ValueError("weights= and conf_type= go with method='fuse'")
 
     @property
     def changes_values(self) -> bool:
@@ -54,7 +55,7 @@ class Settings:
             "box_format": predictions.box_format,
             **{
                 name: vars(self)[name]
-                for name in ("score_threshold", "max_detections", "metric", "sigma", "weights")
+                for name in ("score_threshold", "max_detections", "metric", "sigma", "conf_type")
             },
         }
         return {name: value for name, value in options.items() if value is not None}
@@ -101,40 +102,32 @@ def survivors(predictions: Predictions, settings: Settings) -> Survivors:
 
 
 def _survivors(predictions: Predictions, settings: Settings) -> Survivors:
-    boxes, scores, method = predictions.boxes, predictions.scores, settings.method
-    options = settings.arguments(predictions)
+    boxes, scores, options = predictions.boxes, predictions.scores, settings.arguments(predictions)
+    family, _, variant = settings.method.partition("-")
     with predictions.placing_errors():
-        if method == "nms":
-            return Survivors(_in_order(nonmax.nms(boxes, scores, **options), len(scores)))
-        if method == "stitch":
-            return Survivors(
-                _in_order(nonmax.stitch(boxes, scores, _tiles(predictions), **options), len(scores))
-            )
-        if method == "fuse":
-            return _joined(nonmax.fuse(boxes, scores, models=predictions.models, **options), predictions)
-        if method.startswith("merge"):
-            how = "union" if method == "merge" else "weighted"
-            return _joined(nonmax.merge(boxes, scores, method=how, **options), predictions)
-        decay = "gaussian" if method == "soft" else "linear"
-        rows, decayed = nonmax.soft_nms(boxes, scores, method=decay, **options)
+        if family == "nms":
+            return _chosen(nonmax.nms(boxes, scores, **options), len(scores))
+        if family == "stitch":
+            return _chosen(nonmax.stitch(boxes, scores, _tiles(predictions), **options), len(scores))
+        if family == "fuse":
+            return _joined(nonmax.fuse(boxes, scores, **options, **_models(predictions, settings.weights)))
+        if family == "merge":
+            return _joined(nonmax.merge(boxes, scores, method=variant or "union", **options))
+        rows, decayed = nonmax.soft_nms(boxes, scores, method=variant or "gaussian", **options)
         order = rows.argsort()
         return Survivors(rows[order], scores=decayed[order])
 
 
-def _in_order(rows: np.ndarray, count: int) -> np.ndarray:
+def _chosen(rows: np.ndarray, count: int) -> Survivors:
     kept = np.zeros(count, bool)
     kept[rows] = True
-    return np.flatnonzero(kept)
+    return Survivors(np.flatnonzero(kept))
 
 
-def _joined(detections: Detections, predictions: Predictions) -> Survivors:
+def _joined(detections: Detections) -> Survivors:
     """Each detection takes the row of its best member."""
     order = detections.indices.argsort()
-    rows, assignment = detections.indices[order], np.asarray(detections.assignment)
-    alone = np.bincount(assignment[assignment >= 0], minlength=len(rows))[order] == 1
-    # A box joined to nothing keeps its digits, which a change of format and back would round.
-    boxes = np.where(alone[:, None], predictions.boxes[rows], detections.boxes[order])
-    return Survivors(rows, boxes, detections.scores[order])
+    return Survivors(detections.indices[order], detections.boxes[order], detections.scores[order])
 
 
 def _tiles(predictions: Predictions) -> np.ndarray:
@@ -143,4 +136,13 @@ def _tiles(predictions: Predictions) -> np.ndarray:
             "stitching needs each box's tile: add the columns tile_xmin, tile_ymin, tile_xmax and tile_ymax, "
             "or name them with tile_columns="
         )
-    return predictions.tiles
+    if BOX_WIDTHS[predictions.box_format] != 4:
+        raise ValueError(f"stitching needs upright boxes, not {predictions.box_format}")
+    return nonmax.convert(predictions.tiles, "xyxy", predictions.box_format)
+
+
+def _models(predictions: Predictions, weights: Sequence[float] | None) -> dict[str, Any]:
+    models, count = predictions.models()
+    if weights is not None and count and len(weights) != count:
+        raise ValueError(f"weights= needs a number for each of the {count} models, not {len(weights)}")
+    return {"models": models, "weights": np.ones(count) if weights is None else weights}

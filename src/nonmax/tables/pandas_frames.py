@@ -19,7 +19,11 @@ def names_of(frame: pd.DataFrame) -> list[str]:
 def to_polars(frame: pd.DataFrame, columns: Columns) -> pl.DataFrame:
     """The columns that `columns` names, with labels as integer codes."""
     labels = {name: _coded(column_of(frame, name)) for name in (*columns.doubtful, *columns.labels)}
-    return pl.DataFrame(labels | {name: _values(column_of(frame, name)) for name in columns.numeric})
+    ordered = [
+        *columns.numeric,
+        *([columns.model] if columns.model else []),
+    ]  # weights go by the models' order
+    return pl.DataFrame(labels | {name: _values(column_of(frame, name)) for name in ordered})
 
 
 def edited(frame: pd.DataFrame, survivors: Survivors, columns: Columns) -> pd.DataFrame:

@@ -57,14 +57,16 @@ class Predictions:
         """(N,) int64 codes to pass as `groups`."""
         return _codes(self.group_labels) if self.group_labels else None
 
-    @cached_property
-    def models(self) -> np.ndarray:
-        """(N,) each row's model, numbered from 0 in the order of first appearance."""
+    def models(self) -> tuple[np.ndarray, int]:
+        """Each row's model, numbered from 0 in the order of their names; and how many there are."""
         if self.model_labels is None:
             raise ValueError("fusing needs each box's model: give one file a model, or name a model_column=")
-        codes = _code(_labels(self.model_labels, self.place))
-        _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
-        return first.argsort().argsort()[inverse]
+        labels = _labels(self.model_labels, self.place) if len(self) else self.model_labels
+        if isinstance(labels.dtype, pl.Enum):  # which also knows the models that found nothing
+            return _code(labels), len(labels.dtype.categories)
+        numbers = labels.cast(pl.String).cast(pl.Float64, strict=False)
+        ranks = (labels.cast(pl.String) if numbers.has_nulls() else numbers).rank("dense")
+        return _code(ranks) - 1, ranks.n_unique()
 
     def take(self, rows: np.ndarray | slice) -> "Predictions":
         """These rows alone."""
@@ -151,6 +153,7 @@ def concatenate(parts: Sequence[Predictions]) -> Predictions:
     def joined(labels: Sequence[pl.Series]) -> pl.Series:
         return pl.concat([column.to_frame("label") for column in labels], how="vertical_relaxed").to_series()
 
+    models = pl.Series(list(map(str, range(len(parts)))))
     filled = [part for part in parts if len(part)] or parts[:1]  # an empty file may not show its columns
     classes = [part.class_labels for part in filled if part.class_labels is not None]
     tiles = [part.tiles for part in filled if part.tiles is not None]
@@ -161,7 +164,7 @@ def concatenate(parts: Sequence[Predictions]) -> Predictions:
         class_labels=joined(classes) if classes else None,
         group_labels=[joined(labels) for labels in zip(*(part.group_labels for part in filled), strict=True)],
         tiles=np.concatenate(tiles) if len(tiles) == len(filled) else None,
-        model_labels=pl.Series(np.repeat(np.arange(len(parts)), np.diff(starts))),
+        model_labels=models.cast(pl.Enum(models))[np.repeat(np.arange(len(parts)), np.diff(starts))],
         place=place,
     )
 

@@ -64,7 +64,7 @@ def settle(
     doubtful, patience = crossing.copy(), np.array([PATIENCE * len(crossing)])
     found.shapes = Doubted(found.shapes.bounds, found.shapes, threshold, doubtful, patience)
     removers = np.full(len(crossing), -1)
-    standing = found.survivors(threshold, removers)
+    standing = found.survivors(threshold, limited=False, removers=removers)
 
     final, pending = np.zeros((2, len(crossing)), bool)
     if patience[0] < 0:

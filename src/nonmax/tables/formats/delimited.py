@@ -5,6 +5,7 @@ import mmap
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -82,8 +83,12 @@ class Delimited(Tabular):
 
     def table(self, survivors: Survivors) -> pl.DataFrame:
         cells = self._read_text().filter(self.filled)
-        commas = any(cells[name].str.contains(r"^[^,]*,\d+\s*$").any() for name in self.columns.numeric)
-        return edited(cells, survivors, self.columns, "," if commas else ".")
+        return edited(cells, survivors, self.columns, self.decimal)
+
+    @cached_property
+    def decimal(self) -> str:
+        texts = (self.frame[name] for name in self.columns.numeric if self.frame[name].dtype == pl.String)
+        return "," if any(text.str.contains(r"^[^,]*,\d+\s*$").any() for text in texts) else "."
 
     def typed_table(self, survivors: Survivors) -> pl.DataFrame:
         table = self.table(survivors)
@@ -99,6 +104,9 @@ class Delimited(Tabular):
             rows, style["quote_style"] = self._lines().filter(pl.Series(kept)), "never"
         else:
             table = stacked([source for source, _ in parts], [source.table(kept) for source, kept in parts])
+            if any(source.decimal != self.decimal for source, _ in parts):
+                numbers = (table[name].str.replace("[.,]", self.decimal) for name in self.columns.numeric)
+                table = table.with_columns(numbers)
             rows = table.lazy()
             if table.columns != self.names:  # another input has further columns
                 top = [*top[:-1], table.clear().write_csv(**style)]
