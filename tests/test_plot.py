@@ -186,3 +186,11 @@ def test_a_notebook_can_display_the_results():
     )
     html = animate(BOXES, SCORES, size=200)._repr_html_()
     assert Image.open(io.BytesIO(base64.b64decode(re.search(r'base64,(.*)"', html)[1]))).n_frames == 4
+
+
+def test_every_box_of_thousands_is_drawn():
+    corner = np.stack(np.divmod(np.arange(2400), 40), 1) * 10
+    boxes = np.hstack([corner + 2, corner + 8])
+    picture = draw(boxes, np.linspace(1, 0, 2400), image=np.zeros((400, 600)), size=600 + 2 * MAT)
+    cells = np.asarray(picture)[MAT:-MAT, MAT:-MAT].reshape(40, 10, 60, 10, 3)
+    assert cells.max((1, 3, 4)).min() > 100

@@ -1,15 +1,14 @@
 """Drawing in pixels: outlines, labels that avoid each other, captions, and pictures laid out on a sheet."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.backends.backend_agg import RendererAgg
-from matplotlib.collections import PolyCollection
-from matplotlib.colors import to_rgba_array
-from matplotlib.figure import Figure
+from matplotlib.colors import to_rgba
 from matplotlib.font_manager import FontProperties
+from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 from PIL import Image
 
@@ -17,7 +16,8 @@ PAPER, BLANK, GRID = "#0f141c", "#1a212d", "#283142"
 INK, MUTED, ALARM = "#f2f5f9", "#9aa7b8", "#ff5468"
 PALETTE = ["#35e0a1", "#ffc83d", "#4cc2ff", "#ff7ac6", "#b79bff", "#ff9950", "#c3ec52", "#6ff0f0"]
 GAP = 16
-MOST_LABELS = 500  # more never fit
+SINGLY, BATCH = 1000, 200
+MOST_LABELLED = 2000  # among more boxes, labels would only hide them
 
 
 class Canvas:
@@ -27,23 +27,19 @@ class Canvas:
         self.background = background
         self.width, self.height = background.size
         self.renderer = RendererAgg(self.width, self.height, dpi=72)  # one point is one pixel
-        self.figure = Figure(dpi=72)
+        self.flip = Affine2D().scale(1, -1).translate(0, self.height)
 
     def outline(
-        self, corners: np.ndarray, colours: Any, width: float, opacity: Any = 1.0, fill: float = 0.0
+        self, corners: np.ndarray, colours: Any, width: float, opacity: float = 1, fill: float = 0
     ) -> None:
-        """Draw (N, 4, 2) quadrilaterals, the first on top. Colours and opacity: one, or one for each."""
-        if len(corners):
-            edges = to_rgba_array(np.broadcast_to(colours, len(corners)).tolist(), opacity)[::-1]
-            shapes = PolyCollection(
-                corners[::-1],  # type: ignore[arg-type]
-                edgecolors=edges,
-                facecolors=edges * (1, 1, 1, fill) if fill else "none",
-                linewidths=width,
-                transform=Affine2D().scale(1, -1).translate(0, self.height),
-            )
-            shapes.set_figure(self.figure)
-            shapes.draw(self.renderer)
+        """Draw (N, 4, 2) quadrilaterals, the first on top, in one colour or in one each."""
+        colours = np.broadcast_to(colours, len(corners))
+        for rows in _strokes(colours):
+            pen = self.renderer.new_gc()
+            pen.set_foreground(to_rgba(colours[rows[0]], opacity))
+            pen.set_linewidth(width)
+            path = Path.make_compound_path_from_polys(corners[rows])
+            self.renderer.draw_path(pen, path, self.flip, to_rgba(colours[rows[0]], fill) if fill else None)
 
     def highlight(self, corners: np.ndarray, colours: Any, width: float) -> None:
         """Outlines with a dark rim, which stand out on any photo."""
@@ -64,14 +60,14 @@ class Canvas:
         self, corners: np.ndarray, wordings: Iterable[Sequence[str]], colours: Iterable[str], size: float
     ) -> None:
         """Tag each box with the first of its wordings that fits beside it, or with none."""
+        if len(corners) > MOST_LABELLED:
+            return
         low, high = corners.min(1), corners.max(1)
         height = round(size * 1.45)
         # A tag may lie across a large box, but would hide a small one.
         taken = np.hstack([low, high])[(high - low).max(1) < 3 * height]
         in_sight = ((high > 0) & (low < (self.width, self.height))).all(1)
-        for box, texts, colour, visible in zip(
-            corners[:MOST_LABELS], wordings, colours, in_sight, strict=False
-        ):
+        for box, texts, colour, visible in zip(corners, wordings, colours, in_sight, strict=False):
             for text in texts if visible else ():
                 width = self.measure(text, size, bold=True) + size * 0.7
                 if (spot := self._free_spot(box, width, height, taken)) is not None:
@@ -94,6 +90,14 @@ class Canvas:
     def picture(self) -> Image.Image:
         layer = Image.fromarray(np.asarray(self.renderer.buffer_rgba()))
         return Image.alpha_composite(self.background.convert("RGBA"), layer).convert("RGB")
+
+
+def _strokes(colours: np.ndarray) -> Iterator[np.ndarray]:
+    """The rows to draw at once, last to first: the best singly, the rest in batches of a colour, for speed."""
+    for colour in np.unique(colours[SINGLY:]):
+        rows = SINGLY + np.flatnonzero(colours[SINGLY:] == colour)
+        yield from np.array_split(rows, len(rows) // BATCH + 1)
+    yield from np.arange(min(len(colours), SINGLY))[::-1, None]
 
 
 def _font(size: float, bold: bool) -> FontProperties:

@@ -61,7 +61,7 @@ class Evaluator:
         image, category = detections[:, 0].astype(np.int64), detections[:, 6].astype(np.int64)
         # Reading matches back is slow, so ask only where the image has an object of that class.
         asked = np.flatnonzero(np.isin(self.truth.cell(image, category), self.cells))
-        cells = [cell for cell in self._matched(detections[asked], len(asked) + 1, [0.5]).eval_imgs if cell]
+        cells = [cell for cell in self._matched(detections[asked], 3 * self.limit, [0.5]).eval_imgs if cell]
         rows = asked[np.fromiter(chain.from_iterable(cell["dtIds"] for cell in cells), int) - 1]
         correct, ignored = np.zeros((2, len(detections)), bool)
         correct[rows] = list(chain.from_iterable(cell["dtMatched"][0] for cell in cells))
