@@ -7,7 +7,7 @@ import numpy as np
 from nonmax._cpu.heads.activations import NONE, SIGMOID, SOFTMAX
 from nonmax._cpu.heads.selecting import OBJECTNESS, Scoring
 from nonmax._cpu.heads.sheets import Sheet
-from nonmax._cpu.heads.sifting import Column, Leads, Planes, Rows
+from nonmax._cpu.heads.sifting import STREAMS, Column, Leads, Planes, Rows
 from nonmax._cpu.simd import LANES
 
 SLACK = 1e-5  # of a probability: far more than rounding can add to a score
@@ -32,7 +32,7 @@ def make_sieve(sheet: Sheet, dtype: np.dtype, scoring: Scoring) -> Any:
             cuts[watched] = -np.inf
     raw = _as_raw(cuts, dtype, sheet, scoring.floors.dtype)
     if sheet.planar:
-        return Planes(watched, raw)
+        return Planes(np.resize(watched, (STREAMS, -(-len(watched) // STREAMS))).T.copy(), raw)
     return Column(int(watched[0]), raw) if len(watched) == 1 else Rows(raw)
 
 

@@ -4,17 +4,20 @@ Each channel has a cut, in the tensor's own dtype. An anchor that is below the c
 is ruled out. Passing one too many is harmless, since the rest are then scored exactly.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from nonmax._cpu.heads.sheets import Sheet, below, locate, widen
 from nonmax._cpu.jit import inline, loop, method
 from nonmax._cpu.machine import lowest_bit
-from nonmax._cpu.simd import LANES, bits, load
+from nonmax._cpu.simd import LANES, Lanes, bits, load
 
 ALL_BELOW = (1 << LANES) - 1
-STRIDE = 4 * LANES
+STREAMS = 4  # channels read side by side: memory serves several streams faster than one
 
 
 @method
@@ -23,50 +26,54 @@ def sift(sieve: NamedTuple, data: np.ndarray, sheet: Sheet, image: int, anchors:
     raise NotImplementedError
 
 
+@inline
+def _append(anchors: np.ndarray, count: int, first: int, lanes: int) -> int:
+    while lanes:
+        anchors[np.uint64(count)] = first + lowest_bit(lanes)
+        lanes &= lanes - 1
+        count += 1
+    return count
+
+
 class Planes(NamedTuple):
     """For a planar sheet: stream through each watched channel, and mark the anchors that pass."""
 
-    watched: np.ndarray
+    watched: np.ndarray  # channels, in rows of STREAMS
     cuts: np.ndarray
 
     def sift(self, data: np.ndarray, sheet: Sheet, image: int, anchors: np.ndarray) -> int:
         count, blocks = 0, sheet.cells // LANES + 1
         marks = anchors[sheet.groups * sheet.cells :]
         for group in range(sheet.groups):
-            start, step = locate(sheet, image, group * sheet.cells)
+            start = locate(sheet, image, group * sheet.cells)[0]
             for block in range(blocks):
                 marks[block] = 0
-            for channel in self.watched:
-                _mark(data, start + channel * step, sheet.cells, self.cuts[channel], marks)
+            for row in range(len(self.watched)):
+                _mark(data, start, sheet.cells, self.watched[row], self.cuts, marks)
             for block in range(blocks):
-                lanes = np.int64(marks[block])
-                while lanes:
-                    anchors[count] = group * sheet.cells + block * LANES + lowest_bit(lanes)
-                    lanes &= lanes - 1
-                    count += 1
+                count = _append(anchors, count, group * sheet.cells + block * LANES, np.int64(marks[block]))
         return count
 
 
 @loop
-def _mark(data: np.ndarray, start: int, cells: int, cut: float, marks: np.ndarray) -> None:
-    whole = cells - cells % STRIDE
-    for first in range(0, whole, STRIDE):
-        at = start + first
-        near = below(load(data, at), cut) & below(load(data, at + LANES), cut)
-        far = below(load(data, at + 2 * LANES), cut) & below(load(data, at + 3 * LANES), cut)
-        if bits(near & far) != ALL_BELOW:
-            for part in range(4):
-                _mark_block(data, start, first + part * LANES, cut, marks)
-    for first in range(whole, cells - LANES + 1, LANES):
-        _mark_block(data, start, first, cut, marks)
+def _mark(
+    data: np.ndarray, start: int, cells: int, channels: np.ndarray, cuts: np.ndarray, marks: np.ndarray
+) -> None:
+    starts = (
+        start + channels[0] * cells,
+        start + channels[1] * cells,
+        start + channels[2] * cells,
+        start + channels[3] * cells,
+    )
+    own = cuts[channels[0]], cuts[channels[1]], cuts[channels[2]], cuts[channels[3]]
+    for block in range(cells // LANES):
+        quiet = below(load(data, starts[0] + block * LANES), own[0])
+        for stream in range(1, STREAMS):
+            quiet = quiet & below(load(data, starts[stream] + block * LANES), own[stream])
+        marks[block] |= bits(quiet) ^ ALL_BELOW
     for cell in range(cells - cells % LANES, cells):
-        if not below(data[start + cell], cut):
-            marks[cell // LANES] |= 1 << cell % LANES
-
-
-@inline
-def _mark_block(data: np.ndarray, start: int, first: int, cut: float, marks: np.ndarray) -> None:
-    marks[np.uint64(first >> 4)] |= bits(below(load(data, start + first), cut)) ^ ALL_BELOW
+        for stream in range(STREAMS):
+            marks[cells // LANES] |= (not below(data[starts[stream] + cell], own[stream])) << cell % LANES
 
 
 class Column(NamedTuple):
@@ -77,11 +84,28 @@ class Column(NamedTuple):
 
     def sift(self, data: np.ndarray, sheet: Sheet, image: int, anchors: np.ndarray) -> int:
         start, cut, count = locate(sheet, image, 0)[0] + self.channel, self.cuts[self.channel], 0
-        for anchor in range(sheet.cells):
-            if not below(data[np.uint64(start + anchor * sheet.channels)], cut):
-                anchors[np.uint64(count)] = anchor
-                count += 1
+        for first in range(0, sheet.cells - LANES + 1, LANES):
+            column = _load_apart(data, start + first * sheet.channels, sheet.channels)
+            count = _append(anchors, count, first, bits(below(column, cut)) ^ ALL_BELOW)
+        for anchor in range(sheet.cells - sheet.cells % LANES, sheet.cells):
+            anchors[count] = anchor
+            count += not below(data[start + anchor * sheet.channels], cut)
         return count
+
+
+@intrinsic
+def _load_apart(typing: Any, array: Any, offset: Any, step: Any) -> Any:
+    """Sixteen items, `step` apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        lanes = context.get_value_type(signature.return_type)(None)
+        for lane in range(LANES):
+            lanes = builder.insert_element(lanes, builder.load(address), cgutils.int32_t(lane))
+            address = builder.gep(address, [values[2]])
+        return lanes
+
+    return Lanes(array.dtype)(array, types.int64, types.int64), emit
 
 
 @inline
