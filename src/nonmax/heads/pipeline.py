@@ -1,134 +1,130 @@
 """One image on the CPU: select, decode, suppress, and take what is left back to the photo."""
 
+from collections.abc import Sequence
 from typing import NoReturn
 
 import numpy as np
 
+from nonmax._arrays import Array
 from nonmax._cpu.greedy import suppress_boxes
-from nonmax._cpu.heads.decoding import decode
 from nonmax._cpu.heads.masks import paint
-from nonmax._cpu.heads.selecting import select
 from nonmax._cpu.heads.sheets import gather
-from nonmax._formats import UPRIGHT, read_boxes, rewritten
-from nonmax._inputs import NO_LIMIT
+from nonmax._cpu.heads.stages import Stage, candidate_finder
+from nonmax._formats import UPRIGHT, rewritten
+from nonmax._inputs import read_reals
 from nonmax.detections import Detections
-from nonmax.heads.plan import Plan, Source, Stage
+from nonmax.heads.plan import Plan
 from nonmax.heads.resize import Placement
 from nonmax.suppress import NO_FLOOR, nms
 
-Tensors = list[np.ndarray]
+Tensors = Sequence[np.ndarray]
 
 
-def with_priors(plan: Plan, priors: np.ndarray) -> Plan:
+def with_priors(plan: Plan, priors: Array) -> Plan:
     """Priors are too many to be part of a remembered plan."""
-    (stage,), priors = plan.stages, read_boxes(priors, "xyxy", "priors")
-    if len(priors) != stage.boxes.sheet.cells:
-        raise ValueError(f"priors has {len(priors)} rows, but output has {stage.boxes.sheet.cells} anchors")
+    (stage,), priors = plan.stages, read_reals(priors, "priors").astype(plan.real, copy=False)
+    if priors.shape != (stage.boxes.cells, 4):
+        raise ValueError(f"priors must have shape {stage.boxes.cells, 4}, one an anchor, not {priors.shape}")
     return plan._replace(stages=[stage._replace(coding=stage.coding._replace(priors=priors))])
 
 
 def detect(plan: Plan, tensors: Tensors, image: int, placement: Placement | None) -> Detections:
     if len(plan.stages) == 1:
-        anchors, classes, scores, boxes = _candidates(plan, plan.stages[0], tensors, image)
+        anchors, classes, scores, boxes = _candidates(plan, tensors, image, 0)
     else:
-        levels = [_candidates(plan, stage, tensors, image) for stage in plan.stages]
+        levels = [_candidates(plan, tensors, image, level) for level in range(len(plan.stages))]
         anchors, classes, scores, boxes = map(np.concatenate, zip(*levels, strict=True))
-    labels, oriented = classes if plan.contests is None else plan.contests[classes], plan.head.oriented
-    if oriented:
-        limit = None if plan.limit == NO_LIMIT else plan.limit
+    labels, threshold = classes if plan.contests is None else plan.contests[classes], plan.iou_threshold
+    if plan.head.oriented:
         kept = nms(
-            boxes, scores, plan.iou_threshold, classes=labels, max_detections=limit, box_format="cxcywh_rad"
+            boxes, scores, threshold, classes=labels, max_detections=plan.limit, box_format="cxcywh_rad"
         )
     else:
-        kept = suppress_boxes(boxes, scores, labels, plan.iou_threshold, NO_FLOOR, plan.limit)
+        kept = suppress_boxes(boxes, scores, labels, threshold, NO_FLOOR, plan.limit)
     boxes, anchors = boxes.take(kept, 0), anchors[kept]
-    if placement:
-        placement.restore_rotated(boxes) if oriented else placement.restore(boxes)
-    more = _follow(plan, tensors, image, placement, anchors, boxes) if len(plan.extras) else {}
-    return Detections(boxes, scores[kept], classes[kept], anchors, **more)
+    if placement and plan.head.oriented:
+        placement.restore_rotated(boxes)
+    elif placement:
+        placement.restore(boxes)
+    if len(plan.extras) == 0:
+        return Detections(boxes, scores[kept], classes[kept], anchors)
+    extras = _extras(plan, tensors, image, anchors)
+    return Detections(
+        boxes,
+        scores[kept],
+        classes[kept],
+        anchors,
+        extras=extras,
+        keypoints=_keypoints(plan, extras, placement),
+        masks=_masks(plan, tensors, image, extras, boxes, placement),
+    )
 
 
-def _candidates(plan: Plan, stage: Stage, tensors: Tensors, image: int) -> tuple[np.ndarray, ...]:
-    (score_tensor, score_sheet), (box_tensor, box_sheet), sieve, coding, first_anchor = stage
-    anchors, classes, scores, fault = select(tensors[score_tensor], score_sheet, sieve, plan.scoring, image)
-    if fault >= 0:
-        _refuse_scores(plan, stage, tensors, image, fault)
-    if plan.head.oriented:
-        boxes = _read(plan, stage, tensors, image, anchors, np.array([0, 1, 2, 3, box_sheet.channels - 1]))
-        boxes[:, :4] *= np.tile(plan.canvas[0], 2)
-        np.maximum(boxes[:, 2:4], 0, out=boxes[:, 2:4])
-    else:
-        boxes = np.empty((len(anchors), 4), plan.real)
-        fault = decode(tensors[box_tensor], box_sheet, coding, plan.canvas, image, anchors, boxes)
-        if fault >= 0:
-            _refuse_box(plan, stage, image, fault)
-    if first_anchor:
-        anchors += first_anchor
-    return anchors, classes, scores, boxes
+def _candidates(plan: Plan, tensors: Tensors, image: int, level: int) -> tuple[np.ndarray, ...]:
+    stage, (scores, boxes, _) = plan.stages[level], plan.head.levels[level]
+    score_data, box_data = tensors[scores.tensor], tensors[boxes.tensor]
+    if level not in plan.finders:
+        plan.finders[level] = candidate_finder(score_data, box_data, stage)
+    found, bad_score, bad_box = plan.finders[level](score_data, box_data, stage, image)
+    if bad_box >= 0:
+        _refuse_box(plan, stage, image, bad_box)
+    if bad_score >= 0:
+        _refuse_scores(plan, tensors, image, level, bad_score)
+    return found
 
 
 def _read(
-    plan: Plan, stage: Stage, tensors: Tensors, image: int, anchors: np.ndarray, channels: np.ndarray
+    plan: Plan, tensors: Tensors, image: int, level: int, anchors: np.ndarray, channels: np.ndarray
 ) -> np.ndarray:
-    """Some channels of some anchors of a stage."""
-    values, (tensor, sheet) = np.empty((len(anchors), len(channels)), plan.real), stage.scores
-    fault = gather(tensors[tensor], sheet, image, anchors, channels, values)
+    """Some channels of some anchors, which are counted from the first of their level."""
+    values, stage = np.empty((len(anchors), len(channels)), plan.real), plan.stages[level]
+    data = tensors[plan.head.levels[level].scores.tensor]
+    fault = gather(data, stage.scores, image, anchors, channels, values)
     if fault >= 0:
         raise ValueError(f"{_where(stage, image, fault)} a NaN or infinite number: did the model overflow?")
     return values
 
 
-def _follow(
-    plan: Plan,
-    tensors: Tensors,
-    image: int,
-    placement: Placement | None,
-    anchors: np.ndarray,
-    boxes: np.ndarray,
-) -> dict[str, np.ndarray]:
-    """The extra channels of the kept anchors, and what they stand for."""
+def _extras(plan: Plan, tensors: Tensors, image: int, anchors: np.ndarray) -> np.ndarray:
     if len(plan.stages) == 1:
-        extras = _read(plan, plan.stages[0], tensors, image, anchors, plan.extras)
-    else:
-        extras = np.empty((len(anchors), len(plan.extras)), plan.real)
-        levels = np.searchsorted([stage.first_anchor for stage in plan.stages], anchors, "right") - 1
-        for level, stage in enumerate(plan.stages):
-            own = anchors[levels == level] - stage.first_anchor
-            extras[levels == level] = _read(plan, stage, tensors, image, own, plan.extras)
-    if plan.head.keypoint_shape:
-        keypoints = extras.reshape(len(anchors), *plan.head.keypoint_shape).copy()
-        keypoints[..., :2] *= plan.canvas[0]
-        if placement:
-            placement.restore(keypoints[..., :2])
-        return {"extras": extras, "keypoints": keypoints}
-    if plan.prototypes:
-        return {
-            "extras": extras,
-            "masks": _masks(plan, plan.prototypes, tensors, image, placement, extras, boxes),
-        }
-    return {"extras": extras}
+        return _read(plan, tensors, image, 0, anchors, plan.extras)
+    extras = np.empty((len(anchors), len(plan.extras)), plan.real)
+    levels = np.searchsorted([stage.first_anchor for stage in plan.stages], anchors, "right") - 1
+    for level, stage in enumerate(plan.stages):
+        own = anchors[levels == level] - stage.first_anchor
+        extras[levels == level] = _read(plan, tensors, image, level, own, plan.extras)
+    return extras
+
+
+def _keypoints(plan: Plan, extras: np.ndarray, placement: Placement | None) -> np.ndarray | None:
+    if plan.head.keypoint_shape is None:
+        return None
+    keypoints = extras.reshape(len(extras), *plan.head.keypoint_shape).copy()
+    if (units := plan.stages[0].canvas[:2]) != (1, 1):
+        keypoints[..., :2] *= units
+    if placement:
+        placement.restore(keypoints[..., :2])
+    return keypoints
 
 
 def _masks(
     plan: Plan,
-    prototypes: Source,
     tensors: Tensors,
     image: int,
-    placement: Placement | None,
     coefficients: np.ndarray,
     boxes: np.ndarray,
-) -> np.ndarray:
-    assert plan.input_size
+    placement: Placement | None,
+) -> np.ndarray | None:
+    if plan.prototypes is None or plan.input_size is None:
+        return None
     (height, width), (rows, columns) = plan.input_size, plan.prototype_size
     gain, pad, extent = (
-        [array.tolist() for array in placement] if placement else ((1, 1), (0, 0), (width, height))
+        [array.tolist() for array in placement] if placement else ([1, 1], [0, 0], [width, height])
     )
     across, down = columns / width, rows / height
     to_prototype = gain[0] * across, gain[1] * down, pad[0] * across, pad[1] * down
     masks = np.zeros((len(boxes), int(extent[1]), int(extent[0])), bool)
-    paint(
-        tensors[prototypes.tensor], prototypes.sheet, image, columns, to_prototype, coefficients, boxes, masks
-    )
+    paint(tensors[-1], plan.prototypes, image, columns, to_prototype, coefficients, boxes, masks)
     return masks
 
 
@@ -136,12 +132,12 @@ def _where(stage: Stage, image: int, anchor: int) -> str:
     return f"in image {image}, anchor {stage.first_anchor + anchor} has"
 
 
-def _refuse_scores(plan: Plan, stage: Stage, tensors: Tensors, image: int, anchor: int) -> NoReturn:
+def _refuse_scores(plan: Plan, tensors: Tensors, image: int, level: int, anchor: int) -> NoReturn:
     channels = np.arange(min(plan.head.first_class, 4), plan.head.first_class + plan.head.classes)
-    highest = _read(plan, stage, tensors, image, np.array([anchor]), channels).max()
+    highest = _read(plan, tensors, image, level, np.array([anchor], np.int64), channels).max()
     raise ValueError(
-        f"{_where(stage, image, anchor)} {highest:g} where a probability belongs: is {plan.layout!r} the "
-        "right layout? If other channels follow the classes, pass num_classes"
+        f"{_where(plan.stages[level], image, anchor)} {highest:g} where a probability belongs: is "
+        f"{plan.layout!r} the right layout? If other channels follow the classes, pass num_classes"
     )
 
 

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmax._arrays import is_tensor
+from nonmax._cpu.heads.decoding import Canvas
 from nonmax._cpu.heads.selecting import Scoring
 from nonmax._cpu.heads.sheets import Sheet
+from nonmax._cpu.heads.stages import Stage
 from nonmax._cpu.screening import MAX_BOXES
 from nonmax._cpu.simd import LANES
 from nonmax._inputs import FLOAT32, FLOAT64, read_choice, read_floor, read_limit, read_reals, read_threshold
@@ -19,21 +21,6 @@ from nonmax.heads.sieves import make_sieve
 from nonmax.heads.tensors import Form
 
 
-class Source(NamedTuple):
-    tensor: int
-    sheet: Sheet
-
-
-class Stage(NamedTuple):
-    """One level of the head, as the kernels read it."""
-
-    scores: Source
-    boxes: Source
-    sieve: Any
-    coding: Any
-    first_anchor: int
-
-
 class Plan(NamedTuple):
     layout: str
     head: Head
@@ -41,12 +28,12 @@ class Plan(NamedTuple):
     real: np.dtype  # of the results
     stages: list[Stage]
     scoring: Scoring
-    canvas: np.ndarray  # see `decode`
+    finders: dict[int, Any]  # the compiled function of each stage, once it has run
     contests: np.ndarray | None  # a label for each class, unless each competes only with itself
     iou_threshold: float
     limit: int
     extras: np.ndarray  # channels
-    prototypes: Source | None
+    prototypes: Sheet | None
     prototype_size: tuple[int, ...]
     input_size: Size | None
     resize: str
@@ -81,15 +68,14 @@ def _plan(layout: str, fields: tuple[Any, ...], *given: Any) -> Plan:
     )
     quantization = _read_quantization(options.quantization, forms)
 
-    def source(block: Block) -> Source:
+    def sheet(block: Block) -> Sheet:
         planar = block.planar != forms[block.tensor].swapped
-        sheet = Sheet(block.groups, block.cells, block.channels, planar, *quantization[block.tensor])
-        return Source(block.tensor, sheet)
+        return Sheet(block.groups, block.cells, block.channels, planar, *quantization[block.tensor])
 
-    stages, anchors = [], 0
+    stages, anchors, canvas = [], 0, _canvas(head, options)
     for scores, boxes, coding in head.levels:
-        sieve = make_sieve(source(scores).sheet, forms[scores.tensor].dtype, scoring)
-        stages.append(Stage(source(scores), source(boxes), sieve, coding, anchors))
+        sieve = make_sieve(sheet(scores), forms[scores.tensor].dtype, scoring)
+        stages.append(Stage(sheet(scores), sheet(boxes), sieve, scoring, coding, canvas, anchors))
         anchors += scores.groups * scores.cells
     if anchors * max(head.classes, 1) > MAX_BOXES:
         raise ValueError(f"output has more than {MAX_BOXES:,} scores an image, which is the limit")
@@ -100,12 +86,12 @@ def _plan(layout: str, fields: tuple[Any, ...], *given: Any) -> Plan:
         real=real,
         stages=stages,
         scoring=scoring,
-        canvas=_canvas(head, options),
+        finders={},
         contests=_contests(options, max(head.classes, 1)),
         iou_threshold=read_threshold(options.iou_threshold),
         limit=read_limit(options.max_detections),
         extras=np.arange(head.first_class + head.classes, head.levels[0].scores.channels - head.oriented),
-        prototypes=source(head.prototypes) if head.prototypes else None,
+        prototypes=sheet(head.prototypes) if head.prototypes else None,
         prototype_size=forms[-1].shape[2:],
         input_size=options.input_size,
         resize=read_choice(options.resize, "resize", RESIZES),
@@ -170,12 +156,14 @@ def _contests(options: Options, count: int) -> np.ndarray | None:
     return contests
 
 
-def _canvas(head: Head, options: Options) -> np.ndarray:
-    canvas = np.array([[1, 1], [-np.inf, -np.inf], [np.inf, np.inf]])
-    if options.input_size and (head.fractions or options.normalized):
-        canvas[0] = options.input_size[::-1]
-    if options.input_size and head.clipped:
-        canvas[1], canvas[2] = 0, options.input_size[::-1]
+def _canvas(head: Head, options: Options) -> Canvas:
+    canvas = Canvas(oriented=head.oriented)
+    if options.input_size:
+        height, width = map(float, options.input_size)
+        if head.fractions or options.normalized:
+            canvas = canvas._replace(unit_x=width, unit_y=height)
+        if head.clipped:
+            canvas = canvas._replace(low=0.0, high_x=width, high_y=height)
     return canvas
 
 

@@ -42,5 +42,5 @@ def flatten(tensor: Array) -> tuple[np.ndarray, tuple[Shape, np.dtype, bool]]:
     elif not flags.c_contiguous and len(shape) == 3 and array.swapaxes(1, 2).flags.c_contiguous:
         array, swapped = array.swapaxes(1, 2), True
     flat = array.ravel()
-    flat.setflags(False)  # so that one compiled kernel serves, whether or not the tensor can be written
+    flat.setflags(write=False)  # so that one compiled kernel serves, whether or not the tensor is writable
     return flat.view(np.uint16) if flat.dtype is FLOAT16 else flat, (shape, flat.dtype, swapped)

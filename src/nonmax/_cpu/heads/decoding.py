@@ -1,16 +1,16 @@
 """From an anchor's four raw numbers to its corners. A coding is all that differs between the families."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nonmax._cpu.corners import CXCYWH, XYWH, YXYX
 from nonmax._cpu.heads.activations import sigmoid
 from nonmax._cpu.heads.sheets import Sheet, locate, widen
-from nonmax._cpu.jit import inline, kernel, loop, method
+from nonmax._cpu.jit import inline, loop, method
 from nonmax._cpu.overlap import box_at
-from nonmax._cpu.simd import maximum, minimum
+from nonmax._cpu.simd import cast, maximum, minimum
 
 Four = tuple[float, float, float, float]
 TEXTBOOK, YOLOX, DARKNET, YOLOV5 = range(4)
@@ -53,8 +53,9 @@ class Cells(NamedTuple):
     table: np.ndarray  # for each anchor, as x and y: the origin and the unit of its centre, the unit of size
 
     def corners(self, anchor: int, raw: Four) -> Four:
-        (x, y, width, height), cell = raw, self.table[anchor]
-        if self.family in (DARKNET, YOLOV5):
+        x, y, width, height = raw
+        cell = self.table[anchor]
+        if self.family >= DARKNET:
             x, y = sigmoid(x), sigmoid(y)
         if self.family == TEXTBOOK:
             width, height = height, width
@@ -85,50 +86,62 @@ class Offsets(NamedTuple):
         )
 
 
-@kernel
+class Canvas(NamedTuple):
+    """Corners are multiplied by the units, and then clipped to `low` and to the highs."""
+
+    unit_x: float = 1.0
+    unit_y: float = 1.0
+    low: float = -math.inf
+    high_x: float = math.inf
+    high_y: float = math.inf
+    oriented: bool = False  # boxes stay centres and sizes instead, and the last channel is their angle
+
+
+@loop
 def decode(
     data: np.ndarray,
     sheet: Sheet,
     coding: NamedTuple,
-    canvas: np.ndarray,
+    canvas: Canvas,
     image: int,
     anchors: np.ndarray,
     boxes: np.ndarray,
 ) -> int:
-    """Fill `boxes`, and return the first anchor whose box is not finite, or -1.
-
-    `canvas` has a column for x and one for y: what to multiply by, then the least and the most to clip to.
-    """
-    return _decode(data, sheet, coding, canvas, image, anchors, boxes)
-
-
-@loop
-def _decode(
-    data: np.ndarray,
-    sheet: Sheet,
-    coding: NamedTuple,
-    canvas: np.ndarray,
-    image: int,
-    anchors: np.ndarray,
-    boxes: np.ndarray,
-) -> int:
+    """Fill `boxes`, and return the first anchor whose box is not finite, or -1."""
     for row in range(len(anchors)):
-        start, step = locate(sheet, image, anchors[row])
+        box, (start, step) = boxes[row], locate(sheet, image, anchors[row])
         for channel in range(4):
-            boxes[row, channel] = widen(data[np.uint64(start + channel * step)], sheet, boxes.dtype)
-        x1, y1, x2, y2 = corners(coding, anchors[row], box_at(boxes, row))
-        if not (_place(x1, x2, 0, canvas, boxes[row]) and _place(y1, y2, 1, canvas, boxes[row])):
+            box[channel] = widen(data[np.uint64(start + channel * step)], sheet, box.dtype)
+        if canvas.oriented:
+            box[4] = widen(data[start + (sheet.channels - 1) * step], sheet, box.dtype)
+            finite = _place_rotated(canvas, box)
+        else:
+            x1, y1, x2, y2 = corners(coding, anchors[row], box_at(boxes, row))
+            box[0], box[2], across = _place(x1, x2, canvas.unit_x, canvas.low, canvas.high_x, box.dtype)
+            box[1], box[3], down = _place(y1, y2, canvas.unit_y, canvas.low, canvas.high_y, box.dtype)
+            finite = across & down
+        if not finite:
             return anchors[row]
     return -1
 
 
 @inline
-def _place(low: float, high: float, axis: int, canvas: np.ndarray, box: np.ndarray) -> bool:
-    """Write one axis of a box, and say if it is finite. A negative size becomes none at all."""
-    if high < low:
-        low = high = (low + high) / 2
-    box[axis], box[axis + 2] = low * canvas[0, axis], high * canvas[0, axis]
-    finite = (abs(box[axis]) < np.inf) & (abs(box[axis + 2]) < np.inf)
-    for side in (axis, axis + 2):
-        box[side] = minimum(maximum(np.float64(box[side]), canvas[1, axis]), canvas[2, axis])
+def _place(
+    start: float, end: float, unit: float, low: float, high: float, dtype: Any
+) -> tuple[float, float, bool]:
+    """One axis of a box, and whether it is finite. A negative size becomes none at all."""
+    if end < start:
+        start = end = (start + end) / 2
+    start, end = start * unit, end * unit
+    finite = (abs(cast(start, dtype)) < np.inf) & (abs(cast(end, dtype)) < np.inf)
+    return minimum(maximum(start, low), high), minimum(maximum(end, low), high), finite
+
+
+@inline
+def _place_rotated(canvas: Canvas, box: np.ndarray) -> bool:
+    finite = abs(box[4]) < np.inf
+    for channel in range(4):
+        box[channel] *= canvas.unit_y if channel & 1 else canvas.unit_x
+        finite &= abs(box[channel]) < np.inf
+    box[2], box[3] = maximum(box[2], 0), maximum(box[3], 0)
     return finite

@@ -7,7 +7,7 @@ import numpy as np
 from nonmax._cpu.heads.activations import NONE, activate, highest, sigmoid
 from nonmax._cpu.heads.sheets import Sheet, locate, widen
 from nonmax._cpu.heads.sifting import ALL_BELOW, sift
-from nonmax._cpu.jit import inline, kernel, loop
+from nonmax._cpu.jit import inline, loop, routine
 from nonmax._cpu.machine import lowest_bit
 from nonmax._cpu.memory import scratch
 from nonmax._cpu.simd import LANES, bits, cast, load, repeat, store
@@ -25,7 +25,7 @@ class Scoring(NamedTuple):
     floors: np.ndarray  # the threshold of each class; NaN for one that is not wanted, and sixteen more
 
 
-@kernel
+@routine
 def select(
     data: np.ndarray, sheet: Sheet, sieve: NamedTuple, scoring: Scoring, image: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
