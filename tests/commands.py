@@ -16,7 +16,8 @@ class Printed(NamedTuple):
     err: str
 
 
-def _call(arguments):
+def call(arguments):
+    """The exit status, or the message that took its place, and what was printed."""
     out, err = TextIOWrapper(BytesIO(), "utf-8", write_through=True), StringIO()
     with (
         patch.object(sys, "argv", ["nonmax", *map(str, arguments)]),
@@ -30,13 +31,13 @@ def _call(arguments):
 
 def succeeds(*arguments):
     """What the command printed."""
-    status, printed = _call(arguments)
+    status, printed = call(arguments)
     assert status == 0, status
     return printed
 
 
 def fails(*arguments):
     """The command's one-line message."""
-    status, printed = _call(arguments)
+    status, printed = call(arguments)
     assert isinstance(status, str) and "\n" not in status and not printed.out, (status, printed)
     return status

@@ -209,6 +209,35 @@ def test_a_bad_row_in_a_folder(client, folder):
     assert [entry.name for entry in path.parent.iterdir()] == ["in"]
 
 
+def test_mistakes_about_a_folder(folder):
+    path = folder[0]
+    assert "name it with -o" in fails("run", path)
+    assert "lies inside" in fails("run", path, "-o", path / "kept")
+    assert "at least 1GB" in fails("run", path, "-o", path.parent / "out", "--worker-memory", "200MB")
+    (path / "12.parquet").write_text("not Parquet")
+    assert "12.parquet" in fails("run", path, "-o", path.parent / "out")
+
+
+def test_merging_a_folder_of_packed_boxes(client, tmp_path):
+    (tmp_path / "in").mkdir()
+    given = pa.table(
+        {"xywh": [[0.0, 0, 10, 10], [1.0, 0, 10, 10]], "score": pa.array([0.25, 0.5], pa.float32())}
+    )
+    pq.write_table(given, tmp_path / "in" / "a.parquet")
+    succeeds(
+        "run",
+        tmp_path / "in",
+        "-o",
+        tmp_path / "out",
+        "--method",
+        "merge",
+        "--scheduler",
+        client.scheduler.address,
+    )
+    written = pq.read_table(tmp_path / "out")
+    assert written.to_pylist() == [{"xywh": [0, 0, 11, 10], "score": 0.5}] and written.schema == given.schema
+
+
 def test_images_named_by_hive_folders(client, tmp_path):
     frame = chain(40, np.ones(40)).assign(image=list("ab") * 20)
     frame.to_parquet(tmp_path / "in", partition_cols=["image"])

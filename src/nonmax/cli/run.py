@@ -124,6 +124,8 @@ def _on_cluster(
         raise ValueError("a folder of Parquet files must be the only input")
     if output is None:
         raise ValueError("a folder in gives a folder out: name it with -o")
+    if inputs[0].resolve() in output.resolve().parents:
+        raise ValueError(f"{output} lies inside {inputs[0]}, where a later run would read it as input")
     if scheduler and (workers or worker_memory):
         raise ValueError("--workers and --worker-memory are for a local cluster, not with --scheduler")
     folder = Folder(inputs[0], hints, settings)

@@ -54,7 +54,7 @@ MODELS = _joined("model detector", "id name")
 IMAGES = _joined(
     "image img file photo picture slide path", "id idx index name path file filename url no number"
 )
-FRAMES = _joined("frame page timestamp", "id idx index no num number")
+FRAMES = _joined("frame page", "id idx index no num number")
 SERIES = _joined("video sequence seq clip camera cam scene folder document", "id name path file")
 
 # These describe a box, so they cannot be what names its image.

@@ -19,11 +19,10 @@ def names_of(frame: pd.DataFrame) -> list[str]:
 def to_polars(frame: pd.DataFrame, columns: Columns) -> pl.DataFrame:
     """The columns that `columns` names, with labels as integer codes."""
     labels = {name: _coded(column_of(frame, name)) for name in (*columns.doubtful, *columns.labels)}
-    ordered = [
-        *columns.numeric,
-        *([columns.model] if columns.model else []),
-    ]  # weights go by the models' order
-    return pl.DataFrame(labels | {name: _values(column_of(frame, name)) for name in ordered})
+    if columns.model is not None:  # weights go by the order of the models' names, so these must stay
+        codes, names = pd.factorize(column_of(frame, columns.model))
+        labels[columns.model] = _values(names).gather(pl.Series(codes).replace(-1, None))
+    return pl.DataFrame(labels | {name: _values(column_of(frame, name)) for name in columns.numeric})
 
 
 def edited(frame: pd.DataFrame, survivors: Survivors, columns: Columns) -> pd.DataFrame:

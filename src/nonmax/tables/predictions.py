@@ -205,6 +205,8 @@ def _box_cells(frame: pl.DataFrame, columns: Columns, place: Place) -> list[pl.S
     if len(columns.box) > 1:
         return [frame[name] for name in columns.box]
     column, width = frame[columns.box[0]], BOX_WIDTHS[columns.box_format]
+    if column.is_empty():
+        return [pl.Series(dtype=pl.Float64)] * width
     if column.dtype in (pl.String, pl.Null):
         lists = column.cast(pl.String).str.extract_all(r'[^\s,;"\[\]()]+')
     elif isinstance(column.dtype, pl.List | pl.Array):

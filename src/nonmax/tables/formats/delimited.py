@@ -139,12 +139,11 @@ class Delimited(Tabular):
         )
 
     def _read_text(self) -> pl.DataFrame:
-        with self.naming_errors():
-            try:
-                return self._scan({}).collect()
-            except pl.exceptions.PolarsError:
-                self._locate_fault()
-                raise
+        try:
+            return self._scan({}).collect()
+        except pl.exceptions.PolarsError:
+            self._locate_fault()
+            raise
 
     def _locate_fault(self) -> None:
         """Polars refuses a malformed file without saying where; raise the error that does."""

@@ -30,9 +30,8 @@ class Parquet(Tabular):
     unit = "row"
 
     def load(self) -> None:
-        with self.naming_errors():
-            files = [file.absolute() for file in parquet_files(self.path)]
-            self.stored = pl.read_parquet(files, glob=False, hive_partitioning=self.path.is_dir())
+        files = [file.absolute() for file in parquet_files(self.path)]
+        self.stored = pl.read_parquet(files, glob=False, hive_partitioning=self.path.is_dir())
         self.frame = flattened(self.stored)
         self.columns = self.find_columns([column.name for column in self.frame if column.dtype != pl.Struct])
 

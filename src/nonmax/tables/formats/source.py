@@ -28,7 +28,8 @@ class Source(ABC):
     def __init__(self, path: Path, hints: Hints) -> None:
         self.path = path
         self.hints = hints
-        self.load()
+        with self.naming_errors():
+            self.load()
 
     @abstractmethod
     def load(self) -> None:
@@ -52,8 +53,7 @@ class Source(ABC):
             return from_frame(self.frame, self.columns, self.place)
 
     def find_columns(self, names: Sequence[str], defaults: Hints | None = None) -> Columns:
-        with self.naming_errors():
-            return find_columns(names, self.hints.over(defaults or Hints()))
+        return find_columns(names, self.hints.over(defaults or Hints()))
 
     @contextmanager
     def naming_errors(self) -> Iterator[None]:
