@@ -17,8 +17,8 @@ from nonmax._formats import UPRIGHT
 from nonmax._inputs import read_floor, read_limit, read_threshold
 
 MAX_ROWS = 1 << 24  # the kernels rank wide scores by a place that must fit float32
-# The kernels test each box against all that are kept. Above these counts it pays to copy to the CPU, which has
-# a tree, and a core for each class.
+# The kernels test each box against all that are kept. Above these counts it pays to copy to the CPU, which
+# has a tree, and a core for each class.
 MOST_BOXES, MOST_PLAIN_BOXES = 100_000, 400_000
 DTYPES = {
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),

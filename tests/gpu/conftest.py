@@ -15,14 +15,15 @@ def device(monkeypatch):
     """Where to put tensors so that they go to the kernels."""
     if DEVICE == "cpu":
         from nonmax import _arrays, _devices, _gpu
-        from nonmax._gpu import greedy, ranking, rows
+        from nonmax._gpu import greedy, heads, ranking, rows
 
         monkeypatch.setattr(_devices, "kernels_for", lambda device: _gpu)
-        for module in "suppress", "padded":
+        for module in "suppress", "padded", "heads.postprocessing", "heads.padded":
             monkeypatch.setattr(f"nonmax.{module}.stays_in_torch", _arrays.is_tensor)
         # The interpreter is slow. With small chunks and runs, a few hundred boxes reach every path.
         monkeypatch.setattr(greedy, "WIDE", greedy.Tiles(128, 32, 64))
         monkeypatch.setattr(greedy, "NARROW", greedy.Tiles(64, 32, 32))
+        monkeypatch.setattr(heads, "ROW_TILE", (128, 8))
         monkeypatch.setattr(rows, "BLOCK", 256)
         for name, size in {"FIRST_RUNS": 64, "FIRST_KEYS": 64, "RUNS": 4, "KEYS": 256, "PROGRAMS": 2}.items():
             monkeypatch.setattr(ranking, name, size)
@@ -32,7 +33,8 @@ def device(monkeypatch):
 @pytest.fixture
 def only_kernels(device, monkeypatch):
     """Like `device`, but it is a failure if the CPU engine is asked instead."""
-    monkeypatch.setattr("nonmax._candidates.Candidates.survivors", lambda *_: pytest.fail("ran on the CPU"))
+    for engine in "_candidates.Candidates.survivors", "heads.postprocessing.detect", "heads.padding.detect":
+        monkeypatch.setattr(f"nonmax.{engine}", lambda *_: pytest.fail("ran on the CPU"))
     return device
 
 

@@ -16,16 +16,14 @@ def test_no_approximate_or_fused_arithmetic_on_sm_90():
     script = Path(__file__).with_name("compile_for_hopper.py")
     environment = {**os.environ, "TRITON_INTERPRET": "0"}
     kernels = json.loads(subprocess.check_output([sys.executable, script], env=environment))
-    assert {"list_rows", "merge_runs", "compare_chunk", "settle_chunk", "finish"} <= {
+    assert {"list_rows", "list_head", "report", "merge_runs", "compare_chunk", "settle_chunk", "finish"} <= {
         name for name, _ in kernels
     }
     for name, ptx in kernels:
         assert ".target sm_90" in ptx
         arithmetic = set(re.findall(r"\b(?:add|sub|mul|div|rcp|fma|mad)\.[\w.]*f(?:32|64)\b", ptx))
         # Without ".rn" the assembler is free to fuse a multiply and an add.
-        assert all(re.fullmatch(r"(add|sub|mul)\.rn\.f\d\d|div\.rn\.f64", one) for one in arithmetic), (
-            arithmetic
-        )
+        assert all(re.fullmatch(r"(add|sub|mul|div)\.rn\.f\d\d", one) for one in arithmetic), arithmetic
         assert ("div.rn.f64" in arithmetic) == (name in ("compare_chunk", "finish"))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scenes
 import torch
+from raw_heads import raw_heads
 
 import nonmax
 
@@ -41,6 +42,17 @@ def test_padded_nms_in_a_cuda_graph(images, count, dtype):
 
     second = batch(1, images, count)
     torch.testing.assert_close(replayed(run, batch(0, images, count), second), run(*second))
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+@pytest.mark.parametrize("layout", ["yolov8", "yolov5"])
+def test_padded_postprocess_in_a_cuda_graph(layout, multi_label):
+    def run(output):
+        options = {"score_threshold": 0.001, "multi_label": multi_label, "max_detections": 300}
+        return nonmax.heads.padded_postprocess(output, layout, **options)
+
+    first, second = ([torch.tensor(raw_heads(layout, 4, 8400, 80, seed))] for seed in range(2))
+    torch.testing.assert_close(replayed(run, first, second), list(run(*second)), rtol=0, atol=0)
 
 
 def test_padded_nms_under_reduce_overhead():

@@ -11,6 +11,7 @@ import torch
 
 import nonmax
 from nonmax import operators
+from nonmax.compat import torchvision as drop_in
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -34,6 +35,13 @@ class Padded(torch.nn.Module):
         options = {"classes": classes[None], "score_threshold": 0.1, "max_detections": 3000}
         indices, _ = nonmax.padded_nms(boxes[None] * 2, scores[None], 0.5, **options)
         return indices[0], boxes[indices[0]]
+
+
+class DropIn(torch.nn.Module):
+    def forward(self, boxes, scores, classes):
+        kept = drop_in.batched_nms(boxes, scores, classes, 0.5)
+        kept = torch.where(scores[kept] >= 0.1, kept, -1)
+        return kept, boxes[kept]
 
 
 def exported(module, strict):
@@ -61,7 +69,7 @@ def check(run, count):
 
 
 @pytest.mark.filterwarnings("ignore:`torch.jit.trace")
-@pytest.mark.parametrize("module", [Plain, Padded])
+@pytest.mark.parametrize("module", [Plain, Padded, DropIn])
 @pytest.mark.parametrize("way", WAYS)
 def test_a_traced_model_is_right_at_every_size(module, way):
     run = WAYS[way](module())
@@ -84,6 +92,36 @@ def test_opcheck(count):
     torch.library.opcheck(
         operators.padded_nms, (boxes[None], scores[None], 0.5, 5, None, None, "xyxy", "iou")
     )
+    torch.library.opcheck(torch.ops.nonmax.torchvision_nms, (boxes, scores, classes, 0.5))
+    batch = boxes.detach().expand(2, -1, -1)
+    torch.library.opcheck(torch.ops.nonmax.torchvision_box_iou, (batch, batch[0, :7], "xyxy"))
+
+
+def test_the_compiled_drop_in_is_as_lenient_as_the_eager_one():
+    def run(boxes, scores):
+        return drop_in.nms(boxes, scores, 0.5), drop_in.box_iou(boxes, boxes[:9])
+
+    boxes, scores, _ = (tensor.detach() for tensor in scene(40))
+    boxes[3], scores[5] = -boxes[3], torch.nan
+    compiled = torch.compile(run, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(compiled(boxes, scores), run(boxes, scores))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
+def test_a_raw_head_compiles_and_exports(dtype):
+    class Model(torch.nn.Module):
+        def forward(self, output):
+            return tuple(nonmax.heads.padded_postprocess(output / 2, "yolov8", max_detections=20))
+
+    output = torch.rand(2, 7, 90, generator=torch.Generator().manual_seed(0)).to(DEVICE, dtype)
+    expected = Model()(output)
+    assert expected[-1].min() > 0
+    torch.testing.assert_close(torch.compile(Model(), fullgraph=True, backend="aot_eager")(output), expected)
+    torch.testing.assert_close(torch.export.export(Model(), (output,)).module()(output), expected)
+    torch.library.opcheck(operators.padded_postprocess, (output, "yolov8", 20, 0.25, 0.5, True, False, None))
+    assert not any(tensor.requires_grad for tensor in Model()(output.requires_grad_()))
+    compiled = torch.compile(Model(), fullgraph=True, backend="aot_eager")
+    assert not any(tensor.requires_grad for tensor in compiled(output))
 
 
 def test_a_compiled_call_keeps_its_errors():

@@ -1,6 +1,4 @@
-"""From the caller's tensors, of any strides and dtype, to corners and a key for each candidate."""
-
-from typing import Any
+"""What both ways in, `rows` and `selecting`, do with a candidate that they find."""
 
 import triton
 import triton.language as tl
@@ -25,20 +23,5 @@ def refuse(image: Image, bad: tl.tensor) -> None:
 
 
 @triton.jit
-def store_corners(
-    target: tl.tensor, source: tl.tensor, step: tl.tensor, mask: tl.tensor, FORMAT: tl.constexpr
-) -> Any:
-    """Convert boxes, in the precision of `target`. Returns which are finite, and which are not inverted."""
-    finite, upright = mask, mask
-    for axis in tl.static_range(2):
-        low = tl.load(source + axis * step, mask, other=0).to(target.dtype.element_ty)
-        high = tl.load(source + (axis + 2) * step, mask, other=0).to(target.dtype.element_ty)
-        if FORMAT == "xywh":
-            high = low + high
-        elif FORMAT == "cxcywh":
-            low, high = low - high * 0.5, low + high * 0.5
-        finite &= (tl.abs(low) < float("inf")) & (tl.abs(high) < float("inf"))
-        upright &= low <= high
-        tl.store(target + axis, low, mask)
-        tl.store(target + axis + 2, high, mask)
-    return finite, upright
+def is_finite(value: tl.tensor) -> tl.tensor:
+    return tl.abs(value) < float("inf")

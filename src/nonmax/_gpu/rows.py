@@ -3,18 +3,38 @@
 from typing import NamedTuple
 
 import torch
+import triton
 import triton.language as tl
 from torch import Tensor
 
 from nonmax._gpu import greedy
 from nonmax._gpu.launch import Queue, kernel
-from nonmax._gpu.listing import enlist, refuse, store_corners
+from nonmax._gpu.listing import enlist, is_finite, refuse
 from nonmax._gpu.overlap import METRICS
 from nonmax._gpu.ranking import rank
 from nonmax._gpu.work import KEPT, Style, Work, counter, new_work, open_image, this_image
 
 BLOCK = 1024
 FITS_FLOAT32 = (torch.float32, torch.float16, torch.bfloat16)
+
+
+@triton.jit
+def store_corners(
+    target: tl.tensor, source: tl.tensor, step: tl.tensor, mask: tl.tensor, FORMAT: tl.constexpr
+) -> tl.tensor:
+    """Convert boxes, in the precision of `target`. Returns which are finite and not inverted."""
+    sound = mask
+    for axis in tl.static_range(2):
+        low = tl.load(source + axis * step, mask, other=0).to(target.dtype.element_ty)
+        high = tl.load(source + (axis + 2) * step, mask, other=0).to(target.dtype.element_ty)
+        if FORMAT == "xywh":
+            high = low + high
+        elif FORMAT == "cxcywh":
+            low, high = low - high * 0.5, low + high * 0.5
+        sound &= is_finite(low) & is_finite(high) & (low <= high)
+        tl.store(target + axis, low, mask)
+        tl.store(target + axis + 2, high, mask)
+    return sound
 
 
 @kernel(warps=8)
@@ -48,8 +68,7 @@ def list_rows(
     score = tl.load(scores + places, present).to(tl.float64)
     wanted = present & ~(score < tl.full((), floor, tl.float64))
     source = boxes + this_image() * image_step + ids * row_step
-    finite, upright = store_corners(image.boxes + ids * 4, source, side_step, wanted, FORMAT)
-    sound = finite & upright & (score == score)
+    sound = store_corners(image.boxes + ids * 4, source, side_step, wanted, FORMAT) & (score == score)
     if STYLE.labelled:
         label = tl.load(classes + places, present, other=0)
         tl.store(image.labels + ids, label.to(tl.int64), wanted)

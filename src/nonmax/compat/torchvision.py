@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from nonmax import suppress
-from nonmax._arrays import like
+from nonmax._arrays import is_traced, like
 from nonmax._formats import read_boxes
 from nonmax._inputs import read_choice, read_number, read_reals
 from nonmax.boxes import iou
@@ -25,12 +25,12 @@ FORMATS = {
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
     """The int64 indices of the kept (N, 4) corner boxes, by falling score."""
-    return _suppress(boxes, scores, None, iou_threshold)
+    return (_nms_operator if is_traced() else _suppress)(boxes, scores, None, iou_threshold)
 
 
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
     """`nms` within each category of `idxs`."""
-    return _suppress(boxes, scores, idxs, iou_threshold)
+    return (_nms_operator if is_traced() else _suppress)(boxes, scores, idxs, iou_threshold)
 
 
 def _suppress(boxes: Tensor, scores: Tensor, classes: Tensor | None, threshold: float) -> Tensor:
@@ -51,11 +51,15 @@ def box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str = "xyxy") -> Tensor:
         from torchvision.ops import box_iou as differentiable  # nonmax has no gradients to give
 
         return differentiable(boxes1, boxes2) if fmt == "xyxy" else differentiable(boxes1, boxes2, fmt)
+    return (_iou_operator if is_traced() else _overlaps)(boxes1, boxes2, fmt)
+
+
+def _overlaps(boxes1: Tensor, boxes2: Tensor, fmt: str) -> Tensor:
     box_format = FORMATS[read_choice(fmt, "fmt", FORMATS)]
     if boxes1.ndim > 2 or boxes2.ndim > 2:
         batch = torch.broadcast_shapes(boxes1.shape[:-2], boxes2.shape[:-2])
         images = (boxes.expand(*batch, -1, -1).flatten(0, -3) for boxes in (boxes1, boxes2))
-        matrices = [box_iou(a, b, fmt) for a, b in zip(*images, strict=True)]
+        matrices = [_overlaps(a, b, fmt) for a, b in zip(*images, strict=True)]
         stacked = torch.stack(matrices) if matrices else boxes1.new_empty(0)
         return stacked.reshape(*batch, boxes1.shape[-2], boxes2.shape[-2])
     a, b = read_boxes(boxes1, box_format, "boxes1"), read_boxes(boxes2, box_format, "boxes2")
@@ -70,3 +74,24 @@ def _centred(boxes: np.ndarray) -> np.ndarray:
     x, y, width, height, angle = boxes.astype(np.float64).T
     centre = x + 1j * y + (width + 1j * height) / 2 * np.exp(-1j * np.radians(angle))
     return np.column_stack([centre.real, centre.imag, width, height, angle])
+
+
+# What `torch.compile`, `torch.export` and tracing record in place of the two functions.
+_nms_operator = torch.library.custom_op(
+    "nonmax::torchvision_nms", _suppress, mutates_args=(), tags=[torch.Tag.cudagraph_unsafe]
+)
+_iou_operator = torch.library.custom_op(
+    "nonmax::torchvision_box_iou", _overlaps, mutates_args=(), tags=[torch.Tag.cudagraph_unsafe]
+)
+
+
+@_nms_operator.register_fake
+def _(boxes: Tensor, *_: object) -> Tensor:
+    return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
+
+
+@_iou_operator.register_fake
+def _(boxes1: Tensor, boxes2: Tensor, fmt: str) -> Tensor:
+    batch = torch.broadcast_shapes(boxes1.shape[:-2], boxes2.shape[:-2])
+    dtype = torch.float64 if torch.float64 in (boxes1.dtype, boxes2.dtype) else torch.float32
+    return boxes1.new_empty((*batch, boxes1.shape[-2], boxes2.shape[-2]), dtype=dtype)

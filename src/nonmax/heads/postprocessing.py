@@ -5,9 +5,10 @@ from typing import Any
 
 from numpy import ndarray
 
-from nonmax._arrays import Array, like
+from nonmax._arrays import Array, like, stays_in_torch
 from nonmax._cpu.threads import spread
 from nonmax.detections import Detections
+from nonmax.heads.head import Options
 from nonmax.heads.pipeline import detect, with_priors
 from nonmax.heads.plan import Plan, plan_for
 from nonmax.heads.resize import Placement, placements
@@ -86,20 +87,18 @@ def postprocess(
         (array([[30., 20., 70., 80.]]), array([0.75]))
     """
     given = (output,) if type(output) is ndarray else split(output, layout)
-    tensors, forms = zip(*map(flatten, given), strict=True)
-    plan = plan_for(
-        *(layout, forms, score_threshold, iou_threshold, multi_label, class_agnostic, max_detections),
-        *(num_classes, input_size, resize, only_classes, class_sets, quantization, normalized, anchors),
-        *(
-            scale_xy,
-            keypoint_shape,
-            priors is not None or None,
-            variances,
-            background,
-            activation,
-            box_format,
-        ),
+    options = (
+        *(score_threshold, iou_threshold, multi_label, class_agnostic, max_detections, num_classes),
+        *(input_size, resize, only_classes, class_sets, quantization, normalized, anchors, scale_xy),
+        *(keypoint_shape, priors is not None or None, variances, background, activation, box_format),
     )
+    if type(given[0]) is not ndarray and stays_in_torch(given[0]):
+        from nonmax.heads import devices
+
+        if (on_device := devices.postprocess(given, layout, Options(*options), image_sizes)) is not None:
+            return on_device
+    tensors, forms = zip(*map(flatten, given), strict=True)
+    plan = plan_for(layout, forms, *options)
     if priors is not None:
         plan = with_priors(plan, priors)
     places: Sequence[Placement | None] = [None] * plan.images
