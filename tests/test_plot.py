@@ -149,7 +149,7 @@ def test_a_broken_box_under_the_score_threshold_is_no_error(written):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"boxes": BOXES[:, ::-1]}, "row 0"),
+        ({"boxes": [*BOXES[:2], [9, 9, 0, 0]]}, "row 2"),
         ({"scores": SCORES[:2]}, "scores"),
         ({"image": np.zeros((9, 9, 9))}, "image must be"),
         ({"size": 10**6}, "size must be"),
