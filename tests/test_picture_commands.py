@@ -133,7 +133,10 @@ def test_the_printed_command_earns_the_printed_f1(method):
         "--sigmas",
         0.5,
     )
-    lines = succeeds("tune", "boxes.csv", "truth.json", *arguments).out.splitlines()
+    pl.read_csv("boxes.csv").rename({"score": "how sure"}).write_csv("boxes.csv")
+    lines = succeeds(
+        "tune", "boxes.csv", "truth.json", "--score-column", "how sure", *arguments
+    ).out.splitlines()
     assert " = nonmax." in lines[-1]
     succeeds(*shlex.split(lines[-2])[1:], "-o", "kept.csv")
     kept = pl.read_csv("kept.csv").to_numpy()

@@ -82,11 +82,16 @@ def tune(
     sweep: dict[str, Any] = {"objective": objective.lower(), "baseline": baseline, "methods": _items(methods)}
     sweep["category_ids"] = category_ids if category_ids == "sorted" else _items(category_ids)
     sweep |= _numbers("thresholds", thresholds) | _numbers("sigmas", sigmas)
+    columns: dict[str, Any] = {
+        "box_format": box_format,
+        "box_columns": box_columns,
+        "score_column": score_column,
+        "class_column": class_column,
+        "group_columns": group_columns,
+    }
     with progress() as step:
         step(f"reading {path}")
-        given = options.read(
-            path, options.hints(box_format, box_columns, score_column, class_column, group_columns), format
-        ).predictions
+        given = options.read(path, options.hints(**columns), format).predictions
         sweep["classes"] = None if given.class_labels is None else _labels(given.class_labels)
         with given.placing_errors():
             result = nonmax.tuning.tune(
@@ -98,29 +103,32 @@ def tune(
                 on_trial=step,
                 **sweep,
             )
-    _report(result, path, as_json)
+    reading = [str(path)]
+    for name, value in (columns | {"format": format}).items():
+        reading += [] if value is None else ["--" + name.replace("_", "-"), value]
+    _report(result, reading, as_json)
     if plot is not None:
         write_picture(result.plot(), plot)
 
 
-def _report(result: "Tuning", path: Path, as_json: bool) -> None:
+def _report(result: "Tuning", reading: list[str], as_json: bool) -> None:
     for warning in result.warnings:
         say(f"warning: {warning}")
     if as_json:
         print(json.dumps(result.to_dict(), indent=2), flush=True)
         return
-    calls = filter(None, [_run_command(result, path), result.recommended.call])
+    calls = filter(None, [_run_command(result, reading), result.recommended.call])
     print(result.table(), result.verdict(), "\n".join(calls), sep="\n\n", flush=True)
 
 
-def _run_command(result: "Tuning", path: Path) -> str | None:
-    """The `nonmax run` that applies the recommended setting, if it has that method."""
+def _run_command(result: "Tuning", reading: list[str]) -> str | None:
+    """The `nonmax run` for the recommended setting, if it has that method. `reading` names the input."""
     from nonmax.tables.methods import METHODS
 
     trial = result.recommended
     if trial.method not in (*RUN_OPTIONS, *METHODS):
         return None
-    words = ["nonmax", "run", str(path), *RUN_OPTIONS.get(trial.method, ["--method", trial.method])]
+    words = ["nonmax", "run", *reading, *RUN_OPTIONS.get(trial.method, ["--method", trial.method])]
     words += ["--sigma" if trial.parameter == "sigma" else "--iou", str(trial.value)]
     if result.objective == "f1":
         words += ["--score", str(trial.score_threshold)]

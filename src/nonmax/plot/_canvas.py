@@ -93,7 +93,7 @@ class Canvas:
 
 
 def _strokes(colours: np.ndarray) -> Iterator[np.ndarray]:
-    """The rows to draw at once, last to first: the best singly, the rest in batches of a colour, for speed."""
+    """The rows to draw at once, last to first: the best singly, the rest in batches of one colour."""
     for colour in np.unique(colours[SINGLY:]):
         rows = SINGLY + np.flatnonzero(colours[SINGLY:] == colour)
         yield from np.array_split(rows, len(rows) // BATCH + 1)
