@@ -88,7 +88,7 @@ def _job(gpu: ModuleType, output: Tensor, plan: Plan) -> tuple[Any, ...]:
     floors = scoring.floors[: scoring.classes]
     least = float(np.fmin.reduce(floors, initial=np.inf))
     selection = gpu.Selection(
-        objectness=scoring.first_class > 4,
+        objectness=scoring.objectness >= 0,
         classes=scoring.classes,
         floor=least,
         floors=None if (floors == least).all() else torch.tensor(floors, device=output.device),

@@ -26,7 +26,7 @@ def _textbook(shapes: list[Shape], options: Options) -> Head:
     cell = 1 / max(columns, 1), 1 / max(rows, 1)
     table = _cells(rows, columns, cell, cell).repeat(prod(per_cell), axis=0)
     block, classes = Block(0, len(table), channels), count_classes(channels - 5, options, least=0)
-    return Head([Level(block, block, Cells(TEXTBOOK, table))], 5, classes, fractions=True)
+    return Head([Level(block, block, Cells(TEXTBOOK, table))], 5, classes, objectness=0, fractions=True)
 
 
 def _yolox(shapes: list[Shape], options: Options) -> Head:
@@ -40,7 +40,9 @@ def _yolox(shapes: list[Shape], options: Options) -> Head:
         )
     table = np.vstack([_cells(rows, columns, stride, stride) for rows, columns, stride in grids])[:anchors]
     block = Block(0, anchors, channels)
-    return Head([Level(block, block, Cells(YOLOX, table))], 5, count_classes(channels - 5, options))
+    return Head(
+        [Level(block, block, Cells(YOLOX, table))], 5, count_classes(channels - 5, options), objectness=4
+    )
 
 
 def _grid_of(shape: Shape) -> Shape:
@@ -90,7 +92,7 @@ def _anchor_head(blocks: list[Block], tables: list[Any], family: int, options: O
     if len({block.channels for block in blocks}) > 1:
         raise ValueError(f"the maps in output differ in channels: {[block.channels for block in blocks]}")
     levels = [Level(b, b, Cells(family, np.vstack(table))) for b, table in zip(blocks, tables, strict=True)]
-    return Head(levels, 5, count_classes(blocks[0].channels - 5, options), SIGMOID)
+    return Head(levels, 5, count_classes(blocks[0].channels - 5, options), objectness=4, activation=SIGMOID)
 
 
 def _yolov2(shapes: list[Shape], options: Options) -> Head:
@@ -103,7 +105,8 @@ def _yolov2(shapes: list[Shape], options: Options) -> Head:
 
 def _pyramid(shapes: list[Shape], options: Options, family: int) -> Head:
     anchors = _read_anchors(options.anchors, len(shapes))
-    reaches = read_positives(options.scale_xy or (2 if family == YOLOV5 else 1), "scale_xy")
+    usual = 2 if family == YOLOV5 else 1
+    reaches = read_positives(usual if options.scale_xy is None else options.scale_xy, "scale_xy")
     if reaches.shape not in ((), (len(shapes),)):
         raise ValueError(f"scale_xy must be one number, or one for each of the {len(shapes)} maps")
     blocks = [_map_block(tensor, shape, anchors.shape[1]) for tensor, shape in enumerate(shapes)]

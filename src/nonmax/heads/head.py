@@ -56,8 +56,9 @@ class Level(NamedTuple):
 
 class Head(NamedTuple):
     levels: list[Level]
-    first_class: int  # a channel; 5 if objectness comes before it
+    first_class: int  # a channel
     classes: int
+    objectness: int = -1  # a channel; if it is the first, the box follows it
     activation: int = NONE
     background: int = -1
     ceiling: float = PROBABILITY

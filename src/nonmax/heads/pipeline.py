@@ -133,7 +133,10 @@ def _where(stage: Stage, image: int, anchor: int) -> str:
 
 
 def _refuse_scores(plan: Plan, tensors: Tensors, image: int, level: int, anchor: int) -> NoReturn:
-    channels = np.arange(min(plan.head.first_class, 4), plan.head.first_class + plan.head.classes)
+    objectness, first_class, classes = plan.scoring[:3]
+    channels = np.array(
+        [objectness] * (objectness >= 0) + [*range(first_class, first_class + classes)], np.int64
+    )
     highest = _read(plan, tensors, image, level, np.array([anchor], np.int64), channels).max()
     raise ValueError(
         f"{_where(plan.stages[level], image, anchor)} {highest:g} where a probability belongs: is "

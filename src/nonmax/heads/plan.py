@@ -1,6 +1,7 @@
 """The options, checked against the tensors' shapes. A video repeats them, so the outcome is remembered."""
 
 import operator
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -43,39 +44,38 @@ def plan_for(layout: str, forms: tuple[Any, ...], *options: Any) -> Plan:
     """`forms` has the fields of a `Form` for each tensor, and `options` are those of `Options`."""
     try:
         return _plan(layout, forms, *options)
-    except TypeError:  # lists and arrays cannot be hashed
+    except TypeError:  # what can change cannot be a key
         return _plan(_frozen(layout), forms, *map(_frozen, options, Options._fields))
 
 
 def _frozen(value: Any, name: str = "layout") -> Any:
     if isinstance(value, np.ndarray) or is_tensor(value):
         value = value.tolist()
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping):
         return tuple([item if type(item) in (int, float) else _frozen(item, name) for item in value])
     if value.__hash__ is None:
         raise ValueError(f"{name} cannot be a {type(value).__name__}")
     return value
 
 
-@lru_cache(maxsize=32, typed=True)
+@lru_cache(maxsize=64, typed=True)
 def _plan(layout: str, fields: tuple[Any, ...], *given: Any) -> Plan:
-    forms, options = [Form(*form) for form in fields], _read_sizes(Options(*given))
+    if any(map(is_tensor, given)):
+        raise TypeError("a tensor is hashed by its address")
+    forms, options = [Form(*form) for form in fields], _read_options(given)
     head = describe(layout, [form.shape for form in forms], options)
     real = FLOAT64 if any(form.dtype == FLOAT64 for form in forms) else FLOAT32
-    floors, multi_label = _floors(options, head, real), bool(options.multi_label)
-    scoring = Scoring(
-        head.first_class, head.classes, head.activation, head.background, head.ceiling, multi_label, floors
-    )
+    scoring = _scoring(options, head, real)
     quantization = _read_quantization(options.quantization, forms)
 
     def sheet(block: Block) -> Sheet:
         planar = block.planar != forms[block.tensor].swapped
         return Sheet(block.groups, block.cells, block.channels, planar, *quantization[block.tensor])
 
-    stages, anchors, canvas = [], 0, _canvas(head, options)
+    stages, anchors, canvas, first_box = [], 0, _canvas(head, options), int(head.objectness == 0)
     for scores, boxes, coding in head.levels:
         sieve = make_sieve(sheet(scores), forms[scores.tensor].dtype, scoring)
-        stages.append(Stage(sheet(scores), sheet(boxes), sieve, scoring, coding, canvas, anchors))
+        stages.append(Stage(sheet(scores), sheet(boxes), first_box, sieve, scoring, coding, canvas, anchors))
         anchors += scores.groups * scores.cells
     if anchors * max(head.classes, 1) > MAX_BOXES:
         raise ValueError(f"output has more than {MAX_BOXES:,} scores an image, which is the limit")
@@ -98,7 +98,8 @@ def _plan(layout: str, fields: tuple[Any, ...], *given: Any) -> Plan:
     )
 
 
-def _read_sizes(options: Options) -> Options:
+def _read_options(given: tuple[Any, ...]) -> Options:
+    options = Options(*map(_frozen, given))
     size, classes = options.input_size, options.num_classes
     if classes is not None and not (hasattr(classes, "__index__") and classes >= 0):
         raise ValueError(f"num_classes must be a whole number, not {classes!r}")
@@ -110,11 +111,24 @@ def _read_sizes(options: Options) -> Options:
 
 
 def _read_classes(value: Any, name: str, count: int) -> list[int]:
-    labels = list(value) if isinstance(value, tuple | range) else [value]
+    labels = list(value) if isinstance(value, tuple) else [value]
     for label in labels:
         if isinstance(label, bool) or label not in range(count):
             raise ValueError(f"{name} must hold class numbers from 0 to {count - 1}, not {label!r}")
     return [int(label) for label in labels]
+
+
+def _scoring(options: Options, head: Head, real: np.dtype) -> Scoring:
+    return Scoring(
+        objectness=head.objectness,
+        first_class=head.first_class,
+        classes=head.classes,
+        activation=head.activation,
+        background=head.background,
+        ceiling=head.ceiling,
+        multi_label=bool(options.multi_label),
+        floors=_floors(options, head, real),
+    )
 
 
 def _floors(options: Options, head: Head, real: np.dtype) -> np.ndarray:
@@ -145,7 +159,7 @@ def _contests(options: Options, count: int) -> np.ndarray | None:
         return np.zeros(count, np.int64) if options.class_agnostic else None
     if options.class_agnostic:
         raise ValueError("class_agnostic makes all classes compete, so class_sets cannot go with it")
-    if not (isinstance(sets, tuple) and all(isinstance(members, tuple | range) for members in sets)):
+    if not (isinstance(sets, tuple) and all(isinstance(members, tuple) for members in sets)):
         raise ValueError(f"class_sets must be lists of class numbers, such as [[2, 5, 7]], not {sets!r}")
     contests = np.arange(count, dtype=np.int64)
     for number, members in enumerate(sets):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nonmax._cpu.heads.activations import NONE, SIGMOID, SOFTMAX
-from nonmax._cpu.heads.selecting import OBJECTNESS, Scoring
+from nonmax._cpu.heads.selecting import Scoring
 from nonmax._cpu.heads.sheets import Sheet
 from nonmax._cpu.heads.sifting import STREAMS, Column, Leads, Planes, Rows
 from nonmax._cpu.simd import LANES
@@ -18,8 +18,8 @@ def make_sieve(sheet: Sheet, dtype: np.dtype, scoring: Scoring) -> Any:
         scoring.floors.astype(np.float64)[:-LANES], nan=np.inf, posinf=np.inf, neginf=-np.inf
     )
     cuts = np.full(sheet.channels + LANES, np.inf)
-    if scoring.first_class > OBJECTNESS:  # a class probability can only lower it
-        watched, least = np.array([OBJECTNESS]), floors.min()
+    if scoring.objectness >= 0:  # a class probability can only lower it
+        watched, least = np.array([scoring.objectness]), floors.min()
         plain = least / scoring.ceiling if least > 0 else -np.inf
         cuts[watched] = plain if scoring.activation == NONE else _logit(least)
     else:

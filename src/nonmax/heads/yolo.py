@@ -21,7 +21,7 @@ def _head(shapes: list[Shape], options: Options, planar: bool, extras: int | Non
     channels, anchors = shapes[0][1:] if planar else shapes[0][:0:-1]
     block, first_class = Block(0, anchors, channels, planar), 4 if planar else 5
     classes = count_classes(channels - first_class, options, extras)
-    return Head([Level(block, block, Decoded(CXCYWH))], first_class, classes)
+    return Head([Level(block, block, Decoded(CXCYWH))], first_class, classes, objectness=-1 if planar else 4)
 
 
 def _segment(shapes: list[Shape], options: Options, planar: bool) -> Head:

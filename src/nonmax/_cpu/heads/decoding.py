@@ -76,7 +76,9 @@ class Offsets(NamedTuple):
 
     def corners(self, anchor: int, raw: Four) -> Four:
         x1, y1, x2, y2 = _as_corners(box_at(self.priors, anchor), self.box_format)
-        dx, dy, dw, dh = (raw[1], raw[0], raw[3], raw[2]) if self.box_format == YXYX else raw
+        dx, dy, dw, dh = raw
+        if self.box_format == YXYX:
+            dx, dy, dw, dh = dy, dx, dh, dw
         width, height = (x2 - x1, y2 - y1) if x1 <= x2 and y1 <= y2 else (np.nan, np.nan)
         return _around(
             (x1 + x2) / 2 + dx * self.centre_variance * width,
@@ -101,6 +103,7 @@ class Canvas(NamedTuple):
 def decode(
     data: np.ndarray,
     sheet: Sheet,
+    first_channel: int,
     coding: NamedTuple,
     canvas: Canvas,
     image: int,
@@ -111,7 +114,7 @@ def decode(
     for row in range(len(anchors)):
         box, (start, step) = boxes[row], locate(sheet, image, anchors[row])
         for channel in range(4):
-            box[channel] = widen(data[np.uint64(start + channel * step)], sheet, box.dtype)
+            box[channel] = widen(data[np.uint64(start + (first_channel + channel) * step)], sheet, box.dtype)
         if canvas.oriented:
             box[4] = widen(data[start + (sheet.channels - 1) * step], sheet, box.dtype)
             finite = _place_rotated(canvas, box)

@@ -12,10 +12,9 @@ from nonmax._cpu.machine import lowest_bit
 from nonmax._cpu.memory import scratch
 from nonmax._cpu.simd import LANES, bits, cast, load, repeat, store
 
-OBJECTNESS = 4  # its channel, in the layouts that have one; the classes then follow it
-
 
 class Scoring(NamedTuple):
+    objectness: int  # a channel, or -1
     first_class: int  # a channel
     classes: int  # if 0, the score is the objectness
     activation: int
@@ -93,8 +92,8 @@ def _score(
     elif scoring.activation != NONE:
         activate(values, width, scoring.activation, powers)
     weight = cast(1, dtype)
-    if scoring.first_class > OBJECTNESS:
-        weight = widen(data[np.uint64(start + OBJECTNESS * step)], sheet, dtype)
+    if scoring.objectness >= 0:
+        weight = widen(data[np.uint64(start + scoring.objectness * step)], sheet, dtype)
         weight = weight if scoring.activation == NONE else cast(sigmoid(weight), dtype)
     sound = ALL_BELOW if weight <= scoring.ceiling else 0
     for first in range(0, width, LANES):

@@ -17,6 +17,7 @@ class Stage(NamedTuple):
 
     scores: Sheet
     boxes: Sheet
+    first_box: int  # a channel
     sieve: Any
     scoring: Scoring
     coding: Any
@@ -28,7 +29,9 @@ class Stage(NamedTuple):
 def _candidates(score_data: np.ndarray, box_data: np.ndarray, stage: Stage, image: int) -> tuple[Any, ...]:
     anchors, classes, scores, bad_score = select(score_data, stage.scores, stage.sieve, stage.scoring, image)
     boxes = np.empty((len(anchors), 5 if stage.canvas.oriented else 4), scores.dtype)
-    bad_box = decode(box_data, stage.boxes, stage.coding, stage.canvas, image, anchors, boxes)
+    bad_box = decode(
+        box_data, stage.boxes, stage.first_box, stage.coding, stage.canvas, image, anchors, boxes
+    )
     for row in range(len(anchors)):
         anchors[row] += stage.first_anchor
     return (anchors, classes, scores, boxes), bad_score, bad_box

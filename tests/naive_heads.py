@@ -1,0 +1,79 @@
+"""`postprocess` in its most naive form, on boxes and scores that are already decoded, and tensors to try."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+import oracle
+
+DATA = Path(__file__).parent / "data"
+
+
+def sigmoid(logits):
+    return 1 / (1 + np.exp(-np.float64(logits)))
+
+
+def softmax(logits):
+    powers = np.exp(np.float64(logits) - np.max(logits, -1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
+
+
+def corners(boxes):
+    centres, sizes = boxes[..., :2], np.maximum(boxes[..., 2:4], 0)
+    return np.concatenate([centres - sizes / 2, centres + sizes / 2], -1)
+
+
+def detect(
+    boxes,
+    scores,
+    score_threshold=0.25,
+    iou_threshold=0.45,
+    multi_label=False,
+    class_agnostic=False,
+    max_detections=None,
+    only_classes=None,
+    class_sets=(),
+):
+    """The boxes, scores, classes and anchors that are kept from (N, 4) corners and (N, C) scores."""
+    labels = np.arange(scores.shape[1])
+    passing = scores >= np.asarray(-np.inf if score_threshold is None else score_threshold, scores.dtype)
+    if not multi_label:
+        passing &= labels == scores.argmax(1)[:, None]
+    if only_classes is not None:
+        passing &= np.isin(labels, list(only_classes))
+    for members in [labels] if class_agnostic else class_sets:
+        labels[list(members)] = min(members)
+    anchors, classes = np.nonzero(passing)
+    scores = scores[anchors, classes]
+    kept = oracle.nms(boxes[anchors], scores, iou_threshold, classes=labels[classes])[:max_detections]
+    return boxes[anchors[kept]], scores[kept], classes[kept], anchors[kept]
+
+
+def assert_same(found, wanted, tolerance=0.0):
+    boxes, scores, classes, anchors = wanted
+    np.testing.assert_array_equal(found.indices, anchors)
+    np.testing.assert_array_equal(found.classes, classes)
+    np.testing.assert_allclose(found.scores, scores, rtol=tolerance)
+    np.testing.assert_allclose(found.boxes, boxes, rtol=tolerance, atol=100 * tolerance)
+
+
+@cache
+def yolox():
+    """Three real outputs of YOLOX-nano at 416 x 416, with the photos' ids and sizes."""
+    return dict(np.load(DATA / "head_yolox.npz"))
+
+
+def as_yolov5(side=416):
+    """The real outputs with their boxes decoded: (3, 3549, 85)."""
+    output = yolox()["output"].copy()
+    cells = np.float32([(x, y, s) for s in (8, 16, 32) for y in range(side // s) for x in range(side // s)])
+    output[..., :2] = (output[..., :2] + cells[:, :2]) * cells[:, 2:]
+    output[..., 2:4] = np.exp(output[..., 2:4]) * cells[:, 2:]
+    return output
+
+
+def as_yolov8():
+    """Likewise, with objectness multiplied in and channels first: (3, 84, 3549)."""
+    rows = as_yolov5()
+    return np.concatenate([rows[..., :4], rows[..., 4:5] * rows[..., 5:]], 2).swapaxes(1, 2).copy()
