@@ -119,7 +119,7 @@ def test_tune_gives_the_figures_of_the_function():
     assert holds("chart.png", expected.plot())
 
 
-@pytest.mark.parametrize("method", ["nms", "diou", "soft", "soft-linear", "merge-weighted"])
+@pytest.mark.parametrize("method", ["nms", "diou", "soft", "soft-linear", "soft-matrix", "merge-weighted"])
 def test_the_printed_command_earns_the_printed_f1(method):
     arguments = (
         "--methods",

@@ -117,17 +117,13 @@ def _report(result: "Tuning", reading: list[str], as_json: bool) -> None:
     if as_json:
         print(json.dumps(result.to_dict(), indent=2), flush=True)
         return
-    calls = filter(None, [_run_command(result, reading), result.recommended.call])
+    calls = _run_command(result, reading), result.recommended.call
     print(result.table(), result.verdict(), "\n".join(calls), sep="\n\n", flush=True)
 
 
-def _run_command(result: "Tuning", reading: list[str]) -> str | None:
-    """The `nonmax run` for the recommended setting, if it has that method. `reading` names the input."""
-    from nonmax.tables.methods import METHODS
-
+def _run_command(result: "Tuning", reading: list[str]) -> str:
+    """The `nonmax run` for the recommended setting. `reading` names the input."""
     trial = result.recommended
-    if trial.method not in (*RUN_OPTIONS, *METHODS):
-        return None
     words = ["nonmax", "run", *reading, *RUN_OPTIONS.get(trial.method, ["--method", trial.method])]
     words += ["--sigma" if trial.parameter == "sigma" else "--iou", str(trial.value)]
     if result.objective == "f1":
