@@ -129,6 +129,14 @@ def test_every_kind_of_box_across_borders(box_format):
         )
 
 
+def test_categories_that_differ_between_partitions(client):
+    frame = chain(2000, np.ones(2000)).assign(label=np.repeat(list("abcd"), 500))
+    kept = suppress(split(frame, [0, 500, 999, 1500]).astype({"label": "category"})).compute()
+    assert kept["label"].dtype == "category" and kept.astype({"label": frame["label"].dtype}).equals(
+        suppress(frame)
+    )
+
+
 def test_images_named_by_the_index(client):
     frame = chain(40, np.ones(40)).set_axis(pd.Index(list("ab") * 20, name="image"))
     assert len(assert_as_on_one_machine(frame, [0, 10, 25])) == 40

@@ -18,7 +18,7 @@ def names_of(frame: pd.DataFrame) -> list[str]:
 
 def to_polars(frame: pd.DataFrame, columns: Columns) -> pl.DataFrame:
     """The columns that `columns` names, with labels as integer codes."""
-    labels = {name: _coded(column_of(frame, name)) for name in (*columns.doubtful, *columns.labels)}
+    labels = {name: coded(column_of(frame, name)) for name in (*columns.doubtful, *columns.labels)}
     if columns.model is not None:  # weights go by the order of the models' names, so these must stay
         codes, names = pd.factorize(column_of(frame, columns.model))
         labels[columns.model] = _values(names).gather(pl.Series(codes).replace(-1, None))
@@ -56,7 +56,8 @@ def column_of(frame: pd.DataFrame, name: str) -> Any:
     )
 
 
-def _coded(column: Any) -> pl.Series:
+def coded(column: Any) -> pl.Series:
+    """Numbers that are equal where the cells are."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
         return _values(column)
     try:

@@ -25,8 +25,15 @@ from nonmax.tables.columns import Hints, find_columns
 from nonmax.tables.formats.parquet import parquet_files
 from nonmax.tables.methods import Settings
 
-PARTITION_ROWS = 500_000
-WORKER_MEMORY = 2 * 10**9  # bytes: room for twice what a worker needs
+PARTITION_ROWS, PARTITION_BYTES = 500_000, 10**8
+WORKER_MEMORY = 2 * 10**9  # bytes: what a worker needs for such partitions, with room to spare
+LOCAL_SETTINGS = {
+    "distributed.p2p.comm.buffer": "100 MiB",
+    "distributed.worker.memory.pause": False,  # a worker too small for one task would wait for ever
+    # By default a worker gives each freed array back to the system, and spends a quarter of its time on that.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**26,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**23,
+}
 PART_NAME = re.compile(r"part-\d+\.parquet")
 
 
@@ -84,7 +91,7 @@ class Places:
 
 
 class Folder:
-    """The files' row groups in order, packed into partitions of about `PARTITION_ROWS`."""
+    """The files' row groups in order, packed into partitions of a size that a worker can hold."""
 
     def __init__(self, path: Path, hints: Hints, settings: Settings) -> None:
         self.path, self.settings = path, settings
@@ -142,16 +149,17 @@ class Folder:
 
 def _packed(fragments: list[ds.ParquetFileFragment]) -> Iterator[list[Piece]]:
     pieces: list[Piece] = []
-    filled = 0
+    filled = 0.0
     for fragment in fragments:
         first_row = 0
         for group in fragment.split_by_row_group():
-            rows = group.row_groups[0].num_rows
-            if filled and filled + rows > 1.1 * PARTITION_ROWS:
+            rows, size = group.row_groups[0].num_rows, group.row_groups[0].total_byte_size
+            share = max(rows / PARTITION_ROWS, size / PARTITION_BYTES)
+            if filled and filled + share > 1.1:
                 yield pieces
                 pieces, filled = [], 0
             pieces.append(Piece(group, first_row, rows))
-            first_row, filled = first_row + rows, filled + rows
+            first_row, filled = first_row + rows, filled + share
     yield pieces
 
 
@@ -171,10 +179,10 @@ def connected(scheduler: str | None, workers: int | None, memory: str | None) ->
 def _local(workers: int | None, memory: str | None) -> distributed.LocalCluster:
     total = distributed.system.MEMORY_LIMIT
     each = dask.utils.parse_bytes(memory) if memory else WORKER_MEMORY
-    if each < WORKER_MEMORY / 2:  # Dask would pause such a worker for good
+    if each < WORKER_MEMORY / 2:
         raise ValueError(f"a worker needs at least 1GB of memory, not {memory}")
     workers = workers or max(min(dask.system.CPU_COUNT, total // each), 1)
-    with dask.config.set({"distributed.p2p.comm.buffer": "100 MiB"}):
+    with dask.config.set(LOCAL_SETTINGS):
         return distributed.LocalCluster(
             n_workers=workers,
             threads_per_worker=1,

@@ -1,6 +1,6 @@
 """The task graph: shuffle rows into cells, settle the cells from the leaves up, shuffle survivors home."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask.dataframe.dispatch import concat
 
 from nonmax.tables import pandas_frames
 from nonmax.tables.cluster.borders import settle
@@ -19,6 +20,7 @@ from nonmax.tables.predictions import Predictions, from_frame
 # The columns that a row carries on its way: its index, its number in the input, and where it goes next.
 INDEX, ROW, DESTINATION = "__nonmax_index", "__nonmax_row", "__nonmax_destination"
 POSITION_BITS = 40  # a row's number is its partition, then its position there
+BORDER_BATCH = 16  # cells
 SAMPLE = 500  # rows of each partition
 
 
@@ -41,9 +43,8 @@ class Job:
     def sample(self, part: pd.DataFrame) -> pd.DataFrame:
         """Some rows, each weighted by how many it stands for. A column with two values shows two."""
         rows = np.random.default_rng(0).choice(len(part), min(len(part), SAMPLE), replace=False)
-        cells = pandas_frames.to_polars(part, replace(self.columns, box=()))
         for name in self.columns.doubtful:
-            rows = np.union1d(rows, cells[name].arg_unique()[:2].to_numpy())
+            rows = np.union1d(rows, pandas_frames.coded(pandas_frames.column_of(part, name)).arg_unique()[:2])
         return part.take(rows).assign(**{DESTINATION: len(part) / max(len(rows), 1)})
 
     def send_to_cells(self, part: pd.DataFrame, root: Cell) -> pd.DataFrame:
@@ -53,18 +54,17 @@ class Job:
 
     def settle(self, cell: Cell, *parts: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The survivors that are final, and the rows that the enclosing cell must see."""
-        rows = pd.concat(parts, ignore_index=True)
+        rows = _joined(*parts)
         numbers = rows[ROW].to_numpy()
         if not (numbers[1:] > numbers[:-1]).all():  # input order breaks ties, and a crossing box counts once
             rows = rows.take(np.unique(numbers, return_index=True)[1])
         predictions = self.predictions(rows)
         if not cell.has_borders:
-            return pandas_frames.edited(rows, survivors(predictions, self.settings), self.columns), rows[
-                :0
-            ].copy()
+            kept = pandas_frames.edited(rows, survivors(predictions, self.settings), self.columns)
+            return kept, rows.take([])
         extents = extents_of(np.empty(0), predictions.boxes, predictions.box_format)  # no image has a border
         final, pending = settle(predictions, self.settings, cell.crossed_by(extents))
-        return rows[final], rows[pending]
+        return rows.take(np.flatnonzero(final)), rows.take(np.flatnonzero(pending))
 
     def predictions(self, rows: pd.DataFrame) -> Predictions:
         columns = replace(self.columns, doubtful=())
@@ -105,9 +105,7 @@ def suppress(
     sent = numbered.map_partitions(
         job.send_to_cells, root, meta=job.send_to_cells(meta, root), enforce_metadata=False
     )
-    finals: list[Any] = []
-    _settle_upwards(root, iter(_shuffle(sent, root.leaves()).to_delayed()), job, finals)
-    kept = dd.from_delayed(finals, meta=meta, verify_meta=False)
+    kept = dd.from_delayed(_settled(root, _shuffle(sent, root.leaves()), job), meta=meta, verify_meta=False)
     kept = kept.assign(**{DESTINATION: kept[ROW] // (1 << POSITION_BITS)})
     home = _shuffle(kept, frame.npartitions)
     return home.map_partitions(
@@ -138,14 +136,29 @@ def _shuffle(frame: Any, partitions: int) -> Any:
     return frame.set_index(DESTINATION, divisions=list(range(partitions + 1)))
 
 
-def _settle_upwards(cell: Cell, leaves: Iterator[Any], job: Job, finals: list[Any]) -> list[Any]:
-    """Add the tasks of a cell and all within it to `finals`, and return what it passes upwards."""
-    parts = [part for half in cell.halves for part in _settle_upwards(half, leaves, job, finals)]
-    if cell.halves and not parts:
-        return []
-    final, pending = dask.delayed(job.settle, nout=2)(Cell(cell.low, cell.high), *(parts or [next(leaves)]))
-    finals.append(final)
-    return [pending] if cell.has_borders else []
+def _settled(root: Cell, shuffled: Any, job: Job) -> list[Any]:
+    """The survivors, as delayed frames."""
+    leaves = iter(shuffled.to_delayed())
+    from_leaves: list[Any] = []
+    from_borders: list[Any] = []
+
+    def pending_from(cell: Cell) -> list[Any]:
+        parts = [part for half in cell.halves for part in pending_from(half)]
+        if cell.halves and not parts:
+            return []
+        region = Cell(cell.low, cell.high)
+        final, pending = dask.delayed(job.settle, nout=2)(region, *(parts or [next(leaves)]))
+        (from_borders if parts else from_leaves).append(final)
+        return [pending] if cell.has_borders else []
+
+    pending_from(root)
+    # A shuffle pays for each pair of partitions, so the few rows from the borders travel together.
+    batches = (from_borders[at : at + BORDER_BATCH] for at in range(0, len(from_borders), BORDER_BATCH))
+    return from_leaves + [dask.delayed(_joined)(*batch) for batch in batches]
+
+
+def _joined(*parts: pd.DataFrame) -> pd.DataFrame:
+    return concat(list(parts), ignore_index=True)  # unlike pandas' own, it unites categories
 
 
 def _as_it_came(part: pd.DataFrame, index_name: Any) -> pd.DataFrame:
