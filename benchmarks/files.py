@@ -1,6 +1,6 @@
 """Time `nonmax run` on a large CSV file, as a whole process, beside two other processes.
 
-    python benchmarks/files.py [--rows 5000000] [--repeats 3]
+    python benchmarks/files.py [--rows 5000000] [--repeats 3] [--shuffled]
 
 The file repeats the real candidates in tests/data under new image names, each time shifted a little.
 """
@@ -36,9 +36,10 @@ frame.take(numpy.sort(numpy.concatenate(kept))).to_csv(sys.argv[2], index=False)
 """
 
 
-def write_input(path: Path, rows: int) -> None:
+def write_input(path: Path, rows: int, shuffled: bool) -> None:
     real = np.load(CANDIDATES)
-    repeat, row = np.divmod(np.arange(rows), len(real["scores"]))
+    order = np.random.default_rng(0).permutation(rows) if shuffled else np.arange(rows)
+    repeat, row = np.divmod(order, len(real["scores"]))
     boxes = (real["boxes"][row] + 0.37 * repeat[:, None]).round(2)
     columns = {
         "image": pl.Series(real["image_ids"][row] + 10**6 * repeat).cast(pl.String).str.zfill(12) + ".jpg",
@@ -59,10 +60,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--shuffled", action="store_true", help="put the rows in random order")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         given, output = Path(folder, "in.csv"), Path(folder, "out.csv")
-        write_input(given, options.rows)
+        write_input(given, options.rows, options.shuffled)
         print(f"{options.rows:,} rows, {given.stat().st_size / 1e6:.0f} MB")
         contenders = {
             "nonmax run": (["-m", "nonmax", "run", given, "-o"], options.repeats + 1),  # one may compile

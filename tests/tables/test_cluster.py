@@ -138,7 +138,7 @@ def test_categories_that_differ_between_partitions(client):
 
 
 def test_images_named_by_the_index(client):
-    frame = chain(40, np.ones(40)).set_axis(pd.Index(list("ab") * 20, name="image"))
+    frame = chain(40, np.ones(40)).assign(geometry=b"\xff").set_axis(pd.Index(list("ab") * 20, name="image"))
     assert len(assert_as_on_one_machine(frame, [0, 10, 25])) == 40
 
 

@@ -105,7 +105,9 @@ def suppress(
     sent = numbered.map_partitions(
         job.send_to_cells, root, meta=job.send_to_cells(meta, root), enforce_metadata=False
     )
-    kept = dd.from_delayed(_settled(root, _shuffle(sent, root.leaves()), job), meta=meta, verify_meta=False)
+    settled = _settled(root, _shuffle(sent, root.leaves()), job)
+    with dask.config.set({"dataframe.convert-string": False}):  # which would turn any object into text
+        kept = dd.from_delayed(settled, meta=meta, verify_meta=False)
     kept = kept.assign(**{DESTINATION: kept[ROW] // (1 << POSITION_BITS)})
     home = _shuffle(kept, frame.npartitions)
     return home.map_partitions(
