@@ -7,7 +7,6 @@ Each time is the median wall time of a call, until the device is idle again. It 
 """
 
 import os
-import statistics
 import sys
 import time
 from functools import partial
@@ -29,18 +28,21 @@ from ultralytics.utils.nms import non_max_suppression
 ANCHORS, CLASSES, LIMIT = 8400, 80, 300
 
 
-def milliseconds(call):
+def seconds(call):
+    """The times of a burst of calls, less the first."""
     times = []
-    while len(times) < 8 or sum(times[3:]) < 0.25:  # the first three warm up
+    while len(times) < 2 or sum(times[1:]) < 0.01:
         start = time.perf_counter()
         call()
         torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
-    return statistics.median(times[3:]) * 1000
+    return times[1:]
 
 
 def report(work, ours, peer_name, peer):
-    mine, theirs = milliseconds(ours), milliseconds(peer)
+    """The two take turns, so that a change in the host's speed falls on both."""
+    turns = [(seconds(ours), seconds(peer)) for _ in range(20)]
+    mine, theirs = (np.median(np.concatenate(times)) * 1000 for times in zip(*turns, strict=True))
     print(f"| {work} | {mine:.3f} | {peer_name} | {theirs:.3f} | {theirs / mine:.1f}x |", flush=True)
 
 

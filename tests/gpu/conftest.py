@@ -21,10 +21,12 @@ def device(monkeypatch):
         for module in "suppress", "padded", "heads.postprocessing", "heads.padded":
             monkeypatch.setattr(f"nonmax.{module}.stays_in_torch", _arrays.is_tensor)
         # The interpreter is slow. With small chunks and runs, a few hundred boxes reach every path.
-        monkeypatch.setattr(greedy, "WIDE", greedy.Tiles(128, 32, 64))
-        monkeypatch.setattr(greedy, "NARROW", greedy.Tiles(64, 32, 32))
+        monkeypatch.setattr(greedy, "LONE", greedy.Tiles(128, 32, 32, 64))
+        monkeypatch.setattr(greedy, "WIDE", greedy.Tiles(64, 64, 32, 64))
+        monkeypatch.setattr(greedy, "NARROW", greedy.Tiles(32, 32, 32, 32))
         monkeypatch.setattr(heads, "ROW_TILE", (128, 8))
-        monkeypatch.setattr(rows, "BLOCK", 256)
+        monkeypatch.setattr(rows, "BLOCK", 128)
+        monkeypatch.setattr(rows, "FEW", 64)
         for name, size in {"FIRST_RUNS": 64, "FIRST_KEYS": 64, "RUNS": 4, "KEYS": 256, "PROGRAMS": 2}.items():
             monkeypatch.setattr(ranking, name, size)
     return DEVICE

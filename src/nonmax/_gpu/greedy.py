@@ -19,28 +19,33 @@ FREE, IN_DOUBT, BEATEN = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)  # by
 
 class Tiles(NamedTuple):
     chunk: int
+    part: int  # how much of it is settled at once: the bits of a part's rivals must fit in registers
     rows: int  # candidates that a program compares at once, at most 32
     columns: int  # and with how many rivals
 
 
-WIDE = Tiles(1024, 8, 512)  # where the whole GPU shares a chunk
-NARROW = Tiles(256, 32, 64)  # where one program has an image to itself
+LONE = Tiles(2048, 1024, 8, 512)  # where the whole GPU works on one image, and launches are the cost
+WIDE = Tiles(1024, 1024, 8, 512)  # where it works on a batch
+NARROW = Tiles(256, 256, 32, 64)  # where one program has an image to itself
 DUPLICATES = 12  # candidates for each kept box, more than most detectors give
 
 
 class Chunk(NamedTuple):
     keys: Any  # pointer to its first
-    size: Any  # how many candidates there are from its first on
+    size: Any
     rivals: Any  # pointer to (chunk / 32, chunk) words: the better candidates that would remove each one
     verdicts: Any  # pointer to (chunk,)
+    staying: Any  # pointer to (chunk / 32,) words: who stays, of the parts that are settled
     kept: Any  # how many boxes were kept before it
 
 
 @triton.jit
 def open_chunk(image: Image, keys: tl.tensor, start: tl.tensor, TILES: tl.constexpr) -> Chunk:
-    verdicts, _ = carve(image.rest, (TILES.chunk // 32 + 1) * TILES.chunk, tl.int32)
-    size = count_of(image, LISTED) - start
-    return Chunk(image.keys + keys + start, size, verdicts + TILES.chunk, verdicts, count_of(image, KEPT))
+    rivals, rest = carve(image.rest, TILES.chunk // 32 * TILES.chunk, tl.int32)
+    verdicts, rest = carve(rest, TILES.chunk, tl.int32)
+    staying, rest = carve(rest, TILES.chunk // 32, tl.int32)
+    size = tl.minimum(count_of(image, LISTED) - start, TILES.chunk)
+    return Chunk(image.keys + keys + start, size, rivals, verdicts, staying, count_of(image, KEPT))
 
 
 @triton.jit
@@ -58,8 +63,11 @@ def boxes_of(image: Image, keys: tl.tensor, STYLE: tl.constexpr) -> Boxes:
         label = ids & ((1 << STYLE.class_bits) - 1)
     else:
         label = tl.load(image.labels + ids)
-    box = image.boxes + (ids >> STYLE.class_bits) * 4
-    return Boxes(tl.load(box), tl.load(box + 1), tl.load(box + 2), tl.load(box + 3), label)
+    corners = tl.load(image.boxes + (ids >> STYLE.class_bits)[:, None] * 4 + tl.arange(0, 4)[None, :])
+    xs, ys = tl.split(tl.reshape(corners, (ids.shape[0], 2, 2)))  # one wide load a box is quicker than four
+    x1, x2 = tl.split(xs)
+    y1, y2 = tl.split(ys)
+    return Boxes(x1, y1, x2, y2, label)
 
 
 @triton.jit
@@ -127,33 +135,61 @@ def compare(
 
 
 @triton.jit
-def settle(image: Image, chunk: Chunk, STYLE: tl.constexpr, TILES: tl.constexpr) -> None:
-    """Append the survivors of a chunk to the kept boxes.
+def unbeaten(rivals: tl.tensor, staying: tl.tensor) -> tl.tensor:
+    return tl.reduce_or(rivals & staying, 0) == 0
+
+
+@triton.jit
+def pack(flags: tl.tensor) -> tl.tensor:
+    """A column of words, with a bit for each flag."""
+    bits = flags.to(tl.int32) << (tl.arange(0, flags.shape[0]) % 32)
+    return tl.sum(tl.reshape(bits, (flags.shape[0] // 32, 32)), 1)[:, None]
+
+
+@triton.jit
+def survivors(chunk: Chunk, first: tl.tensor, TILES: tl.constexpr) -> tl.tensor:
+    """Who stays, of the part of the chunk from `first` on.
 
     Supposing that everyone stays, see who is beaten; then suppose that, and so on. Each pass puts right at
     least the first wrong guess, and real scenes need a handful.
     """
-    rows, words = tl.arange(0, TILES.chunk), tl.arange(0, TILES.chunk // 32)
-    keys = keys_at(chunk, rows)
-    boxes = boxes_of(image, keys, STYLE)
-    free = tl.load(chunk.verdicts + rows, rows < chunk.size, other=BEATEN) == FREE
-    written = (rows < chunk.size)[None, :] & (words[:, None] * 32 <= rows[None, :])
-    rivals = tl.load(chunk.rivals + words[:, None] * TILES.chunk + rows[None, :], written, other=0)
+    rows, words = tl.arange(0, TILES.part), tl.arange(0, TILES.part // 32)[:, None]
+    table = chunk.rivals + first + words * TILES.chunk + rows[None, :]
+    free = tl.load(chunk.verdicts + first + rows, first + rows < chunk.size, other=BEATEN) == FREE
+    # Masks that change only between whole tiles and words let the loads be wide.
+    written = (rows // TILES.rows < tl.cdiv(chunk.size - first, TILES.rows))[None, :]
+    for word in range(0, first // 32, TILES.part // 32):
+        earlier = tl.load(table + word * TILES.chunk, written, other=0)
+        free &= unbeaten(earlier, tl.load(chunk.staying + word + words))
+    rivals = tl.load(table + first // 32 * TILES.chunk, written & (words <= rows[None, :] // 32), other=0)
 
-    stays, changed = free, True
+    stays, staying, changed = free, pack(free), True
     while changed:
-        guess = stays
-        staying = tl.sum(tl.reshape(guess.to(tl.int32) << (rows % 32), (TILES.chunk // 32, 32)), 1)
-        stays = free & (tl.max((rivals & staying[:, None]).to(tl.uint32), 0) == 0)
-        changed = tl.max((stays != guess).to(tl.int32)) > 0
+        guess = staying
+        stays = free & unbeaten(rivals, guess)
+        staying = pack(stays)
+        changed = tl.max(tl.max((staying != guess).to(tl.int32), 0)) > 0
+    tl.store(chunk.staying + first // 32 + words, staying)
+    return stays
 
-    places = chunk.kept + tl.cumsum(stays.to(tl.int32)) - 1
-    fits = stays & (places < image.limit)
-    tl.store(image.kept + places, keys if STYLE.head else keys.to(tl.int32), fits)
-    tl.store(image.kept_labels + places, boxes.label, fits)
-    for side in tl.static_range(4):
-        tl.store(image.kept_boxes + side * image.limit + places, boxes[side], fits)
-    tl.store(counter(image, KEPT), tl.minimum(tl.max(places) + 1, image.limit))
+
+@triton.jit
+def settle(image: Image, chunk: Chunk, STYLE: tl.constexpr, TILES: tl.constexpr) -> None:
+    """Append the survivors of a chunk to the kept boxes."""
+    kept = chunk.kept
+    for first in range(0, chunk.size, TILES.part):
+        keys = keys_at(chunk, first + tl.arange(0, TILES.part))
+        boxes = boxes_of(image, keys, STYLE)
+        stays = survivors(chunk, first, TILES)
+        places = kept + tl.cumsum(stays.to(tl.int32)) - 1
+        fits = stays & (places < image.limit)
+        tl.store(image.kept + places, keys if STYLE.head else keys.to(tl.int32), fits)
+        tl.store(image.kept_labels + places, boxes.label, fits)
+        for side in tl.static_range(4):
+            tl.store(image.kept_boxes + side * image.limit + places, boxes[side], fits)
+        kept = tl.max(places) + 1
+        tl.debug_barrier()  # the next part reads `staying`
+    tl.store(counter(image, KEPT), tl.minimum(kept, image.limit))
 
 
 @kernel(warps=8)
@@ -215,7 +251,7 @@ def finish(
     image = open_image(scratch, tally, kept, rows, capacity, limit, STYLE)
     while (start < count_of(image, LISTED)) & (count_of(image, KEPT) < limit):
         chunk = open_chunk(image, side * capacity, start, TILES)
-        for first in range(0, tl.minimum(chunk.size, TILES.chunk), TILES.rows):
+        for first in range(0, chunk.size, TILES.rows):
             compare(image, chunk, first, threshold, STYLE, TILES)
         tl.debug_barrier()  # each step reads what other threads wrote in the one before
         settle(image, chunk, STYLE, TILES)
@@ -252,8 +288,14 @@ def decide_and_wait(
 def _share_chunks(
     queue: Queue, work: Work, style: Style, side: int, threshold: float, start: int, stop: int
 ) -> int:
+    tiles = shared_tiles(queue.images)
     while start < stop:
-        compare_chunk(queue, WIDE.chunk // WIDE.rows, *work, side, start, threshold, style, WIDE)
-        settle_chunk(queue, 1, *work, side, start, style, WIDE)
-        start += WIDE.chunk
+        programs = -(-min(tiles.chunk, work.capacity - start) // tiles.rows)
+        compare_chunk(queue, programs, *work, side, start, threshold, style, tiles)
+        settle_chunk(queue, 1, *work, side, start, style, tiles)
+        start += tiles.chunk
     return start
+
+
+def shared_tiles(images: int) -> Tiles:
+    return LONE if images == 1 else WIDE

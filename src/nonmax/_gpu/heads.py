@@ -91,7 +91,7 @@ def postprocess(
     with torch.cuda.device_of(head):
         while True:
             queue, work, style, side = _ranked(head, selection, room)
-            tally = greedy.decide_and_wait(queue, work, style, side, threshold, greedy.WIDE.chunk)
+            tally = greedy.decide_and_wait(queue, work, style, side, threshold, 1)
             needed = min(limit, max(tally.listed)) if room in tally.kept else 0
             if any(tally.refused) or (needed > room and max(tally.listed) > MOST_CANDIDATES):
                 return None
@@ -107,7 +107,9 @@ def _ranked(head: Tensor, selection: Selection, limit: int) -> tuple[Queue, Work
     (images, anchors, _), (image_step, anchor_step, channel_step) = head.shape, head.stride()
     tally = head.new_zeros((3, images), dtype=torch.int64)
     capacity = anchors * classes if multi_label else anchors
-    work = new_work(tally, tally.new_empty((images, limit)), anchors, capacity, greedy.WIDE.chunk)
+    work = new_work(
+        tally, tally.new_empty((images, limit)), anchors, capacity, greedy.shared_tiles(images).chunk
+    )
     queue = Queue.of(head, images)
     style = Style(METRICS.index("iou"), False, not agnostic, True, (classes - 1).bit_length())
     planar = anchor_step == 1

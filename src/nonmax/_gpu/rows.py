@@ -1,6 +1,6 @@
 """Suppression of boxes and scores that are given as they are: `nms` and `padded_nms`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import triton
@@ -12,29 +12,88 @@ from nonmax._gpu.launch import Queue, kernel
 from nonmax._gpu.listing import enlist, is_finite, refuse
 from nonmax._gpu.overlap import METRICS
 from nonmax._gpu.ranking import rank
-from nonmax._gpu.work import KEPT, Style, Work, counter, new_work, open_image, this_image
+from nonmax._gpu.work import (
+    KEPT,
+    LISTED,
+    REFUSED,
+    Image,
+    Style,
+    Work,
+    counter,
+    key_of,
+    new_work,
+    open_image,
+    this_image,
+)
 
-BLOCK = 1024
+BLOCK, FEW = 1024, 16  # the rows that a program reads, and of those ranks if they are all that there is
 FITS_FLOAT32 = (torch.float32, torch.float16, torch.bfloat16)
 
 
+class Given(NamedTuple):
+    """Pointers to one image's part of the caller's tensors."""
+
+    boxes: Any
+    row_step: Any
+    side_step: Any
+    scores: Any
+    merits: Any  # what to rank by
+    classes: Any
+    rows: Any
+    floor: Any
+
+
 @triton.jit
-def store_corners(
-    target: tl.tensor, source: tl.tensor, step: tl.tensor, mask: tl.tensor, FORMAT: tl.constexpr
-) -> tl.tensor:
-    """Convert boxes, in the precision of `target`. Returns which are finite and not inverted."""
-    sound = mask
+def read_rows(
+    image: Image, given: Given, ids: tl.tensor, STYLE: tl.constexpr, FORMAT: tl.constexpr, STORE: tl.constexpr
+) -> Any:
+    """The merits of some rows, which of them are candidates, and which `nms` refuses."""
+    present = ids < given.rows
+    score = tl.load(given.scores + ids, present).to(tl.float64)
+    wanted = present & ~(score < given.floor)
+    sound, source = wanted & (score == score), given.boxes + ids * given.row_step
     for axis in tl.static_range(2):
-        low = tl.load(source + axis * step, mask, other=0).to(target.dtype.element_ty)
-        high = tl.load(source + (axis + 2) * step, mask, other=0).to(target.dtype.element_ty)
+        low = tl.load(source + axis * given.side_step, present).to(image.boxes.dtype.element_ty)
+        high = tl.load(source + (axis + 2) * given.side_step, present).to(low.dtype)
         if FORMAT == "xywh":
             high = low + high
         elif FORMAT == "cxcywh":
             low, high = low - high * 0.5, low + high * 0.5
         sound &= is_finite(low) & is_finite(high) & (low <= high)
-        tl.store(target + axis, low, mask)
-        tl.store(target + axis + 2, high, mask)
-    return sound
+        if STORE:
+            tl.store(image.boxes + ids * 4 + axis, low, wanted)
+            tl.store(image.boxes + ids * 4 + axis + 2, high, wanted)
+    if STYLE.labelled:
+        label = tl.load(given.classes + ids, present, other=0)
+        if STORE:
+            tl.store(image.labels + ids, label.to(tl.int64), wanted)
+        if label.dtype.is_floating():
+            wide = label.to(tl.float64)
+            whole = (tl.abs(wide) < 2.0**63) & (tl.floor(wide) == wide)
+            sound &= whole
+            wanted |= ~whole
+    return tl.load(given.merits + ids, present).to(tl.float32), sound, wanted & ~sound
+
+
+@triton.jit
+def place_rows(
+    image: Image,
+    given: Given,
+    STYLE: tl.constexpr,
+    FORMAT: tl.constexpr,
+    BLOCK: tl.constexpr,
+    OWN: tl.constexpr,
+) -> None:
+    """For at most BLOCK rows: read them all, to put our own few straight in order. It saves two launches."""
+    ids, own = tl.arange(0, BLOCK), tl.program_id(1) * OWN + tl.arange(0, OWN)
+    merits, sound, bad = read_rows(image, given, ids, STYLE, FORMAT, False)
+    own_merits, own_sound, _ = read_rows(image, given, own, STYLE, FORMAT, True)
+    keys, own_keys = tl.where(sound, key_of(merits, ids), 2**63 - 1), key_of(own_merits, own)
+    tl.store(image.keys + tl.sum((keys[None, :] < own_keys[:, None]).to(tl.int32), 1), own_keys, own_sound)
+    if tl.program_id(1) == 0:
+        tl.store(counter(image, KEPT), 0)
+        tl.store(counter(image, LISTED), tl.sum(sound.to(tl.int32)))
+        tl.store(counter(image, REFUSED), tl.max(bad.to(tl.int32)))
 
 
 @kernel(warps=8)
@@ -56,29 +115,29 @@ def list_rows(
     STYLE: tl.constexpr,
     FORMAT: tl.constexpr,
     BLOCK: tl.constexpr,
+    OWN: tl.constexpr,
 ) -> None:
-    """List the rows that reach `floor`, but for those that `nms` refuses."""
-    image = open_image(scratch, tally, kept, rows, capacity, limit, STYLE)
-    if tl.num_programs(1) == 1:  # a lone program can clear the tally itself, which saves a launch
-        for which in tl.static_range(3):
-            tl.store(counter(image, which), 0)
-        tl.debug_barrier()
-    ids = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
-    places, present = this_image() * rows + ids, ids < rows
-    score = tl.load(scores + places, present).to(tl.float64)
-    wanted = present & ~(score < tl.full((), floor, tl.float64))
-    source = boxes + this_image() * image_step + ids * row_step
-    sound = store_corners(image.boxes + ids * 4, source, side_step, wanted, FORMAT) & (score == score)
-    if STYLE.labelled:
-        label = tl.load(classes + places, present, other=0)
-        tl.store(image.labels + ids, label.to(tl.int64), wanted)
-        if label.dtype.is_floating():
-            wide = label.to(tl.float64)
-            whole = (tl.abs(wide) < 2.0**63) & (tl.floor(wide) == wide)
-            sound &= whole
-            wanted |= ~whole
-    enlist(image, tl.load(merits + places, present).to(tl.float32), ids, sound)
-    refuse(image, wanted & ~sound)
+    """List OWN rows, if they reach `floor` and `nms` would not refuse them."""
+    image, first = open_image(scratch, tally, kept, rows, capacity, limit, STYLE), this_image() * rows
+    boxes += this_image() * image_step
+
+    given = Given(
+        boxes,
+        row_step,
+        side_step,
+        scores + first,
+        merits + first,
+        classes + first,
+        rows,
+        tl.full((), floor, tl.float64),
+    )
+    if OWN < BLOCK:
+        place_rows(image, given, STYLE, FORMAT, BLOCK, OWN)
+    else:
+        ids = tl.program_id(1) * OWN + tl.arange(0, OWN)
+        merit, sound, bad = read_rows(image, given, ids, STYLE, FORMAT, True)
+        enlist(image, merit, ids, sound)
+        refuse(image, bad)
 
 
 class Options(NamedTuple):
@@ -94,7 +153,7 @@ def nms(boxes: Tensor, scores: Tensor, classes: Tensor | None, options: Options)
     rows = scores.shape[0]
     kept = scores.new_empty(min(options.limit, rows), dtype=torch.int64)
     with torch.cuda.device_of(kept):
-        ranked = _ranked(1, boxes, (0, *boxes.stride()), scores, classes, kept, options, greedy.WIDE.chunk)
+        ranked = _ranked(1, boxes, (0, *boxes.stride()), scores, classes, kept, options, greedy.LONE.chunk)
         likely = min(rows, greedy.DUPLICATES * options.limit)
         tally = greedy.decide_and_wait(*ranked, options.threshold, likely)
     return None if tally.refused[0] else kept[: tally.kept[0]]
@@ -108,7 +167,7 @@ def padded_nms(
     if not (kept.numel() and rows):
         return kept, kept.new_zeros(images)
     with torch.cuda.device_of(kept):
-        chunk = greedy.NARROW.chunk if rows <= greedy.NARROW.chunk else greedy.WIDE.chunk
+        chunk = greedy.NARROW.chunk if rows <= greedy.NARROW.chunk else greedy.shared_tiles(images).chunk
         queue, work, style, side = _ranked(
             images, boxes, boxes.stride(), scores, classes, kept, options, chunk
         )
@@ -128,16 +187,17 @@ def _ranked(
 ) -> tuple[Queue, Work, Style, int]:
     """List and sort the candidates."""
     rows, scores = scores.shape[-1], scores.contiguous()
-    programs = -(-rows // BLOCK)
-    tally = (torch.empty if programs == 1 else torch.zeros)(3, images, dtype=torch.int64, device=kept.device)
+    small = rows <= BLOCK
+    own = FEW if small else BLOCK
+    tally = (torch.empty if small else torch.zeros)(3, images, dtype=torch.int64, device=kept.device)
     queue, work = Queue.of(kept, images), new_work(tally, kept, rows, rows, chunk)
     single = boxes.dtype in FITS_FLOAT32 and options.box_format in ("xyxy", "yxyx")
     style = Style(METRICS.index(options.metric), not single, classes is not None)
     merits = scores if scores.dtype in FITS_FLOAT32 else _merits(scores)
     classes = scores if classes is None else classes.contiguous()  # any tensor will do for one never read
-    arguments = boxes, *steps, scores, merits, classes, options.floor, style, options.box_format, BLOCK
-    list_rows(queue, programs, *work, *arguments, dtypes=(boxes.dtype, scores.dtype, classes.dtype))
-    return queue, work, style, rank(queue, work, style)
+    arguments = boxes, *steps, scores, merits, classes, options.floor, style, options.box_format, BLOCK, own
+    list_rows(queue, -(-rows // own), *work, *arguments, dtypes=(boxes.dtype, scores.dtype, classes.dtype))
+    return queue, work, style, 0 if small else rank(queue, work, style)
 
 
 def _merits(scores: Tensor) -> Tensor:

@@ -41,7 +41,7 @@ class Work(NamedTuple):
 def new_work(tally: torch.Tensor, kept: torch.Tensor, rows: int, capacity: int, chunk: int) -> Work:
     """The scratch has room for all that is carved from it. It is one tensor, as each costs microseconds."""
     limit = kept.shape[-1]
-    words = 2 * capacity + 5 * rows + 5 * limit + (chunk // 32 + 1) * chunk // 2 + 8
+    words = 2 * capacity + 5 * rows + 5 * limit + (chunk // 32 + 2) * chunk // 2 + 8
     return Work(kept.new_empty(tally.shape[1] * words), tally, kept, rows, capacity, limit)
 
 
