@@ -27,6 +27,8 @@ def device(monkeypatch):
         monkeypatch.setattr(heads, "ROW_TILE", (128, 8))
         monkeypatch.setattr(rows, "BLOCK", 128)
         monkeypatch.setattr(rows, "FEW", 64)
+        monkeypatch.setattr(rows, "FEW_BLOCK", 128)
+        monkeypatch.setattr(rows, "FEW_PAIRS", 150**2)
         for name, size in {"FIRST_RUNS": 64, "FIRST_KEYS": 64, "RUNS": 4, "KEYS": 256, "PROGRAMS": 2}.items():
             monkeypatch.setattr(ranking, name, size)
     return DEVICE

@@ -26,7 +26,9 @@ from nonmax._gpu.work import (
     this_image,
 )
 
-BLOCK, FEW = 1024, 16  # the rows that a program reads, and of those ranks if they are all that there is
+BLOCK = 1024  # rows that a program lists
+FEW, FEW_BLOCK = 16, 512  # rows that a program ranks as it lists them, and how many others it reads at once
+FEW_PAIRS = 1 << 26  # in all, for that to be the quicker way
 FITS_FLOAT32 = (torch.float32, torch.float16, torch.bfloat16)
 
 
@@ -84,16 +86,22 @@ def place_rows(
     BLOCK: tl.constexpr,
     OWN: tl.constexpr,
 ) -> None:
-    """For at most BLOCK rows: read them all, to put our own few straight in order. It saves two launches."""
-    ids, own = tl.arange(0, BLOCK), tl.program_id(1) * OWN + tl.arange(0, OWN)
-    merits, sound, bad = read_rows(image, given, ids, STYLE, FORMAT, False)
-    own_merits, own_sound, _ = read_rows(image, given, own, STYLE, FORMAT, True)
-    keys, own_keys = tl.where(sound, key_of(merits, ids), 2**63 - 1), key_of(own_merits, own)
-    tl.store(image.keys + tl.sum((keys[None, :] < own_keys[:, None]).to(tl.int32), 1), own_keys, own_sound)
+    """Read every row, to put our own few straight in order. For a small input that beats three launches."""
+    own = tl.program_id(1) * OWN + tl.arange(0, OWN)
+    merits, chosen, _ = read_rows(image, given, own, STYLE, FORMAT, True)
+    keys = key_of(merits, own)
+    below = tl.zeros((OWN, BLOCK), tl.int32)
+    listed, refused = tl.zeros((BLOCK,), tl.int32), tl.zeros((BLOCK,), tl.int32)
+    for first in range(0, given.rows, BLOCK):
+        ids = first + tl.arange(0, BLOCK)
+        others, sound, bad = read_rows(image, given, ids, STYLE, FORMAT, False)
+        below += (tl.where(sound, key_of(others, ids), 2**63 - 1)[None, :] < keys[:, None]).to(tl.int32)
+        listed, refused = listed + sound.to(tl.int32), refused | bad.to(tl.int32)
+    tl.store(image.keys + tl.sum(below, 1), keys, chosen)
     if tl.program_id(1) == 0:
         tl.store(counter(image, KEPT), 0)
-        tl.store(counter(image, LISTED), tl.sum(sound.to(tl.int32)))
-        tl.store(counter(image, REFUSED), tl.max(bad.to(tl.int32)))
+        tl.store(counter(image, LISTED), tl.sum(listed))
+        tl.store(counter(image, REFUSED), tl.max(refused))
 
 
 @kernel(warps=8)
@@ -187,15 +195,15 @@ def _ranked(
 ) -> tuple[Queue, Work, Style, int]:
     """List and sort the candidates."""
     rows, scores = scores.shape[-1], scores.contiguous()
-    small = rows <= BLOCK
-    own = FEW if small else BLOCK
+    small = images * rows * rows <= FEW_PAIRS
+    block, own = (FEW_BLOCK, FEW) if small else (BLOCK, BLOCK)
     tally = (torch.empty if small else torch.zeros)(3, images, dtype=torch.int64, device=kept.device)
     queue, work = Queue.of(kept, images), new_work(tally, kept, rows, rows, chunk)
     single = boxes.dtype in FITS_FLOAT32 and options.box_format in ("xyxy", "yxyx")
     style = Style(METRICS.index(options.metric), not single, classes is not None)
     merits = scores if scores.dtype in FITS_FLOAT32 else _merits(scores)
     classes = scores if classes is None else classes.contiguous()  # any tensor will do for one never read
-    arguments = boxes, *steps, scores, merits, classes, options.floor, style, options.box_format, BLOCK, own
+    arguments = boxes, *steps, scores, merits, classes, options.floor, style, options.box_format, block, own
     list_rows(queue, -(-rows // own), *work, *arguments, dtypes=(boxes.dtype, scores.dtype, classes.dtype))
     return queue, work, style, 0 if small else rank(queue, work, style)
 
