@@ -138,10 +138,13 @@ def main():
     versions = ", ".join(f"{module.__name__} {module.__version__}" for module in (torch, torchvision, triton))
     print(f"{torch.cuda.get_device_name()}; {versions}\n")
     print("| Work | nonmax, ms | Peer | Peer, ms | Ratio |\n|---|--:|---|--:|--:|")
-    for count in 100, 1000, 10_000, 100_000:
+    for count in 100, 1000, 10_000, 30_000, 100_000:
         one_call("real candidates", *mosaic(count)[:2])
     for count in 1000, 10_000, 100_000:
         one_call("real candidates, by class", *mosaic(count))
+    one_call(
+        "boxes in clusters of six", *map(torch.tensor, scenes.clusters(np.random.default_rng(0), 10_000))
+    )
     left = torch.arange(10_000.0) * 3
     one_call("boxes in one chain", torch.stack([left, 0 * left, left + 10, 0 * left + 10], 1), -left)
     batch_of_boxes(32, ANCHORS)

@@ -37,8 +37,8 @@ def kernels_for(device: torch.device) -> ModuleType | None:
         triton = import_module("triton")
         if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
             raise RuntimeError(f"they need Triton 3.6 or later, not {triton.__version__}")
-        triton.runtime.driver.active.get_current_target()  # fails without a C compiler
-    except (ImportError, RuntimeError, CalledProcessError) as error:
+        triton.runtime.driver.active.get_current_target()  # needs a C compiler, and a cache that it can write
+    except (ImportError, OSError, RuntimeError, CalledProcessError) as error:
         warnings.warn(f"nonmax cannot run its GPU kernels, so it copies to the CPU: {error}", stacklevel=2)
         return None
     return import_module("nonmax._gpu")

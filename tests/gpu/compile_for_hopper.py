@@ -29,7 +29,7 @@ def compile_only(kernel, queue, programs, *arguments, dtypes=None):
 
 
 Kernel.__call__ = compile_only
-boxes, scores = torch.zeros(1, 2000, 4), torch.zeros(1, 2000)
+boxes, scores = torch.zeros(1, 9000, 4), torch.zeros(1, 9000)
 _gpu.padded_nms(boxes, scores, None, _gpu.Options(0.5, 0.0, 10, "xyxy", "iou"))
 _gpu.padded_nms(boxes[:, :9], scores[:, :9], scores[:, :9], _gpu.Options(0.5, 0.0, 10, "cxcywh", "diou"))
 head, floors = torch.zeros(1, 200, 85), torch.zeros(80)

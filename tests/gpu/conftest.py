@@ -45,4 +45,4 @@ def only_kernels(device, monkeypatch):
 @pytest.fixture
 def scale():
     """How many times larger the scenes must be to fill several chunks."""
-    return 12 if DEVICE == "cuda" else 1
+    return 30 if DEVICE == "cuda" else 1

@@ -35,7 +35,8 @@ def agrees(device, boxes, scores, threshold=0.5, **options):
 
 @pytest.mark.parametrize("count", [1, 33, 128, 129, 300])
 def test_clusters(only_kernels, scale, count):
-    agrees(only_kernels, *scenes.clusters(np.random.default_rng(count), count * scale))
+    count *= scale if count > 100 else 1
+    agrees(only_kernels, *scenes.clusters(np.random.default_rng(count), count))
 
 
 @pytest.mark.parametrize("metric", ["iou", "ios", "giou", "diou"])
@@ -60,7 +61,7 @@ def test_pairs_within_a_rounding_step_of_the_threshold(only_kernels, scale, dtyp
     + [(np.float64, 1e-150), (np.float64, 1e150)],
 )
 def test_areas_that_underflow_or_overflow(only_kernels, scale, dtype, size):
-    boxes, scores = scenes.clusters(np.random.default_rng(3), 24 * scale**2, np.float64)
+    boxes, scores = scenes.clusters(np.random.default_rng(3), 24 * scale, np.float64)
     assert len(agrees(only_kernels, (boxes * size).astype(dtype), scores)) < len(scores)
 
 
@@ -76,7 +77,7 @@ def test_a_chain_in_which_each_box_decides_the_next(only_kernels, scale):
 
 
 def test_real_candidates(only_kernels, scale):
-    for boxes, scores, classes in scenes.real_images(60 // scale, floor=0.02 / scale**2):
+    for boxes, scores, classes in scenes.real_images(max(60 // scale, 5), floor=0.02 / scale):
         agrees(only_kernels, boxes, scores, 0.65, classes=classes)
 
 

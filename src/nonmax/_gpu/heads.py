@@ -91,7 +91,7 @@ def postprocess(
     with torch.cuda.device_of(head):
         while True:
             queue, work, style, side = _ranked(head, selection, room)
-            tally = greedy.decide_and_wait(queue, work, style, side, threshold, 1)
+            tally = greedy.decide_and_wait(queue, work, style, side, threshold, likely=1)
             needed = min(limit, max(tally.listed)) if room in tally.kept else 0
             if any(tally.refused) or (needed > room and max(tally.listed) > MOST_CANDIDATES):
                 return None
@@ -107,15 +107,12 @@ def _ranked(head: Tensor, selection: Selection, limit: int) -> tuple[Queue, Work
     (images, anchors, _), (image_step, anchor_step, channel_step) = head.shape, head.stride()
     tally = head.new_zeros((3, images), dtype=torch.int64)
     capacity = anchors * classes if multi_label else anchors
-    work = new_work(
-        tally, tally.new_empty((images, limit)), anchors, capacity, greedy.shared_tiles(images).chunk
-    )
-    queue = Queue.of(head, images)
+    kept, chunk = tally.new_empty((images, limit)), greedy.shared_tiles(images).chunk
+    queue, work = Queue.of(head, images), new_work(tally, kept, anchors, capacity, chunk)
     style = Style(METRICS.index("iou"), False, not agnostic, True, (classes - 1).bit_length())
     planar = anchor_step == 1
-    reading = Reading(
-        planar, int(objectness), multi_label, floors is not None, *(PLANAR_TILE if planar else ROW_TILE)
-    )
+    tile = PLANAR_TILE if planar else ROW_TILE
+    reading = Reading(planar, int(objectness), multi_label, floors is not None, *tile)
     arguments = head, image_step, channel_step if planar else anchor_step, classes, floor, floors, ceiling
     list_head(queue, -(-anchors // reading.anchors), *work, *arguments, style, reading, dtypes=head.dtype)
     return queue, work, style, rank(queue, work, style)
