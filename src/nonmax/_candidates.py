@@ -10,7 +10,7 @@ from nonmax._arrays import Array
 from nonmax._cpu.blocks import Rule
 from nonmax._cpu.greedy import suppress
 from nonmax._cpu.overlap import IOU
-from nonmax._cpu.ranking import gathered, ranked
+from nonmax._cpu.ranking import best_first, gathered, ranked
 from nonmax._cpu.screening import screen
 from nonmax._cpu.shapes import Shapes, Upright
 from nonmax._cpu.threads import spread
@@ -113,11 +113,6 @@ class Candidates:
         within = np.empty(len(kept), bool)
         within[places] = np.arange(len(kept)) - np.repeat(edges[:-1], np.diff(edges)) < self.limit
         return kept[within]
-
-
-def best_first(chosen: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """The rows where `chosen` is true, by falling score and then rising index."""
-    return ranked(scores, chosen.nonzero()[0].astype(np.uint32)).astype(np.int64)
 
 
 def box_candidates(

@@ -5,7 +5,7 @@ import numpy as np
 from nonmax._arrays import Array, like
 from nonmax._cpu.overlap import IOS
 from nonmax._cpu.pairwise import box_ratios, chosen_pairs, each_with_each
-from nonmax._cpu.polygons import ANCHOR, enclosing_rectangles
+from nonmax._cpu.polygons import ANCHOR, XS, YS, enclosing_rectangles
 from nonmax._cpu.screening import first_bad_box
 from nonmax._cpu.simd import LANES
 from nonmax._cpu.threads import slices, spread
@@ -118,7 +118,8 @@ def _convert_rotated(boxes: np.ndarray, source: str, target: str) -> np.ndarray:
         return boxes * np.array([1, 1, 1, 1, QUARTER_TURNS[target] / QUARTER_TURNS[source]])
     if source in QUARTER_TURNS:
         records = to_shapes(boxes, source).records
-        boxes = records[:, :ANCHOR] + np.tile(records[:, ANCHOR : ANCHOR + 2], 4)
+        points = np.stack([records[:, XS : XS + 4], records[:, YS : YS + 4]], axis=2)
+        boxes = (points + records[:, None, ANCHOR : ANCHOR + 2]).reshape(-1, 8)
     if target == QUADS:
         return boxes
     if target in UPRIGHT:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from nonmax._arrays import Array, like, to_numpy
-from nonmax._candidates import BATCH, Candidates, best_first, box_candidates
-from nonmax._cpu.fusion import cluster, enclose, vote
-from nonmax._cpu.ranking import ranked
+from nonmax._candidates import BATCH, Candidates, box_candidates
+from nonmax._cpu.fusion import cluster, enclose, rate, vote
+from nonmax._cpu.ranking import best_first, ranked
 from nonmax._formats import UPRIGHT, read_boxes, rewritten
 from nonmax._inputs import read_choice, read_labels, read_reals, read_threshold
 from nonmax.detections import Detections
@@ -117,34 +117,9 @@ def fuse(
         size=BATCH // 4,
     )
 
-    rows, fused, best = found.rows, np.full(len(given), np.nan), np.zeros(len(given))
-    homes, is_seed = seeds[rows], seeds == np.arange(len(seeds))
-    np.maximum.at(best, homes, given[rows])
-    if conf_type == "max":
-        confidence = weighted[is_seed] / weights.max(initial=0)
-    else:
-        confidence = sums[is_seed] * _agreement(conf_type, homes, models[rows], weights, is_seed)
-    fused[is_seed] = np.minimum(confidence, best[is_seed])
-    kept = found.limited(best_first(is_seed, fused))
-    return _detections(found, kept, seeds, corners, fused, boxes, box_format, classes, groups)
-
-
-def _agreement(
-    conf_type: str, homes: np.ndarray, models: np.ndarray, weights: np.ndarray, is_seed: np.ndarray
-) -> np.ndarray:
-    """What each cluster's sum of weighted scores is multiplied by. `homes` and `models` are its members'."""
-
-    def totals(seeds: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount(seeds, values, len(is_seed))[is_seed]
-
-    if conf_type == "avg":
-        members = totals(homes)
-        return np.minimum(members, len(weights)) / members / weights.sum()
-    seeds, distinct = np.divmod(np.unique(homes * len(weights) + models), len(weights))
-    present, members = totals(seeds, weights[distinct]), totals(homes, weights[models])
-    if conf_type == "box_and_model_avg":
-        return present / members / weights.sum()
-    return 1 / (members + weights.sum() - present)
+    rate(CONF_TYPES.index(conf_type), found.rows, seeds, given, models, weights, sums)
+    kept = found.limited(best_first(seeds == np.arange(len(seeds)), sums))
+    return _detections(found, kept, seeds, corners, sums, boxes, box_format, classes, groups)
 
 
 def _read_models(models: Array, weights: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -162,7 +137,7 @@ def _read_models(models: Array, weights: Any, count: int) -> tuple[np.ndarray, n
         if missing := [name for name in present if name not in weights]:
             raise ValueError(f"weights has no entry for the model {missing[0]!r}")
         codes = np.array([known.index(name) for name in present], np.int64)[codes]
-    elif count and not (np.array_equal(codes, names) and 0 <= codes.min() <= codes.max() < len(values)):
+    elif not (codes is names or np.array_equal(codes, names)) or codes.view(np.uint64).max(initial=0) >= max(len(values), not count):
         raise ValueError(
             f"a list of {len(values)} weights needs models numbered 0 to {len(values) - 1}, one entry for each "
             "model; for other names, pass a dict from model to weight"

@@ -3,9 +3,9 @@
 import numpy as np
 
 from nonmax._arrays import Array, like
-from nonmax._candidates import BATCH, best_first, box_candidates
+from nonmax._candidates import BATCH, box_candidates
 from nonmax._cpu import decay
-from nonmax._cpu.ranking import ranked
+from nonmax._cpu.ranking import best_first, ranked
 from nonmax._inputs import read_choice, read_number, read_threshold
 
 
@@ -55,11 +55,10 @@ def soft_nms(
     given, final = found.as_weights("soft_nms"), np.full(len(found.scores), np.nan)
 
     def run(rows: np.ndarray) -> None:
-        contest = found.shapes, found.labels, ranked(given, rows), rule
         if method == "matrix":
-            decay.matrix(*contest, sigma, final, given)
+            decay.matrix(found.shapes, found.labels, ranked(given, rows), rule, sigma, final, given)
         else:
-            decay.soft(*contest, sigma, found.floor, found.limit, final, given)
+            decay.soft(found.shapes, found.labels, rows, rule, sigma, found.floor, found.limit, final, given)
 
     found.in_batches(run, size=BATCH // 8)
     kept = found.limited(best_first(final >= found.floor, final))

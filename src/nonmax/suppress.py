@@ -9,18 +9,16 @@ from nonmax._cpu.greedy import suppress_boxes
 from nonmax._cpu.overlap import OTHER
 from nonmax._cpu.shapes import Tabulated
 from nonmax._inputs import (
-    FLOAT32,
-    FLOAT64,
     INT64,
     NO_LABELS,
     NO_LIMIT,
-    read_labels,
     read_number,
     read_reals,
     read_threshold,
 )
 
 NO_FLOOR = -np.inf
+THREADED = 2 * BATCH  # boxes; from here on, classes are shared among the cores
 
 
 def nms(
@@ -64,16 +62,24 @@ def nms(
         >>> nms(boxes, [0.8, 0.9, 0.7], 0.5)
         array([1, 2])
     """
-    if type(boxes) is not ndarray and stays_in_torch(boxes):
+    plain = groups is None and box_format == "xyxy" and metric == "iou"
+    if type(boxes) is ndarray:
+        kept = _short_path(boxes, scores, classes, iou_threshold, score_threshold, max_detections) if plain else None
+    elif stays_in_torch(boxes):
         from nonmax import operators
 
         return operators.route_nms(
             boxes, scores, iou_threshold, classes, groups, score_threshold, max_detections, box_format, metric
         )
-    if groups is None and box_format == "xyxy" and metric == "iou":
-        kept = _short_path(boxes, scores, classes, iou_threshold, score_threshold, max_detections)
-        if kept is not None:
-            return kept
+    elif plain and is_tensor(boxes) and is_tensor(scores) and boxes.is_cpu and scores.element_size() >= 4:
+        labels = to_numpy(classes, "classes") if is_tensor(classes) else classes
+        arrays = to_numpy(boxes, "boxes"), to_numpy(scores, "scores"), labels
+        kept = _short_path(*arrays, iou_threshold, score_threshold, max_detections)
+        kept = None if kept is None else like(boxes, kept)
+    else:
+        kept = None
+    if kept is not None:
+        return kept
     threshold = read_threshold(iou_threshold)
     found = box_candidates(
         boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
@@ -82,38 +88,24 @@ def nms(
 
 
 def _short_path(
-    boxes: Array, scores: Array, classes: Array, threshold: float, floor: float | None, limit: int | None
-) -> Array | None:
+    boxes: ndarray, scores: Array, classes: Array, threshold: float, floor: float | None, limit: int | None
+) -> ndarray | None:
     """One compiled call for arrays that need no conversion. None leaves all else, faults too, to the door."""
-    if type(boxes) is not ndarray or type(scores) is not ndarray:
-        if not (is_tensor(boxes) and is_tensor(scores) and boxes.is_cpu and scores.element_size() >= 4):
-            return None
-        classes = None if classes is None else to_numpy(classes, "classes")
-        kept = _short_path(
-            to_numpy(boxes, "boxes"), to_numpy(scores, "scores"), classes, threshold, floor, limit
-        )
-        return None if kept is None else like(boxes, kept)
-    dtype = boxes.dtype
-    if not (
-        (dtype is FLOAT32 or dtype is FLOAT64)
-        and scores.dtype is dtype
-        and boxes.ndim == 2
-        and scores.ndim == 1
-        and boxes.flags.carray
-        and scores.flags.carray
-        and type(threshold) is float
-        and (floor is None or type(floor) is float)
-        and (limit is None or (type(limit) is int and 0 <= limit < NO_LIMIT))
-    ):
+    if type(scores) is not ndarray or type(threshold) is int or not (floor is None or type(floor) is float):
+        return None
+    if limit is None:
+        limit = NO_LIMIT
+    elif type(limit) is not int or not 0 <= limit <= NO_LIMIT:
         return None
     if classes is None:
         classes = NO_LABELS
-    elif type(classes) is not ndarray or classes.ndim != 1 or not 0 < len(classes) < 2 * BATCH:
+    elif type(classes) is not ndarray or not 0 < classes.size < THREADED:
         return None
-    elif classes.dtype is not INT64 or not classes.flags.carray:
-        classes = read_labels(classes, "classes", len(classes))
-    floor, limit = NO_FLOOR if floor is None else floor, NO_LIMIT if limit is None else limit
-    return suppress_boxes(boxes, scores, classes, threshold, floor, limit)
+    elif classes.dtype is not INT64 and classes.dtype.kind in "iu":
+        classes = classes.astype(INT64)
+    return suppress_boxes(
+        boxes, scores, classes, threshold, NO_FLOOR if floor is None else floor, limit
+    )
 
 
 def overlap_nms(

@@ -6,114 +6,128 @@ boxes; crowded cells are then treated the same way. So a distant outlier costs o
 part from tiny boxes once the cells are as small as they are, and thin boxes get thin cells.
 """
 
+import os
+
 import numpy as np
 
 from nonmax._cpu.blocks import FAR, origin_of
-from nonmax._cpu.jit import inline, routine
-from nonmax._cpu.machine import bit_length
-from nonmax._cpu.memory import allocate
+from nonmax._cpu.jit import inline, loop, routine
+from nonmax._cpu.machine import bit_length, prefetch
+from nonmax._cpu.memory import allocate, on_stack, scratch
 from nonmax._cpu.simd import LANES, greatest, least, load, maximum, minimum, store, total
-from nonmax._cpu.sorting import DIGIT_BITS, sort
+from nonmax._cpu.sorting import DIGIT_BITS, DIGITS, sort
 
-CROWDED = 24  # shapes in one cell
-CELLS = 1 << DIGIT_BITS
+CROWDED = int(os.environ.get("CR", 24))  # shapes in one cell
+WEIGHT = float(os.environ.get("W", 1))
+BITS_LESS = int(os.environ.get("BL", 1))
+X, Y, WIDTH, HEIGHT, AXES = range(5)
 
 
 @routine
 def arrange(bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The positions in `rows`, in spatial order."""
     count = len(rows)
-    order, crowded = allocate(count, np.uint32), allocate(2 * (count // CROWDED + 1), np.uint32)
-    points, codes = allocate(4 * (count + LANES), np.float32), allocate(count, np.int64)
-    curve, grid = allocate(4 * CELLS + DIGIT_BITS, np.uint32), allocate(16, np.float32)
+    order = allocate(count, np.uint32)
     for at in range(count):
         order[at] = at
-    crowded[0], crowded[1], pending = 0, count, 2 * (count > CROWDED)
+    if count <= CROWDED:
+        return order
+    points, codes = scratch(AXES * (count + LANES), np.float32), scratch(count, np.int64)
+    crowded, table = scratch(2 * (count // CROWDED), np.uint32), scratch(minimum(2 * count, DIGITS), np.uint32)
+    crowded[0], crowded[1], pending = 0, count, 2
     while pending:
-        pending -= 2
-        start, stop = np.int64(crowded[pending]), np.int64(crowded[pending + 1])
-        stretch, size = order[start:stop], stop - start
-        _locate(bounds, rows, stretch, points)
-        _encode(points, grid, curve, codes[:size])
-        sort(codes[:size], stretch)
-        first = 0
-        while first + CROWDED < size:
-            end = first + 1
-            if codes[first] == codes[first + CROWDED]:
-                while end < size and codes[end] == codes[first]:
-                    end += 1
-                if end - first < size:
-                    crowded[pending], crowded[pending + 1] = start + first, start + end
-                    pending += 2
-            first = end
+        start, stop = np.int64(crowded[pending - 2]), np.int64(crowded[pending - 1])
+        _locate(bounds, rows, order[start:stop], points)
+        _encode(points, stop - start, table, codes)
+        sort(codes[: stop - start], order[start:stop])
+        pending = _push_crowded(codes, start, stop, crowded, pending - 2)
     return order
 
 
-@inline
+@loop
 def _locate(bounds: np.ndarray, rows: np.ndarray, stretch: np.ndarray, points: np.ndarray) -> None:
-    """Write four columns, each padded with its last value: the centres' x and y, the widths and the heights."""
-    size = len(stretch)
-    x, y = origin_of(bounds, rows)
-    xs, ys = points[: size + LANES], points[size + LANES :]
-    widths, heights = points[2 * (size + LANES) :], points[3 * (size + LANES) :]
-    for at in range(size):
-        row = rows[stretch[at]]
-        x1, y1, x2, y2 = bounds[row, 0], bounds[row, 1], bounds[row, 2], bounds[row, 3]
-        xs[at], ys[at], widths[at], heights[at] = (x1 + x2) / 2 - x, (y1 + y2) / 2 - y, x2 - x1, y2 - y1
-    for axis in range(4):
-        end = axis * (size + LANES) + size
-        store(points, end, points[end - 1])
+    """Write a column for each axis, padded by a block with its last value."""
+    size, stride, (x, y) = len(stretch), len(stretch) + LANES, origin_of(bounds, rows)
+    xs, ys, widths, heights = points, points[stride:], points[2 * stride :], points[3 * stride :]
+    gathered = on_stack(np.uint32)
+    for first in range(0, size, len(gathered)):
+        part = stretch[first : first + len(gathered)]
+        for at in range(len(part)):  # a loop this short keeps many cache misses under way
+            gathered[at] = rows[part[at]]
+        for at in range(len(part)):
+            prefetch(bounds, 4 * np.int64(gathered[at]))
+        for at in range(len(part)):
+            row, to = gathered[at], np.uint64(first + at)
+            x1, y1, x2, y2 = bounds[row, 0], bounds[row, 1], bounds[row, 2], bounds[row, 3]
+            xs[to], ys[to], widths[to], heights[to] = (x1 + x2) / 2 - x, (y1 + y2) / 2 - y, x2 - x1, y2 - y1
+    for axis in range(AXES):
+        store(points, axis * stride + size, points[axis * stride + size - 1])
 
 
-@inline
-def _encode(points: np.ndarray, grid: np.ndarray, curve: np.ndarray, codes: np.ndarray) -> None:
-    size = len(codes)
-    extents, lows, means, cells = grid[0:4], grid[4:8], grid[8:12], grid[12:16]
-    for axis in range(4):
-        column = points[axis * (size + LANES) :]
-        low = high = summed = minimum(maximum(load(column, 0), -FAR), FAR)
-        for at in range(0, size, LANES):
-            values = minimum(maximum(load(column, at), -FAR), FAR)
-            store(column, at, values)
-            low, high, summed = minimum(low, values), maximum(high, values), summed + values
-        lows[axis], extents[axis], means[axis], cells[axis] = (
-            least(low),
-            greatest(high) - least(low),
-            total(summed),
-            1,
-        )
-    aspect = minimum(maximum(means[2] / means[3], 1e-9), 1e9)
-    depth = minimum(bit_length(size) - BITS_LESS, DIGIT_BITS)
-    picks = curve[4 * CELLS :]
-    for bit in range(depth):
-        widest, best = 0, -1.0
-        for axis in range(4):
-            width = (
-                extents[axis] / cells[axis] * (aspect if axis & 1 else 1.0) * (WEIGHT if axis & 2 else 1.0)
-            )
-            if width > best:
-                widest, best = axis, width
-        picks[bit] = widest
-        cells[widest] *= 2
-    for axis in range(4):
-        table, filled = curve[axis * CELLS :], 1
-        table[0] = 0
-        for bit in range(depth):
-            if picks[depth - 1 - bit] == axis:
-                for cell in range(filled):
-                    table[filled + cell] = table[cell] | 1 << bit
-                filled *= 2
+@loop
+def _encode(points: np.ndarray, size: int, table: np.ndarray, codes: np.ndarray) -> None:
+    lows, extents, sums, places = on_stack(np.float32), on_stack(np.float32), on_stack(np.float32), on_stack(np.int64)
+    for axis in range(AXES):
+        lows[axis], extents[axis], sums[axis] = _measure(points[axis * (size + LANES) :], size)
+    aspect = minimum(maximum(sums[WIDTH] / sums[HEIGHT], 1e-9), 1e9)
+    _deal_bits(extents, aspect, minimum(bit_length(size) - BITS_LESS, DIGIT_BITS), places)
     for at in range(size):
         codes[at] = 0
-    for axis in range(4):
-        if cells[axis] > 1:
-            column, table = points[axis * (size + LANES) :], curve[axis * CELLS :]
-            low1, scale, last = lows[axis], cells[axis] / extents[axis], cells[axis] - np.float32(1)
+    for axis in range(AXES):
+        if places[axis]:
+            cells, column = _tabulate(places[axis], table), points[axis * (size + LANES) :]
+            low, scale, last = lows[axis], np.float32(cells) / extents[axis], np.float32(cells - 1)
             for at in range(size):
-                codes[at] |= table[np.uint32(minimum((column[at] - low1) * scale, last))]
+                codes[at] |= table[np.uint32(minimum((column[at] - low) * scale, last))]
 
 
-import os
+@inline
+def _measure(column: np.ndarray, size: int) -> tuple[float, float, float]:
+    """Make a column finite. Returns its least value, its extent and roughly its sum."""
+    low = high = summed = minimum(maximum(load(column, 0), -FAR), FAR)
+    for at in range(0, size, LANES):
+        values = minimum(maximum(load(column, at), -FAR), FAR)
+        store(column, at, values)
+        low, high, summed = minimum(low, values), maximum(high, values), summed + values
+    return least(low), greatest(high) - least(low), total(summed)
 
-WEIGHT = float(os.environ.get("W", 1))
-BITS_LESS = int(os.environ.get("BL", 1))
+
+@inline
+def _deal_bits(extents: np.ndarray, aspect: float, depth: int, places: np.ndarray) -> None:
+    """Say which bits of the code each axis gets. From the top down, each halves the cells' longest side."""
+    sides = on_stack(np.float64)
+    for axis in range(AXES):
+        sides[axis], places[axis] = extents[axis] * (aspect if axis == Y or axis == HEIGHT else 1.0) * (WEIGHT if axis & 2 else 1.0), 0
+    for bit in range(depth - 1, -1, -1):
+        longest = 0
+        for axis in range(1, AXES):
+            longest = axis if sides[axis] > sides[longest] else longest
+        places[longest] |= 1 << bit
+        sides[longest] /= 2
+
+
+@inline
+def _tabulate(places: int, table: np.ndarray) -> int:
+    """List, rising, every number made of the bits `places`: the code of each cell. Returns their count."""
+    table[0], code, cells = 0, 0, 1
+    while code != places:
+        code = (code - places) & places
+        table[np.uint64(cells)] = code
+        cells += 1
+    return cells
+
+
+@loop
+def _push_crowded(codes: np.ndarray, start: int, stop: int, crowded: np.ndarray, pending: int) -> int:
+    size, first = stop - start, 0
+    while first + CROWDED < size:
+        end = first + 1
+        if codes[np.uint64(first)] == codes[np.uint64(first + CROWDED)]:
+            end = first + CROWDED
+            while end < size and codes[np.uint64(end)] == codes[np.uint64(first)]:
+                end += 1
+            if end - first < size:  # else the shapes are all alike
+                crowded[pending], crowded[pending + 1] = start + first, start + end
+                pending += 2
+        first = end
+    return pending

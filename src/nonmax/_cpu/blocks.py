@@ -1,31 +1,33 @@
-"""Shapes in blocks of 16, column by column, and the test of one shape against a whole block.
+"""Shapes in blocks of 16, column by column, and the test of shapes against a whole block.
 
 IoU > t is I > t / (1 + t) * (A + B): no division, and each shape brings its own part of the right side.
-A block holds float32 bounds, rounded outwards, and that part twice: a little low (LOOSE) and a little
-high (TIGHT). An intersection of bounds under the loose sum cannot exceed the threshold, one over the
-tight sum must, and the rare lane in between is left to the float64 rule.
+A block holds float32 bounds, rounded outwards, and that part twice: a little low (LOOSE), and high enough
+to cover every rounding in a test against it (TIGHT). Take the probe's loose part from the intersection of
+the bounds. What is left cannot exceed the threshold if it is under the lane's LOOSE, must if it is over
+its TIGHT, and in the rare case between is put to the float64 rule.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.jit import inline, loop, routine
-from nonmax._cpu.machine import lowest_bit, prefetch
-from nonmax._cpu.memory import allocate, on_stack
-from nonmax._cpu.overlap import IOS, IOU, OTHER, Box, Point, box_area, intersection
+from nonmax._cpu.jit import inline, loop
+from nonmax._cpu.machine import prefetch
+from nonmax._cpu.memory import on_stack
+from nonmax._cpu.overlap import IOS, OTHER, Box, Point, intersection
 from nonmax._cpu.shapes import Shapes, area
-from nonmax._cpu.simd import LANES, Value, bits, cast, load, maximum, minimum, repeat, store, where
+from nonmax._cpu.simd import LANES, Value, bits, cast, load, maximum, minimum, store, where
 
 X1, Y1, X2, Y2, LOOSE, TIGHT, BLOCK = range(0, 7 * LANES, LANES)  # the columns' offsets, and a block's size
 ALL_LANES = (1 << LANES) - 1
 PREFETCH = 32  # rows ahead, when gathering boxes in an order that the processor cannot foresee
 
-MARGIN = 2.0**-19  # of an area: 32 float32 roundings, where the test makes about ten
+MARGIN = 2.0**-20  # of an area: 16 float32 roundings, where the test makes about half as many
 STEP = 2.0**-22  # of a float64 coordinate: moves it past the float32 that it would round to
 PAD = 2.0**-60  # around every box, so that no true intersection underflows
-FAR = 1e37  # float64 coordinates are enclosed from here on by infinity
-HUGE = 1e36  # areas above this may overflow, so only the float64 rule judges them
+TINY = 2.0**-48  # a smaller intersection, over a vast union, may underflow even in float64
+TAME = 1e17  # coordinates beyond this may overflow an area, so only the float64 rule removes their shapes
+FAR = 1e37  # stands for any larger float32, and can still be added to itself
 
 
 class Rule(NamedTuple):
@@ -39,7 +41,6 @@ class Probe(NamedTuple):
 
     box: Box
     loose: Value
-    tight: Value
 
 
 @inline
@@ -57,7 +58,7 @@ def cell(block: int, lane: int, column: int) -> int:
 def probe_at(blocks: np.ndarray, block: int, lane: int) -> Probe:
     x1, y1 = blocks[cell(block, lane, X1)], blocks[cell(block, lane, Y1)]
     x2, y2 = blocks[cell(block, lane, X2)], blocks[cell(block, lane, Y2)]
-    return Probe(Box(x1, y1, x2, y2), blocks[cell(block, lane, LOOSE)], blocks[cell(block, lane, TIGHT)])
+    return Probe(Box(x1, y1, x2, y2), blocks[cell(block, lane, LOOSE)])
 
 
 @inline
@@ -76,45 +77,32 @@ def may_exceed(blocks: np.ndarray, block: int, probe: Probe, metric: int) -> int
 
 
 @inline
-def verdicts(blocks: np.ndarray, source: int, lanes: int, target: int) -> tuple[int, int]:
-    """The lanes of `target` whose IoU with any of the `lanes` of `source` may exceed it, and surely does."""
-    boxes = boxes_in(blocks, target * BLOCK)
-    over_loose = over_tight = repeat(np.float32(0))
-    while True:
-        probe = probe_at(blocks, source, lowest_bit(lanes))
-        shared = intersection(boxes, probe.box)
-        over_loose, over_tight = (
-            maximum(shared - probe.loose, over_loose),
-            maximum(shared - probe.tight, over_tight),
-        )
-        lanes &= lanes - 1
-        if not lanes:
-            loose, tight = load(blocks, target * BLOCK + LOOSE), load(blocks, target * BLOCK + TIGHT)
-            return bits(over_loose > loose), bits(over_tight > tight)
+def excess(boxes: Box, probe: Probe) -> Value:
+    """For IoU: what `verdicts` are drawn from. That of several probes is the greatest of theirs."""
+    return intersection(boxes, probe.box) - probe.loose
 
 
-@routine
-def pack(shapes: Shapes, rows: np.ndarray, rule: Rule, spare_blocks: int) -> np.ndarray:
-    """The shapes of `rows`, in that order, as blocks. Lanes past the last shape overlap nothing."""
-    blocks = allocate((block_count(len(rows)) + spare_blocks) * BLOCK, np.float32)
-    fill(shapes, rows, rule, origin_of(shapes.bounds, rows), blocks)
-    return blocks
+@inline
+def verdicts(blocks: np.ndarray, block: int, over: Value) -> tuple[int, int]:
+    """Given the excess in a block: the lanes that may exceed the threshold, and those that surely do."""
+    return bits(over > load(blocks, block * BLOCK + LOOSE)), bits(over > load(blocks, block * BLOCK + TIGHT))
 
 
 @loop
 def fill(shapes: Shapes, rows: np.ndarray, rule: Rule, origin: Point, blocks: np.ndarray) -> None:
-    bounds, staged, ahead = shapes.bounds, on_stack(shapes.bounds.dtype), len(rows) - PREFETCH
+    """Write the shapes of `rows`, in that order. Lanes past the last one overlap nothing."""
+    bounds, staged, share = shapes.bounds, on_stack(shapes.bounds.dtype), _share(rule)
     for block in range(block_count(len(rows))):
+        first = block * LANES
+        for ahead in range(first + PREFETCH, minimum(first + PREFETCH + LANES, len(rows) * (len(rows) > 4096))):
+            prefetch(bounds, 4 * np.int64(rows[np.uint64(ahead)]))
         store(staged, X1, np.inf)
-        for lane in range(minimum(len(rows) - block * LANES, LANES)):
-            at = block * LANES + lane
-            if at < ahead:
-                prefetch(bounds, 4 * np.int64(rows[np.uint64(at + PREFETCH)]))
-            row = rows[np.uint64(at)]
+        for lane in range(minimum(len(rows) - first, LANES)):
+            row = rows[np.uint64(first + lane)]
             x1, y1, x2, y2 = bounds[row, 0], bounds[row, 1], bounds[row, 2], bounds[row, 3]
-            staged[LOOSE + lane] = area(shapes, row)
+            staged[LOOSE + lane] = share * area(shapes, row)
             staged[X1 + lane], staged[Y1 + lane], staged[X2 + lane], staged[Y2 + lane] = x1, y1, x2, y2
-        _seal(staged, origin, rule, blocks[block * BLOCK :])
+        _seal(staged, origin, rule.decisive, blocks[block * BLOCK :])
 
 
 @inline
@@ -123,9 +111,8 @@ def origin_of(bounds: np.ndarray, rows: np.ndarray) -> Point:
     if bounds.itemsize == 4 or len(rows) == 0:
         return 0.0, 0.0
     a, b, c = rows[0], rows[len(rows) >> 1], rows[len(rows) - 1]
-    return _median(bounds[a, 0], bounds[b, 0], bounds[c, 0]), _median(
-        bounds[a, 1], bounds[b, 1], bounds[c, 1]
-    )
+    x, y = _median(bounds[a, 0], bounds[b, 0], bounds[c, 0]), _median(bounds[a, 1], bounds[b, 1], bounds[c, 1])
+    return x, y
 
 
 @inline
@@ -134,29 +121,23 @@ def _median(a: float, b: float, c: float) -> float:
 
 
 @inline
-def _seal(staged: np.ndarray, origin: Point, rule: Rule, block: np.ndarray) -> None:
-    """Make a block from 16 exact bounds, staged with their areas in the LOOSE column."""
-    exact, (x, y) = boxes_in(staged, 0), origin
-    step = STEP if staged.itemsize == 8 else 0.0
-    outer = Box(
-        _below(exact.x1 - x, step),
-        _below(exact.y1 - y, step),
-        0 - _below(x - exact.x2, step),
-        0 - _below(y - exact.y2, step),
-    )
-    inside, around = cast(load(staged, LOOSE), np.float32), box_area(outer)
-    part, modest = inside * _share(rule), around < HUGE
-    # The bounds may share more than the shapes do, but only by what the shapes leave uncovered.
-    tight = (
-        part + (around - inside) + around * MARGIN + (PAD if rule.decisive & (rule.metric == IOU) else np.inf)
-    )
+def _seal(staged: np.ndarray, origin: Point, decisive: bool, block: np.ndarray) -> None:
+    """Make a block from 16 exact bounds, staged with their parts in the LOOSE column."""
+    exact, (x, y), step = boxes_in(staged, 0), origin, STEP if staged.itemsize == 8 else 0.0
+    x1, y1 = _below(exact.x1 - x, step), _below(exact.y1 - y, step)
+    x2, y2 = 0 - _below(x - exact.x2, step), 0 - _below(y - exact.y2, step)
+    part = minimum(cast(load(staged, LOOSE), np.float32), FAR)
     present = (exact.x1 < exact.x2) & (exact.y1 < exact.y2)
-    store(block, X1, where(present, outer.x1, np.inf))
-    store(block, Y1, where(present, outer.y1, np.inf))
-    store(block, X2, where(present, outer.x2, -np.inf))
-    store(block, Y2, where(present, outer.y2, -np.inf))
-    store(block, LOOSE, where(present, where(modest, part * (1 - MARGIN), 0), np.inf))
-    store(block, TIGHT, where(present & modest, tight, np.inf))
+    store(block, X1, where(present, x1, np.inf))
+    store(block, Y1, where(present, y1, np.inf))
+    store(block, X2, where(present, x2, -np.inf))
+    store(block, Y2, where(present, y2, -np.inf))
+    store(block, LOOSE, where(present, part * (1 - MARGIN), np.inf))
+    # An intersection lies within this box, so this box's size and place bound all that rounding adds to it.
+    width, height, reach_x, reach_y = x2 - x1, y2 - y1, maximum(x2, 0 - x1), maximum(y2, 0 - y1)
+    rim = (reach_x * step + PAD) * height + (reach_y * step + PAD) * width
+    tight = part + width * height * (2 * MARGIN) + rim * 4 + (TINY if decisive else np.inf)
+    store(block, TIGHT, where(maximum(reach_x, reach_y) < TAME, tight, np.inf))
 
 
 @inline
@@ -172,6 +153,6 @@ def _share(rule: Rule) -> float:
     """The part of its area that a shape brings to the test."""
     if rule.metric == OTHER:
         return 0.0
-    if rule.threshold >= 1:
+    if rule.threshold >= 1:  # nothing exceeds it, so spare the float64 rule a pile of equal boxes
         return np.inf
     return rule.threshold if rule.metric == IOS else rule.threshold / (1 + rule.threshold)

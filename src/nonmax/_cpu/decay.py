@@ -1,19 +1,28 @@
 """Soft-NMS and Matrix NMS: overlap lowers a score instead of removing the shape."""
 
 import math
-from heapq import heappop, heappush
+from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.blocks import Rule
-from nonmax._cpu.jit import kernel, loop, routine
-from nonmax._cpu.memory import allocate
-from nonmax._cpu.neighbours import Survey, is_present, neighbours, survey, toggle
+from nonmax._cpu.blocks import Rule, block_count
+from nonmax._cpu.jit import inline, kernel, loop
+from nonmax._cpu.memory import allocate, scratch
+from nonmax._cpu.neighbours import Survey, neighbours, survey, toggle
 from nonmax._cpu.ranking import contests
 from nonmax._cpu.shapes import Shapes
-from nonmax._cpu.simd import maximum
+from nonmax._cpu.simd import LANES, greatest, least, load, maximum, where
+from nonmax._cpu.tree import Tree
 
 LINEAR = 0.0  # in place of sigma
+OUT = -1.0  # in place of a score
+
+
+class Tournament(NamedTuple):
+    """For each lane of the tree, the best score below it and its shape's place in the contest."""
+
+    scores: np.ndarray
+    places: np.ndarray  # float64 too, so that one comparison of lanes serves both
 
 
 @kernel
@@ -28,58 +37,62 @@ def soft(
     final: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """Set `final` for each of the ranked `rows` that is picked: at most `limit` of a label."""
+    """Set `final` for each of the rising `rows` that is picked: at most `limit` of a label."""
     members, _, edges = contests(labels, rows)
     for contest in range(len(edges) - 1):
         scene = survey(shapes, members[edges[contest] : edges[contest + 1]], rule, True)
-        _pick_in_turn(scene, scores, sigma, floor, limit, final)
+        size = (scene.tree.levels[-1] + 1) * LANES
+        games = Tournament(scratch(size, np.float64), scratch(size, np.float64))
+        _enter(scene.tree, games, scores)
+        _pick_in_turn(scene, games, sigma, floor, limit, final)
 
 
-@routine
+@loop
+def _enter(tree: Tree, games: Tournament, scores: np.ndarray) -> None:
+    for lane in range(len(games.scores)):
+        games.scores[lane], games.places[lane] = OUT, 0
+    for place in range(len(tree.slots)):
+        slot = tree.slots[place]
+        games.scores[slot], games.places[slot] = scores[tree.rows[slot]], place
+    for leaf in range(block_count(len(tree.slots))):
+        _replay(tree, games, leaf)
+
+
+@loop
 def _pick_in_turn(
-    scene: Survey, scores: np.ndarray, sigma: float, floor: float, limit: int, final: np.ndarray
+    scene: Survey, games: Tournament, sigma: float, floor: float, limit: int, final: np.ndarray
 ) -> None:
-    """Scores only fall. So walk the ranking, and send a shape whose score has fallen to wait in a heap."""
-    rows, ranking, at = scene.tree.rows, scene.tree.slots, 0
-    now = allocate(len(ranking), np.float64)
-    for slot in range(len(now)):
-        now[slot] = scores[rows[slot]]
-    waiting = [(np.inf, rows[0], ranking[0])]  # never due, so the heap is never empty
+    """Scores only fall, so an outdated result is too high at worst: it is replayed once it comes out on top."""
+    tree, now, slot = scene.tree, games.scores, 0
     while limit > 0:
-        at = _next_present(scene, at)
-        turn = (
-            (-scores[rows[ranking[at]]], rows[ranking[at]], ranking[at]) if at < len(ranking) else waiting[0]
-        )
-        if turn < waiting[0]:
-            at += 1
-        else:
-            turn = heappop(waiting)
-        due, row, slot = turn
-        if due == np.inf:
+        score, place = _replay(tree, games, slot >> 4)
+        if score == OUT:
             return
-        if now[slot] == -due:
-            final[row] = now[slot]
-            limit -= 1
-            _decay_around(scene, slot, sigma, floor, now)
-        elif now[slot] >= floor:
-            heappush(waiting, (-now[slot], row, slot))
+        slot = np.int64(tree.slots[np.uint32(place)])
+        if now[slot] == score:
+            final[tree.rows[slot]], now[slot], limit = score, OUT, limit - 1
+            toggle(scene, slot)
+            for near in range(neighbours(scene, slot)):
+                other, overlap = scene.slots[near], scene.overlaps[near]
+                decayed = now[other] * (1 - overlap if sigma == LINEAR else math.exp(-(overlap * overlap) / sigma))
+                now[other] = where(decayed < floor, OUT, decayed)
+                scene.present[other >> 4] ^= np.int64(decayed < floor) << (other & LANES - 1)
 
 
-@loop
-def _next_present(scene: Survey, at: int) -> int:
-    while at < len(scene.tree.slots) and not is_present(scene, scene.tree.slots[at]):
-        at += 1
-    return at
-
-
-@loop
-def _decay_around(scene: Survey, slot: int, sigma: float, floor: float, now: np.ndarray) -> None:
-    toggle(scene, slot)
-    for near in range(neighbours(scene, slot)):
-        other, overlap = scene.slots[near], scene.overlaps[near]
-        now[other] *= 1 - overlap if sigma == LINEAR else math.exp(-(overlap * overlap) / sigma)
-        if now[other] < floor:
-            toggle(scene, other)
+@inline
+def _replay(tree: Tree, games: Tournament, node: int) -> tuple[float, float]:
+    """Play again from a leaf up to the root. Returns the winner's score and place."""
+    level = 0
+    while True:
+        at = (tree.levels[level] + node) * LANES
+        scores = load(games.scores, at)
+        score = greatest(scores)
+        place = least(where(scores >= score, load(games.places, at), np.inf))
+        level += 1
+        if level == len(tree.levels):
+            return score, place
+        lane = np.uint64(tree.levels[level] * LANES + node)
+        games.scores[lane], games.places[lane], node = score, place, node >> 4
 
 
 @kernel

@@ -1,5 +1,7 @@
 """Making one box of several."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nonmax._cpu.blocks import Rule
@@ -8,6 +10,8 @@ from nonmax._cpu.neighbours import Survey, closest, refit, survey, toggle
 from nonmax._cpu.ranking import contests
 from nonmax._cpu.shapes import Upright
 from nonmax._cpu.simd import maximum, minimum
+
+AVG, MAX, BOX_AND_MODEL_AVG, ABSENT_MODEL_AWARE_AVG = range(4)
 
 
 @inline
@@ -69,3 +73,57 @@ def _join_in_turn(scene: Survey, weights: np.ndarray, seeds: np.ndarray) -> None
             seeds[rows[slot]] = rows[home]
             _pull(scene.shapes.bounds, weights, rows[home], rows[slot])
             refit(scene, home)
+
+
+class Tally(NamedTuple):
+    """Of each cluster, in its seed's row."""
+
+    members: np.ndarray
+    best: np.ndarray  # score
+    by_box: np.ndarray  # the members' weights
+    by_model: np.ndarray  # the same, counting each model once
+    last_model: np.ndarray
+
+
+@kernel
+def rate(
+    conf_type: int,
+    rows: np.ndarray,
+    seeds: np.ndarray,
+    scores: np.ndarray,
+    models: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Turn each cluster's sum of weighted scores into its fused score."""
+    zeros = np.zeros((5, len(seeds)))
+    tally, everyone, heaviest = Tally(zeros[0], zeros[1], zeros[2], zeros[3], zeros[4]), 0.0, 0.0
+    _count(contests(models, rows).rows, seeds, scores, models, weights, tally)
+    for model in range(len(weights)):
+        everyone, heaviest = everyone + weights[model], maximum(heaviest, weights[model])
+    for seed in range(len(seeds)):
+        if seeds[seed] == seed:
+            members, by_box, by_model = tally.members[seed], tally.by_box[seed], tally.by_model[seed]
+            if conf_type == AVG:
+                fused = sums[seed] / members * minimum(members, len(weights)) / everyone
+            elif conf_type == MAX:
+                fused = scores[seed] * weights[models[seed]] / heaviest
+            elif conf_type == BOX_AND_MODEL_AVG:
+                fused = sums[seed] / by_box * by_model / everyone
+            else:
+                fused = sums[seed] / (by_box + (everyone - by_model))
+            sums[seed] = minimum(fused, tally.best[seed])
+
+
+@loop
+def _count(
+    rows: np.ndarray, seeds: np.ndarray, scores: np.ndarray, models: np.ndarray, weights: np.ndarray, tally: Tally
+) -> None:
+    """`rows` come a model at a time."""
+    for at in range(len(rows)):
+        seed, model = seeds[rows[at]], models[rows[at]]
+        first_of_model = (tally.members[seed] == 0) | (tally.last_model[seed] != model)
+        tally.members[seed] += 1
+        tally.best[seed], tally.last_model[seed] = maximum(tally.best[seed], scores[rows[at]]), model
+        tally.by_box[seed] += weights[model]
+        tally.by_model[seed] += weights[model] * first_of_model

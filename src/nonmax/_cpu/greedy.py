@@ -4,21 +4,36 @@ import os
 from typing import NamedTuple
 
 import numpy as np
+from numba import float32, float64, int64
 
-from nonmax._cpu.blocks import ALL_LANES, BLOCK, Rule, block_count, cell, may_exceed, pack, probe_at, verdicts
-from nonmax._cpu.jit import inline, kernel, loop, routine
+from nonmax._cpu.blocks import (
+    ALL_LANES,
+    BLOCK,
+    Rule,
+    block_count,
+    boxes_in,
+    cell,
+    excess,
+    fill,
+    may_exceed,
+    origin_of,
+    probe_at,
+    verdicts,
+)
+from nonmax._cpu.jit import inline, kernel, loop, routine, shortcut
 from nonmax._cpu.machine import bit_count, lowest_bit
-from nonmax._cpu.memory import allocate, scratch
+from nonmax._cpu.memory import allocate, on_stack, scratch
 from nonmax._cpu.overlap import IOS, IOU
-from nonmax._cpu.ranking import contests, rank
+from nonmax._cpu.ranking import Contests, gather, rank
 from nonmax._cpu.screening import MAX_BOXES, first_fault, select
 from nonmax._cpu.shapes import Shapes, Upright, overlap
-from nonmax._cpu.simd import LANES, cast
+from nonmax._cpu.simd import LANES, cast, maximum, repeat
 from nonmax._cpu.tree import Tree, plant, search
 
 TREE_FROM = int(
     os.environ.get("TF", 4096)
 )  # shapes in one contest; fewer are swept faster than a tree is built
+REALS = float32, float64
 
 
 class Field(NamedTuple):
@@ -32,7 +47,7 @@ class Field(NamedTuple):
     removers: np.ndarray
 
 
-@kernel
+@shortcut(*((a[:, ::1], b[::1], int64[::1], float64, float64, int64) for a in REALS for b in REALS))
 def suppress_boxes(
     boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, threshold: float, floor: float, limit: int
 ) -> np.ndarray | None:
@@ -43,7 +58,7 @@ def suppress_boxes(
         and boxes.shape[1] == 4
         and (len(labels) == count or len(labels) == 0)
     )
-    if not (fits and 0 <= threshold <= 1 and floor == floor and limit >= 0):
+    if not (fits and 0 <= threshold <= 1 and floor == floor):
         return None
     if first_fault(boxes, scores, floor) >= 0:
         return None
@@ -94,31 +109,31 @@ def _best_survivors(
 def _survivors(
     shapes: Shapes, labels: np.ndarray, rows: np.ndarray, rule: Rule, limit: int, removers: np.ndarray
 ) -> np.ndarray:
-    members, ranks, edges = contests(labels, rows)
-    kept, alive = scratch(len(rows), np.uint8), scratch(block_count(len(rows)) + 1, np.uint32)
-    for at in range(len(kept)):
+    count = len(rows)
+    members, ranks, edges = scratch(count, np.uint32), scratch(count, np.uint32), scratch(count + 2, np.uint32)
+    kept, alive = scratch(count, np.uint8), scratch(block_count(count) + 1, np.uint32)
+    for at in range(count):
         kept[at] = False
-    first = 0
-    while first < len(edges) - 1:
+    first, contests = 0, gather(labels, rows, Contests(members, ranks, edges))
+    while first < contests:
         # Neighbouring small contests share their blocks, so that a tiny one costs next to nothing.
         start, end = np.int64(edges[first]), first + 1
-        while end < len(edges) - 1 and edges[end + 1] - start < TREE_FROM:
+        while end < contests and edges[end + 1] - start < TREE_FROM:
             end += 1
         packed = members[start : edges[end]]
         if len(packed) < TREE_FROM:
-            field = Field(shapes, rule, pack(shapes, packed, rule, 0), packed, alive, removers)
-            _sweep_flat(field, edges[first : end + 1], limit, ranks, kept)
+            blocks = scratch(block_count(len(packed)) * BLOCK, np.float32)
+            fill(shapes, packed, rule, origin_of(shapes.bounds, packed), blocks)
+            _sweep_flat(Field(shapes, rule, blocks, packed, alive, removers), edges[first : end + 1], limit, ranks, kept)
         else:
             tree = plant(shapes, packed, rule)
-            _sweep_tree(
-                Field(shapes, rule, tree.blocks, tree.rows, alive, removers), tree, limit, ranks[start:], kept
-            )
+            _sweep_tree(Field(shapes, rule, tree.blocks, tree.rows, alive, removers), tree, limit, ranks[start:], kept)
         first = end
-    survivors, count = allocate(len(rows) + 1, np.int64), 0
-    for at in range(len(rows)):
-        survivors[np.uint64(count)] = rows[at]
-        count += kept[at]
-    return survivors[:count]
+    survivors, found = allocate(count + 1, np.int64), 0
+    for at in range(count):
+        survivors[np.uint64(found)] = rows[at]
+        found += kept[at]
+    return survivors[:found]
 
 
 @loop
@@ -146,7 +161,7 @@ def _sweep_flat(field: Field, edges: np.ndarray, limit: int, ranks: np.ndarray, 
 def _sweep_tree(field: Field, tree: Tree, limit: int, ranks: np.ndarray, kept: np.ndarray) -> None:
     """For one contest whose slots are in spatial order. Its best undecided shapes meet in the spare leaf."""
     alive, slots, ring = field.alive, tree.slots, block_count(len(tree.slots))
-    picks = tree.found[-LANES:]
+    picks = on_stack(np.uint32)
     for block in range(ring):
         alive[block] = ALL_LANES
     at = 0
@@ -175,45 +190,54 @@ def _sweep_tree(field: Field, tree: Tree, limit: int, ranks: np.ndarray, kept: n
 
 @inline
 def _settle(field: Field, block: int, ranks: np.ndarray, kept: np.ndarray) -> int:
-    """Decide the alive shapes of a block in rank order, and return the lanes of those kept."""
-    winners, at = 0, np.uint64(block)
-    while field.alive[at]:
-        alive = np.int64(field.alive[at])
-        best = alive & -alive
-        field.alive[at] = alive ^ best
-        winners |= best
-        kept[ranks[np.uint64(lowest_bit(alive))]] = True
-        if alive != best:
-            _strike(field, block, best, block)
-    return winners
+    """Decide the alive shapes of a block in rank order, and return the lanes of those kept.
+
+    Even a lane that has just died is tested, and then ignored: so no test waits for the one before.
+    """
+    boxes, waiting = boxes_in(field.blocks, block * BLOCK), np.int64(field.alive[np.uint64(block)])
+    alive = waiting
+    while waiting:
+        lane = lowest_bit(waiting)
+        waiting &= waiting - 1
+        wins = kept[ranks[np.uint64(lane)]] = alive >> lane & 1
+        possible, certain = verdicts(field.blocks, block, excess(boxes, probe_at(field.blocks, block, lane)))
+        victims = waiting & -wins
+        alive &= ~(victims & certain)
+        doubtful = victims & alive & (ALL_LANES if field.rule.metric == IOS else possible)
+        if doubtful:
+            alive ^= _judge(field, block, 1 << lane, block, doubtful)
+    return alive
 
 
 @inline
 def _strike(field: Field, source: int, winners: int, target: int) -> None:
     """Remove from the block `target` whatever the lanes `winners` of the block `source` overlap."""
-    possible, certain = verdicts(field.blocks, source, winners, target)
+    boxes, over, lanes = boxes_in(field.blocks, target * BLOCK), repeat(np.float32(0)), winners
+    while lanes:
+        over = maximum(excess(boxes, probe_at(field.blocks, source, lowest_bit(lanes))), over)
+        lanes &= lanes - 1
+    possible, certain = verdicts(field.blocks, target, over)
     alive = field.alive[np.uint64(target)] & ~certain
+    doubtful = alive & (ALL_LANES if field.rule.metric == IOS else possible)
+    if doubtful:
+        alive ^= _judge(field, source, winners, target, doubtful)
     field.alive[np.uint64(target)] = alive
-    if possible & alive or field.rule.metric == IOS:
-        _judge(field, source, winners, target)
 
 
 @loop
-def _judge(field: Field, source: int, winners: int, target: int) -> None:
-    """Put each pair that the block test leaves open to the float64 rule."""
-    threshold, metric, _ = field.rule
-    while winners:
-        slot = source * LANES + lowest_bit(winners)
+def _judge(field: Field, source: int, winners: int, target: int, doubtful: int) -> int:
+    """Put the `doubtful` lanes of `target` to the float64 rule, and return those that it removes."""
+    (threshold, metric, _), spared = field.rule, doubtful
+    while winners and spared:
+        lane = lowest_bit(winners)
         winners &= winners - 1
-        doubtful = (
-            may_exceed(field.blocks, target, probe_at(field.blocks, source, slot & LANES - 1), metric)
-            & field.alive[target]
-        )
-        while doubtful:
-            lane = lowest_bit(doubtful)
-            doubtful &= doubtful - 1
-            winner, rival = field.rows[slot], field.rows[target * LANES + lane]
-            if overlap(field.shapes, winner, rival, metric) > threshold:
-                field.alive[target] ^= 1 << lane
-                if len(field.removers):
-                    field.removers[rival] = winner
+        near = may_exceed(field.blocks, target, probe_at(field.blocks, source, lane), metric) & spared
+        while near:
+            victim = lowest_bit(near)
+            near &= near - 1
+            winner, rival = field.rows[source * LANES + lane], field.rows[target * LANES + victim]
+            removed = overlap(field.shapes, winner, rival, metric) > threshold
+            spared ^= removed << victim
+            if len(field.removers) and removed:
+                field.removers[rival] = winner
+    return doubtful ^ spared

@@ -28,6 +28,26 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
+def shortcut(*signatures: tuple[Any, ...]) -> Callable[[Function], Function]:
+    """A kernel for exactly these argument types, which answers None to any others.
+
+    Numba tells types apart several times faster than Python could.
+    """
+
+    def decorate(function: Function) -> Function:
+        dispatcher: Any = kernel(function)
+        build = dispatcher._compile_for_args
+
+        def build_or_decline(*arguments: Any) -> Any:
+            wanted = tuple(map(dispatcher.typeof_pyval, arguments)) in signatures
+            return build(*arguments) if wanted else lambda *_: None
+
+        dispatcher._compile_for_args = build_or_decline
+        return cast(Function, dispatcher)
+
+    return decorate
+
+
 def routine(function: Function) -> Function:
     """Called from compiled code only. It may allocate and return arrays."""
     return _register(function, lambda kinds: _draft(function, kinds, allocates=True, inlined=False))

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.blocks import ALL_LANES, BLOCK, Rule, block_count, fill, may_exceed, origin_of, probe_at
+from nonmax._cpu.blocks import ALL_LANES, BLOCK, Rule, block_count, fill, may_exceed, probe_at
 from nonmax._cpu.jit import inline, loop, routine
 from nonmax._cpu.machine import lowest_bit
 from nonmax._cpu.memory import allocate
-from nonmax._cpu.overlap import Point
 from nonmax._cpu.shapes import Shapes, overlap
 from nonmax._cpu.simd import LANES, minimum
 from nonmax._cpu.tree import Tree, plant, search, summarise
@@ -20,7 +19,6 @@ class Survey(NamedTuple):
     shapes: Shapes
     rule: Rule
     tree: Tree
-    origin: Point
     present: np.ndarray  # a word for each leaf
     slots: np.ndarray  # with `overlaps`, where `neighbours` leaves its answer
     overlaps: np.ndarray
@@ -29,17 +27,12 @@ class Survey(NamedTuple):
 @routine
 def survey(shapes: Shapes, rows: np.ndarray, rule: Rule, all_present: bool) -> Survey:
     count, tree = len(rows), plant(shapes, rows, rule)
-    present, origin = allocate(block_count(count), np.uint32), origin_of(shapes.bounds, tree.rows[:count])
+    present = allocate(block_count(count), np.uint32)
     for leaf in range(len(present)):
         present[leaf] = ALL_LANES if all_present else 0
     return Survey(
-        shapes, rule, tree, origin, present, allocate(count, np.uint32), allocate(count, np.float64)
+        shapes, rule, tree, present, allocate(count, np.uint32), allocate(count, np.float64)
     )
-
-
-@inline
-def is_present(scene: Survey, slot: int) -> bool:
-    return scene.present[slot >> 4] >> (slot & LANES - 1) & 1 != 0
 
 
 @inline
@@ -81,7 +74,7 @@ def refit(scene: Survey, slot: int) -> None:
     """Bring the tree up to date with a shape that has moved."""
     tree, node = scene.tree, np.int64(slot >> 4)
     rows = tree.rows[node * LANES : minimum((node + 1) * LANES, len(tree.slots))]
-    fill(scene.shapes, rows, scene.rule, scene.origin, tree.blocks[node * BLOCK :])
+    fill(scene.shapes, rows, scene.rule, tree.origin, tree.blocks[node * BLOCK :])
     for level in range(len(tree.levels) - 1):
         summarise(tree.blocks, tree.levels, level, node)
         node >>= 4

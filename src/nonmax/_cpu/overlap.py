@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.jit import inline, loop
-from nonmax._cpu.simd import Value, maximum, minimum, positive_part, where
+from nonmax._cpu.simd import Value, higher, lower, maximum, minimum, positive_part, where
 
 IOU, IOS, GIOU, DIOU, CIOU = range(5)
 OTHER = 5  # not a ratio of areas: any two shapes whose bounds meet may exceed the threshold
@@ -38,8 +38,8 @@ def box_area(box: Box) -> Value:
 @inline
 def intersection(a: Box, b: Box) -> Value:
     """The shared area. Where there is none the result is not positive: zero, negative or NaN."""
-    width = minimum(a.x2, b.x2) - maximum(a.x1, b.x1)
-    height = minimum(a.y2, b.y2) - maximum(a.y1, b.y1)
+    width = lower(a.x2, b.x2) - higher(a.x1, b.x1)
+    height = lower(a.y2, b.y2) - higher(a.y1, b.y1)
     return positive_part(width) * height
 
 

@@ -7,6 +7,8 @@ from nonmax._cpu.overlap import IOS, IOU, Box, box_area, box_at, intersection, r
 from nonmax._cpu.shapes import Shapes, overlap
 from nonmax._cpu.simd import LANES, load, minimum, store
 
+STRIP = 512  # columns at a time, so that their boxes stay in the first-level cache
+
 
 @kernel
 def each_with_each(shapes: Shapes, first: int, others: int, metric: int, out: np.ndarray) -> None:
@@ -27,22 +29,20 @@ def chosen_pairs(shapes: Shapes, better: np.ndarray, worse: np.ndarray, metric: 
 @kernel
 def box_ratios(boxes: np.ndarray, columns: np.ndarray, metric: int, out: np.ndarray) -> None:
     """IoU or IoS of upright boxes with at least 16 others, given as float64 columns: x1, y1, x2, y2, area."""
-    for row in range(len(boxes)):
-        if metric == IOS:
-            _ratios_with(box_at(boxes, row), columns, IOS, out[row])
-        else:
-            _ratios_with(box_at(boxes, row), columns, IOU, out[row])
+    count = out.shape[1]
+    for start in range(0, count, STRIP):
+        stop = minimum(start + STRIP, count)
+        for row in range(len(boxes)):
+            if metric == IOS:
+                _ratios_with(box_at(boxes, row), columns, start, stop, IOS, out[row])
+            else:
+                _ratios_with(box_at(boxes, row), columns, start, stop, IOU, out[row])
 
 
 @inline
-def _ratios_with(box: Box, columns: np.ndarray, metric: int, out: np.ndarray) -> None:
+def _ratios_with(box: Box, columns: np.ndarray, start: int, stop: int, metric: int, out: np.ndarray) -> None:
     count, area = len(out), box_area(box)
-    for start in range(0, count, LANES):
-        at = minimum(start, count - LANES)  # the last step overlaps the one before
-        x1, y1, x2, y2 = (
-            load(columns[0], at),
-            load(columns[1], at),
-            load(columns[2], at),
-            load(columns[3], at),
-        )
-        store(out, at, ratio(intersection(Box(x1, y1, x2, y2), box), area, load(columns[4], at), metric))
+    for first in range(start, stop, LANES):
+        at = minimum(first, count - LANES)  # the last step overlaps the one before
+        others = Box(load(columns, at), load(columns, count + at), load(columns, 2 * count + at), load(columns, 3 * count + at))
+        store(out, at, ratio(intersection(others, box), area, load(columns, 4 * count + at), metric))

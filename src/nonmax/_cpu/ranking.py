@@ -7,6 +7,7 @@ import numpy as np
 from nonmax._cpu.jit import inline, kernel, loop, routine
 from nonmax._cpu.machine import raw_bits
 from nonmax._cpu.memory import allocate, scratch
+from nonmax._cpu.simd import minimum
 from nonmax._cpu.sorting import sort
 
 
@@ -36,21 +37,27 @@ def rank(scores: np.ndarray, rows: np.ndarray) -> None:
 
 @routine
 def contests(labels: np.ndarray, ranked: np.ndarray) -> Contests:
-    """Gather `ranked` rows by label. An empty `labels` makes them one contest."""
     count = len(ranked)
-    ranks, edges = allocate(count, np.uint32), allocate(count + 2 if len(labels) else 2, np.uint32)
-    for at in range(count):
-        ranks[at] = at
+    rows, ranks, edges = allocate(count, np.uint32), allocate(count, np.uint32), allocate(count + 2, np.uint32)
+    return Contests(rows, ranks, edges[: gather(labels, ranked, Contests(rows, ranks, edges)) + 1])
+
+
+@routine
+def gather(labels: np.ndarray, ranked: np.ndarray, out: Contests) -> int:
+    """Gather `ranked` rows by label, and return the number of contests. An empty `labels` makes one."""
+    (rows, ranks, edges), count = out, len(ranked)
     edges[0], edges[1] = 0, count
     if len(labels) == 0 or count == 0:
-        return Contests(ranked, ranks, edges[: 1 + (count > 0)])
-    keys, rows = scratch(count, np.int64), allocate(count, np.uint32)
+        for at in range(count):
+            rows[at], ranks[at] = ranked[at], at
+        return minimum(count, 1)
+    keys = scratch(count, np.int64)
     for at in range(count):
-        keys[at] = labels[ranked[at]]
+        keys[at], ranks[at] = labels[ranked[at]], at
     sort(keys, ranks)
     for at in range(count):
         rows[at] = ranked[ranks[at]]
-    return Contests(rows, ranks, edges[: _find_edges(keys, edges)])
+    return _find_edges(keys, edges)
 
 
 @loop
@@ -61,7 +68,7 @@ def _find_edges(keys: np.ndarray, edges: np.ndarray) -> int:
             edges[found] = at + 1
             found += 1
     edges[found] = len(keys)
-    return found + 1
+    return found
 
 
 @kernel
@@ -76,3 +83,17 @@ def gathered(labels: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """`contests`, for Python."""
     members, places, edges = contests(labels, rows)
     return members, places, edges
+
+
+@kernel
+def best_first(chosen: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The rows where `chosen` is true, by falling score and then rising index."""
+    rows, count = scratch(len(chosen) + 1, np.uint32), 0
+    for row in range(len(chosen)):
+        rows[np.uint64(count)] = row
+        count += chosen[row]
+    rank(scores, rows[:count])
+    indices = allocate(count, np.int64)
+    for at in range(count):
+        indices[at] = rows[at]
+    return indices

@@ -44,7 +44,7 @@ def _next_bad_box(boxes: np.ndarray, start: int) -> int:
     for first in range(start, len(boxes), 4):
         if first + 4 < len(boxes):
             sides = load(boxes, 4 * first + 2) - load(boxes, 4 * first)
-            if bits(sides >= 0) & bits(sides < np.inf) & SIDES == SIDES:
+            if bits((sides >= 0) & (sides < 1e38)) & SIDES == SIDES:
                 continue
         for row in range(first, minimum(first + 4, len(boxes))):
             x1, y1, x2, y2 = box_at(boxes, row)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmax._cpu.jit import method
-from nonmax._cpu.overlap import box_at, box_overlap
+from nonmax._cpu.overlap import box_area, box_at, box_overlap
 
 Shapes = Any
 
@@ -30,7 +30,7 @@ class Upright(NamedTuple):
     bounds: np.ndarray
 
     def area(self, row: int) -> float:
-        return (self.bounds[row, 2] - self.bounds[row, 0]) * (self.bounds[row, 3] - self.bounds[row, 1])
+        return box_area(box_at(self.bounds, row))
 
     def overlap(self, better: int, worse: int, metric: int) -> float:
         return box_overlap(box_at(self.bounds, better), box_at(self.bounds, worse), metric)

@@ -105,12 +105,15 @@ for _name, _symbol in {
     _define(getattr(operator, _name), _symbol)
 
 
-def _choice(symbol: str) -> Any:
+def _choice(symbol: str, never_nan: bool = False) -> Any:
     def choose(typing: Any, left: Any, right: Any) -> Any:
         kind = _common(typing, left, right)
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             a, b = _operands(context, builder, values, signature.args, kind)
+            if never_nan and isinstance(kind, types.Float):
+                flags = ("nnan", "nsz")
+                return builder.select(builder.fcmp_ordered(symbol, a, b, flags=flags), a, b, flags=flags)
             return builder.select(_compare(builder, symbol, _dtype(kind), a, b), a, b)
 
         return kind(left, right), emit
@@ -119,8 +122,9 @@ def _choice(symbol: str) -> Any:
 
 
 # One instruction each: if either side is NaN they give the right-hand one.
-minimum = _choice("<")
-maximum = _choice(">")
+minimum, maximum = _choice("<"), _choice(">")
+# For floats that are never NaN. Of the two above, LLVM makes a branch where float32 scalars were widened.
+lower, higher = _choice("<", never_nan=True), _choice(">", never_nan=True)
 
 
 @intrinsic
@@ -164,13 +168,13 @@ def repeat(typing: Any, scalar: Any) -> Any:
     )
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, count: int = LANES) -> Any:
     array = context.make_array(signature.args[0])(context, builder, values[0])
     offset = context.cast(builder, values[1], signature.args[1], types.intp)
     if context.enable_boundscheck:
-        for end in (offset, builder.add(offset, offset.type(LANES - 1))):
+        for end in (offset, builder.add(offset, offset.type(count - 1))):
             cgutils.do_boundscheck(context, builder, end, array.nitems)
-    vector = context.get_value_type(Lanes(signature.args[0].dtype))
+    vector = ir.VectorType(context.get_value_type(signature.args[0].dtype), count)
     return builder.bitcast(builder.gep(array.data, [offset], inbounds=True), vector.as_pointer())
 
 
@@ -178,6 +182,22 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def load(typing: Any, array: Any, offset: Any) -> Any:
     """The 16 items from `offset` on, counted through a C-contiguous array of any shape."""
     return Lanes(array.dtype)(array, offset), lambda *at: at[1].load(_address(*at), align=1)
+
+
+def _four(pattern: list[int]) -> Any:
+    def load_four(typing: Any, array: Any, offset: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            four = builder.load(_address(context, builder, signature, values, 4), align=1)
+            return builder.shuffle_vector(four, four, ir.VectorType(cgutils.int32_t, LANES)(pattern))
+
+        return Lanes(array.dtype)(array, offset), emit
+
+    return intrinsic(load_four)
+
+
+# Four items as the rows of a 4 x 4 table, and as its columns: together, every pair.
+load_down = _four([lane // 4 for lane in range(LANES)])
+load_across = _four([lane % 4 for lane in range(LANES)])
 
 
 @intrinsic

@@ -19,13 +19,15 @@ from nonmax._cpu.blocks import (
     Rule,
     block_count,
     cell,
+    fill,
     may_exceed,
-    pack,
+    origin_of,
     probe_at,
 )
 from nonmax._cpu.jit import inline, loop, routine
-from nonmax._cpu.machine import bit_count, prefetch
+from nonmax._cpu.machine import bit_count, bit_length, prefetch
 from nonmax._cpu.memory import allocate
+from nonmax._cpu.overlap import Point
 from nonmax._cpu.shapes import Shapes
 from nonmax._cpu.simd import LANES, cast, greatest, least, load, store
 
@@ -37,32 +39,27 @@ PF = int(os.environ.get("PF", 50000))
 
 
 class Tree(NamedTuple):
-    blocks: np.ndarray  # the leaves, then each level above them
+    blocks: np.ndarray  # the leaves, a spare one, then each level above them
     levels: np.ndarray  # the first block of each level; the last is the root
+    origin: Point
     rows: np.ndarray  # the row in each slot of the leaves
     slots: np.ndarray  # the slot of each shape, in the order they were given
     found: np.ndarray  # where `search` leaves its answer
-    hits: np.ndarray
+    hits: np.ndarray  # its working space
 
 
 @routine
 def plant(shapes: Shapes, rows: np.ndarray, rule: Rule) -> Tree:
-    count, leaves = len(rows), block_count(len(rows))
-    order, slots = arrange(shapes.bounds, rows), allocate(count, np.uint32)
-    slot_rows = allocate((leaves + 1) * LANES, np.uint32)
+    count, leaves, order = len(rows), block_count(len(rows)), arrange(shapes.bounds, rows)
+    inner = leaves // (LANES - 1) + bit_length(leaves) // 4 + 4  # with the spare leaf, and room to overshoot
+    slot_rows, slots = allocate((leaves + 1) * LANES, np.uint32), allocate(count, np.uint32)
     for slot in range(count):
         slots[order[slot]], slot_rows[slot] = slot, rows[order[slot]]
-    spare = leaves // (LANES - 1) + LANES
-    blocks, levels = pack(shapes, slot_rows[:count], rule, spare), allocate(LANES, np.uint32)
-    height = _raise_levels(blocks, leaves, levels)
-    return Tree(
-        blocks,
-        levels[:height],
-        slot_rows,
-        slots,
-        allocate((leaves + spare) * LANES, np.uint32),
-        allocate(spare * LANES, np.uint32),
-    )
+    blocks, origin = allocate((leaves + inner) * BLOCK, np.float32), origin_of(shapes.bounds, rows)
+    fill(shapes, slot_rows[:count], rule, origin, blocks)
+    work = allocate((leaves + 2 * inner + 1) * LANES, np.uint32)
+    levels, hits, found = work[:LANES], work[LANES : (inner + 1) * LANES], work[(inner + 1) * LANES :]
+    return Tree(blocks, levels[: _raise_levels(blocks, leaves, levels)], origin, slot_rows, slots, found, hits)
 
 
 @loop
