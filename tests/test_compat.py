@@ -130,7 +130,7 @@ def test_opencv_odd_input():
     for rects, scores in (
         ([(0, 0, 10, 10), (10, 10, -9, -9), (0, 0, 10, 9)], [0.9, 0.8, 0.7]),
         ([(0, 0, 10, 10), (0, 0, 10, 9)], [np.nan, 0.5]),
-        (np.float32([[0, 0, 10, 10], [30, 0, 10, 9]]), np.float32([[0.6], [0.7]])),
+        (np.float32([[0, 0, 10, 10], [30, 0, 10, 9]]), np.float32([0.6, 0.7])),
     ):
         alike(opencv.NMSBoxes(rects, scores, 0.1, 0.5), cv2.dnn.NMSBoxes(rects, scores, 0.1, 0.5))
     for options in ((-0.1, 0.5), (0.1, -0.5), (0.1, 0.5, 0.0)):

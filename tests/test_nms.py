@@ -9,7 +9,8 @@ import torchvision
 
 import nonmax
 from nonmax._candidates import BATCH
-from nonmax._cpu.greedy import TREE_FROM
+from nonmax._cpu.arranging import CROWDED
+from nonmax._cpu.greedy import TREE_FROM, TREE_FROM_UNDECIDED
 from nonmax._cpu.memory import SMALL_ARRAY
 from nonmax._cpu.sorting import FEW, MANY
 
@@ -17,7 +18,7 @@ same = np.testing.assert_array_equal
 CASES = json.loads((scenes.DATA / "cases.json").read_text())
 DTYPES = [np.float32, np.float64]
 # Each size at which the engine changes strategy, and its neighbours.
-SIZES = [1, 2, *(edge + step for edge in (16, FEW, 256, SMALL_ARRAY, TREE_FROM) for step in (-1, 0, 1))]
+SIZES = [1, 2, *(edge + step for edge in (16, CROWDED, FEW, 256, SMALL_ARRAY, TREE_FROM) for step in (-1, 0, 1))]
 
 
 def by_torchvision(boxes, scores, threshold, labels=None):
@@ -43,6 +44,34 @@ def test_reported_cases(case):
     else:
         kept = nonmax.nms(boxes, scores, **options)
         assert (kept.dtype, kept.tolist()) == (np.int64, case["expect"])
+
+
+@pytest.mark.parametrize("name", [*scenes.HARD, "grid", "rotated"])
+def test_strips_on_many_cores_give_the_answer_of_one(name, monkeypatch):
+    rng, count = np.random.default_rng(7), 4 * BATCH
+    made = getattr(scenes, name)(rng, count) if name not in scenes.HARD else scenes.hard(name, count)
+    options = [{"box_format": "cxcywh_deg"}] if name == "rotated" else [{}, {"iou_threshold": 0.0}, {"metric": "ios"}]
+    for option in options:
+        monkeypatch.setenv("NONMAX_THREADS", "1")
+        wanted = nonmax.nms(*made[:2], **option)
+        for threads in ("2", "7"):
+            monkeypatch.setenv("NONMAX_THREADS", threads)
+            same(nonmax.nms(*made[:2], **option), wanted)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_vast_contest_is_the_sum_of_its_separate_scenes(dtype):
+    rng = np.random.default_rng(6)
+    boxes, scores = scenes.grid(rng, 4 * BATCH, dtype)
+    scene = rng.integers(0, 200, len(boxes))
+    boxes[:, :2] %= 20
+    boxes[:, 2:] = boxes[:, :2] + rng.integers(0, 6, (len(boxes), 2))
+    boxes += 30 * scene[:, None]
+    wanted = by_torchvision(boxes, scores, 0.25, scene)
+    same(nonmax.nms(boxes, scores, 0.25), wanted)
+    same(nonmax.nms(boxes, scores, 0.25, score_threshold=-0.5), wanted[scores[wanted] >= -0.5])
+    same(nonmax.nms(boxes, scores, 0.25, classes=np.where(abs(scene - 100) < 70, 100, scene)), wanted)
+    same(nonmax.merge(boxes, scores, 0.25).indices, wanted)
 
 
 @pytest.mark.parametrize("threshold", [0.3, 0.7])
@@ -95,7 +124,7 @@ def test_options_together(seed):
 
 @pytest.mark.parametrize("metric", ["iou", "ios", "giou", "diou", "ciou"])
 def test_metrics_in_the_tree(metric):
-    boxes, scores = scenes.clusters(np.random.default_rng(1), TREE_FROM + 50)
+    boxes, scores = scenes.clusters(np.random.default_rng(1), TREE_FROM_UNDECIDED)
     same(nonmax.nms(boxes, scores, 0.3, metric=metric), oracle.nms(boxes, scores, 0.3, metric))
 
 

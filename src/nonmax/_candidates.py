@@ -13,6 +13,7 @@ from nonmax._cpu.overlap import IOU
 from nonmax._cpu.ranking import best_first, gathered, ranked
 from nonmax._cpu.screening import screen
 from nonmax._cpu.shapes import Shapes, Upright
+from nonmax._cpu.strips import cut, settle_strip
 from nonmax._cpu.threads import spread
 from nonmax._formats import UPRIGHT, box_fault, read_boxes, read_metric, to_shapes
 from nonmax._inputs import (
@@ -65,13 +66,23 @@ class Candidates:
         rule, limit = Rule(threshold, self.metric, decisive), self.limit if limited else NO_LIMIT
 
         def run(rows: np.ndarray, in_all: int = NO_LIMIT) -> np.ndarray:
-            return suppress(
-                self.shapes, self.labels, ranked(self.scores, rows), rule, limit, in_all, removers
-            )
+            return suppress(self.shapes, self.labels, ranked(self.scores, rows), rule, limit, in_all, removers)
+
+        def run_batch(rows: np.ndarray) -> np.ndarray:
+            # Lesser contests are enough to keep the cores busy with one each.
+            vast = len(rows) >= max(2 * BATCH, len(self.rows) // 4)
+            vast = vast and (len(self.labels) == 0 or self.labels[rows[0]] == self.labels[rows[-1]])
+            strips = cut(self.shapes.bounds, rows) if vast and removers is NO_REMOVERS else []
+            if not strips:
+                return run(rows)
+            kept, settled = np.zeros((2, len(self.scores)), bool)
+            spread(lambda strip: settle_strip(self.shapes, self.scores, rows, rule, strip, kept, settled), strips)
+            kept[run(rows[~settled.take(rows)])] = True
+            return best_first(kept, self.scores)
 
         if len(self.groups) == 0 and limit < len(self.rows) // 16:
             return run(self.rows.copy(), limit)[:limit]
-        kept, *more = self.in_batches(run)
+        kept, *more = self.in_batches(run_batch)
         if more:
             chosen = np.zeros(len(self.scores), bool)
             chosen[np.concatenate([kept, *more])] = True
@@ -101,7 +112,9 @@ class Candidates:
         if len(self.rows) < 2 * size or len(labels) == 0:
             return [work(self.rows.copy())]
         rows, _, edges = gathered(labels, self.rows)
-        cuts = np.unique(edges[edges.searchsorted(np.arange(0, len(rows), size, np.uint32))]).tolist()
+        after = edges.searchsorted(np.arange(0, len(rows), size, np.uint32), "right")
+        vast = edges[after] - edges[after - 1] >= size  # such a label gets a batch of its own
+        cuts = np.unique(np.concatenate([edges[after - 1], edges[after[vast]]])).tolist()
         batches = [rows[start:stop] for start, stop in pairwise([*cuts, len(rows)]) if start < stop]
         return spread(work, sorted(batches, key=len, reverse=True))
 

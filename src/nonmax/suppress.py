@@ -18,7 +18,7 @@ from nonmax._inputs import (
 )
 
 NO_FLOOR = -np.inf
-THREADED = 2 * BATCH  # boxes; from here on, classes are shared among the cores
+THREADED = 2 * BATCH  # boxes; from here on, work is shared among the cores
 
 
 def nms(
@@ -91,7 +91,9 @@ def _short_path(
     boxes: ndarray, scores: Array, classes: Array, threshold: float, floor: float | None, limit: int | None
 ) -> ndarray | None:
     """One compiled call for arrays that need no conversion. None leaves all else, faults too, to the door."""
-    if type(scores) is not ndarray or type(threshold) is int or not (floor is None or type(floor) is float):
+    if type(scores) is not ndarray or scores.size >= THREADED:
+        return None
+    if type(threshold) is int or not (floor is None or type(floor) is float):
         return None
     if limit is None:
         limit = NO_LIMIT
@@ -99,7 +101,7 @@ def _short_path(
         return None
     if classes is None:
         classes = NO_LABELS
-    elif type(classes) is not ndarray or not 0 < classes.size < THREADED:
+    elif type(classes) is not ndarray or not classes.size:
         return None
     elif classes.dtype is not INT64 and classes.dtype.kind in "iu":
         classes = classes.astype(INT64)

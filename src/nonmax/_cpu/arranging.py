@@ -6,8 +6,6 @@ boxes; crowded cells are then treated the same way. So a distant outlier costs o
 part from tiny boxes once the cells are as small as they are, and thin boxes get thin cells.
 """
 
-import os
-
 import numpy as np
 
 from nonmax._cpu.blocks import FAR, origin_of
@@ -17,9 +15,8 @@ from nonmax._cpu.memory import allocate, on_stack, scratch
 from nonmax._cpu.simd import LANES, greatest, least, load, maximum, minimum, store, total
 from nonmax._cpu.sorting import DIGIT_BITS, DIGITS, sort
 
-CROWDED = int(os.environ.get("CR", 24))  # shapes in one cell
-WEIGHT = float(os.environ.get("W", 1))
-BITS_LESS = int(os.environ.get("BL", 1))
+CROWDED = 32  # shapes in one cell
+SIZE_WEIGHT = 2  # unlike sizes prune worse than distant centres
 X, Y, WIDTH, HEIGHT, AXES = range(5)
 
 
@@ -70,7 +67,7 @@ def _encode(points: np.ndarray, size: int, table: np.ndarray, codes: np.ndarray)
     for axis in range(AXES):
         lows[axis], extents[axis], sums[axis] = _measure(points[axis * (size + LANES) :], size)
     aspect = minimum(maximum(sums[WIDTH] / sums[HEIGHT], 1e-9), 1e9)
-    _deal_bits(extents, aspect, minimum(bit_length(size) - BITS_LESS, DIGIT_BITS), places)
+    _deal_bits(extents, aspect, minimum(bit_length(size) - 1, DIGIT_BITS), places)
     for at in range(size):
         codes[at] = 0
     for axis in range(AXES):
@@ -97,7 +94,8 @@ def _deal_bits(extents: np.ndarray, aspect: float, depth: int, places: np.ndarra
     """Say which bits of the code each axis gets. From the top down, each halves the cells' longest side."""
     sides = on_stack(np.float64)
     for axis in range(AXES):
-        sides[axis], places[axis] = extents[axis] * (aspect if axis == Y or axis == HEIGHT else 1.0) * (WEIGHT if axis & 2 else 1.0), 0
+        stretch = (aspect if axis == Y or axis == HEIGHT else 1.0) * (SIZE_WEIGHT if axis >= WIDTH else 1)
+        sides[axis], places[axis] = extents[axis] * stretch, 0
     for bit in range(depth - 1, -1, -1):
         longest = 0
         for axis in range(1, AXES):

@@ -25,7 +25,7 @@ from nonmax._cpu.blocks import (
     probe_at,
 )
 from nonmax._cpu.jit import inline, loop, routine
-from nonmax._cpu.machine import bit_count, bit_length, prefetch
+from nonmax._cpu.machine import bit_count, bit_length
 from nonmax._cpu.memory import allocate
 from nonmax._cpu.overlap import Point
 from nonmax._cpu.shapes import Shapes
@@ -33,9 +33,7 @@ from nonmax._cpu.simd import LANES, cast, greatest, least, load, store
 
 # Row b lists the set bits of the byte b, then its others. A last row pads the table for 16-wide loads.
 SET_BITS = np.argsort(~np.arange(257)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8)
-import os
 
-PF = int(os.environ.get("PF", 50000))
 
 
 class Tree(NamedTuple):
@@ -99,7 +97,7 @@ def search(tree: Tree, source: int, lanes: int, metric: int) -> range:
     """
     found, first, last = tree.found, 0, _append(tree.found, 0, lanes, 0, 1)
     for level in range(len(tree.levels) - 1, 0, -1):
-        base, below, end = np.int64(tree.levels[level]), np.int64(tree.levels[level - 1]), last
+        base, end = np.int64(tree.levels[level]), last
         for place in range(first, end):
             meeting = np.int64(found[np.uint64(place)])
             probe = probe_at(tree.blocks, source, meeting & LANES - 1)
@@ -108,10 +106,6 @@ def search(tree: Tree, source: int, lanes: int, metric: int) -> range:
             meeting, hits = np.int64(found[np.uint64(place)]), np.int64(tree.hits[np.uint64(place)])
             last = _append(found, last, hits, (meeting >> 4 << 8) + (meeting & LANES - 1), LANES)
         first = end
-        if len(tree.slots) > PF and level == 1:
-            for place in range(first, last):
-                for column in range(0, BLOCK, LANES):
-                    prefetch(tree.blocks, (below + (found[np.uint64(place)] >> 4)) * BLOCK + column)
     return range(first, last)
 
 

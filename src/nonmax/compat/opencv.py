@@ -52,7 +52,7 @@ def NMSBoxesBatched(
 ) -> Indices:
     """`NMSBoxes` within each class. The classes share `top_k` and the threshold that `eta` lowers."""
     floor = read_number(score_threshold, "score_threshold")
-    return _suppress(bboxes, "xywh", scores, np.ravel(class_ids), floor, nms_threshold, eta, top_k)
+    return _suppress(bboxes, "xywh", scores, class_ids, floor, nms_threshold, eta, top_k)
 
 
 def NMSBoxesRotated(
@@ -107,7 +107,7 @@ def _not_negative(value: float, name: str) -> float:
 
 def _read(bboxes: Array, box_format: str, scores: Array) -> tuple[np.ndarray, np.ndarray]:
     """The boxes, and float32 scores in which NaN has become a score that no threshold passes."""
-    boxes, values = read_boxes(bboxes, box_format, "bboxes"), read_reals(scores, "scores").ravel()
+    boxes, values = read_boxes(bboxes, box_format, "bboxes"), read_reals(scores, "scores")
     values = np.fmax(read_column(values, "scores", len(boxes)), -np.inf, dtype=np.float32)
     return harmless(boxes, box_format), values
 
@@ -116,7 +116,7 @@ def _suppress(
     bboxes: Array,
     box_format: str,
     scores: Array,
-    classes: np.ndarray | None,
+    classes: Array | None,
     floor: float,
     threshold: float,
     eta: float,
