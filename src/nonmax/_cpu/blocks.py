@@ -16,7 +16,7 @@ from nonmax._cpu.machine import prefetch
 from nonmax._cpu.memory import on_stack
 from nonmax._cpu.overlap import IOS, OTHER, Box, Point, intersection
 from nonmax._cpu.shapes import Shapes, area
-from nonmax._cpu.simd import LANES, Value, bits, cast, load, maximum, minimum, store, where
+from nonmax._cpu.simd import LANES, Value, bits, cast, load, maximum, minimum, paired_bits, store, where
 
 X1, Y1, X2, Y2, LOOSE, TIGHT, BLOCK = range(0, 7 * LANES, LANES)  # the columns' offsets, and a block's size
 ALL_LANES = (1 << LANES) - 1
@@ -85,7 +85,8 @@ def excess(boxes: Box, probe: Probe) -> Value:
 @inline
 def verdicts(blocks: np.ndarray, block: int, over: Value) -> tuple[int, int]:
     """Given the excess in a block: the lanes that may exceed the threshold, and those that surely do."""
-    return bits(over > load(blocks, block * BLOCK + LOOSE)), bits(over > load(blocks, block * BLOCK + TIGHT))
+    both = paired_bits(over > load(blocks, block * BLOCK + LOOSE), over > load(blocks, block * BLOCK + TIGHT))
+    return both & ALL_LANES, both >> LANES
 
 
 @loop

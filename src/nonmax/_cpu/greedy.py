@@ -96,7 +96,7 @@ def _survivors(
         if len(packed) < tree_from:
             blocks = scratch(block_count(len(packed)) * BLOCK, np.float32)
             fill(shapes, packed, rule, origin_of(shapes.bounds, packed), blocks)
-            sweep_flat(Field(shapes, rule, blocks, packed, alive, removers), edges[first : end + 1], limit, ranks, kept)
+            sweep_flat(Field(shapes, rule, blocks, packed, alive, removers), edges[first : end + 1], limit, ranks, kept, scratch(len(packed), np.uint32))
         else:
             tree = plant(shapes, packed, rule)
             field = Field(shapes, rule, tree.blocks, tree.rows, alive, removers)

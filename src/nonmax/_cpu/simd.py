@@ -219,6 +219,17 @@ def bits(typing: Any, condition: Any) -> Any:
     return types.int64(condition), emit
 
 
+@intrinsic
+def paired_bits(typing: Any, low: Any, high: Any) -> Any:
+    """`bits(low) | bits(high) << 16`, in half the instructions."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        both = builder.shuffle_vector(*values, ir.VectorType(cgutils.int32_t, 2 * LANES)([*range(2 * LANES)]))
+        return builder.zext(builder.bitcast(both, cgutils.int32_t), ir.IntType(64))
+
+    return types.int64(low, high), emit
+
+
 def _reduction(symbol: str) -> Any:
     def reduce(typing: Any, lanes: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

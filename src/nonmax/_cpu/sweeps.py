@@ -8,9 +8,9 @@ from nonmax._cpu.blocks import ALL_LANES, BLOCK, Rule, block_count, boxes_in, ce
 from nonmax._cpu.jit import inline, loop
 from nonmax._cpu.machine import bit_count, lowest_bit, prefetch
 from nonmax._cpu.memory import on_stack
-from nonmax._cpu.overlap import IOS
+from nonmax._cpu.overlap import IOS, Box
 from nonmax._cpu.shapes import Shapes, overlap
-from nonmax._cpu.simd import LANES, maximum, repeat
+from nonmax._cpu.simd import LANES, Value, maximum, repeat
 from nonmax._cpu.tree import Tree, search
 
 UNCACHED = 1 << 16  # shapes: the leaves of more are worth prefetching
@@ -28,24 +28,33 @@ class Field(NamedTuple):
 
 
 @loop
-def sweep_flat(field: Field, edges: np.ndarray, limit: int, ranks: np.ndarray, kept: np.ndarray) -> None:
-    """For contests whose slots are in rank order."""
-    alive, ranks = field.alive, ranks[edges[0] :]
+def sweep_flat(
+    field: Field, edges: np.ndarray, limit: int, ranks: np.ndarray, kept: np.ndarray, winners: np.ndarray
+) -> None:
+    """For contests whose slots are in rank order. Each block meets all the winners so far in one go."""
+    blocks, ranks = field.blocks, ranks[edges[0] :]
     for contest in range(len(edges) - 1):
-        start, stop = np.int64(edges[contest]) - edges[0], np.int64(edges[contest + 1]) - edges[0]
-        first, end, room = start >> 4, block_count(stop), limit
-        for block in range(first, end):
-            alive[np.uint64(block)] = ALL_LANES
-        alive[end - 1] = ALL_LANES >> (-stop & LANES - 1)
-        alive[first] &= ALL_LANES << (start & LANES - 1)
-        for block in range(first, end):
-            winners = _settle(field, block, ranks[block * LANES :], kept)
-            room -= bit_count(winners)
-            if room <= 0:
+        start, stop, count = np.int64(edges[contest]) - edges[0], np.int64(edges[contest + 1]) - edges[0], 0
+        alive = ALL_LANES << (start & LANES - 1)
+        for block in range(start >> 4, block_count(stop)):
+            alive &= ALL_LANES >> maximum((block + 1) * LANES - stop, 0)
+            if count:
+                boxes, over = boxes_in(blocks, block * BLOCK), repeat(np.float32(0))
+                for winner in range(count):
+                    over = maximum(excess(boxes, probe_at(blocks, 0, np.int64(winners[winner]))), over)
+                alive, doubtful = _spare(field, block, over, alive)
+                for winner in range(count if doubtful else 0):
+                    source, lane = divmod(np.int64(winners[winner]), BLOCK)
+                    alive ^= _judge(field, source, lane, block, doubtful & alive)
+            alive = _settle(field, block, alive)
+            while alive:
+                lane = lowest_bit(alive)
+                alive &= alive - 1
+                winners[np.uint64(count)], kept[ranks[np.uint64(block * LANES + lane)]] = cell(block, lane, 0), True
+                count += 1
+            if count >= limit:
                 break
-            for later in range(block + 1, end if winners else 0):
-                if alive[np.uint64(later)]:
-                    _strike(field, block, winners, later)
+            alive = ALL_LANES
 
 
 @loop
@@ -73,11 +82,12 @@ def sweep_tree(
             doubted |= (len(sure) > 0 and not _bit(sure, slot)) << lane
         if doubted:
             doubted = _spread_doubt(field, tree, ring, count, doubted, sure)
+        winners = _settle(field, ring, (1 << count) - 1 & ~doubted)
         for lane in range(count):
-            slot, picks[lane] = slots[picks[lane]], ranks[picks[lane]]
+            slot = slots[picks[lane]]
             alive[slot >> 4] ^= (~doubted >> lane & 1) << (slot & LANES - 1)
-        alive[ring] = (1 << count) - 1 & ~doubted
-        winners = _settle(field, ring, picks, kept)
+            if winners >> lane & 1:
+                kept[ranks[picks[lane]]] = True
         limit -= bit_count(winners)
         _strike_leaves(field, tree, ring, winners)
 
@@ -117,59 +127,60 @@ def _strike_leaves(field: Field, tree: Tree, ring: int, winners: int) -> None:
         for column in range(0, BLOCK, LANES):
             prefetch(field.blocks, (found[place] >> 4) * BLOCK + column)
     for place in range(count):
-        _strike(field, ring, 1 << (found[place] & LANES - 1), np.int64(found[place] >> 4))
+        leaf, lane = np.int64(found[place] >> 4), np.int64(found[place] & LANES - 1)
+        alive = np.int64(field.alive[np.uint64(leaf)])
+        field.alive[np.uint64(leaf)] = _strike(field, ring, lane, leaf, boxes_in(field.blocks, leaf * BLOCK), alive)
 
 
 @inline
-def _settle(field: Field, block: int, ranks: np.ndarray, kept: np.ndarray) -> int:
-    """Decide the alive shapes of a block in rank order, and return the lanes of those kept.
+def _settle(field: Field, block: int, alive: int) -> int:
+    """Decide the `alive` lanes of a block among themselves, in rank order, and return those kept.
 
     Even a lane that has just died is tested, and then ignored: so no test waits for the one before.
     """
-    boxes, waiting = boxes_in(field.blocks, block * BLOCK), np.int64(field.alive[np.uint64(block)])
-    alive = waiting
-    while waiting:
+    boxes, waiting = boxes_in(field.blocks, block * BLOCK), alive
+    while waiting & waiting - 1:
         lane = lowest_bit(waiting)
         waiting &= waiting - 1
-        wins = kept[ranks[np.uint64(lane)]] = alive >> lane & 1
-        possible, certain = verdicts(field.blocks, block, excess(boxes, probe_at(field.blocks, block, lane)))
-        victims = waiting & -wins
-        alive &= ~(victims & certain)
-        doubtful = victims & alive & (ALL_LANES if field.rule.metric == IOS else possible)
-        if doubtful:
-            alive ^= _judge(field, block, 1 << lane, block, doubtful)
+        victims = waiting & alive & -(alive >> lane & 1)
+        alive ^= victims ^ _strike(field, block, lane, block, boxes, victims)
     return alive
 
 
 @inline
-def _strike(field: Field, source: int, winners: int, target: int) -> None:
-    """Remove from the block `target` whatever the lanes `winners` of the block `source` overlap."""
-    boxes, over, lanes = boxes_in(field.blocks, target * BLOCK), repeat(np.float32(0)), winners
-    while lanes:
-        over = maximum(excess(boxes, probe_at(field.blocks, source, lowest_bit(lanes))), over)
-        lanes &= lanes - 1
-    possible, certain = verdicts(field.blocks, target, over)
-    alive = field.alive[np.uint64(target)] & ~certain
-    doubtful = alive & (ALL_LANES if field.rule.metric == IOS else possible)
-    if doubtful:
-        alive ^= _judge(field, source, winners, target, doubtful)
-    field.alive[np.uint64(target)] = alive
+def _strike(field: Field, source: int, lane: int, target: int, boxes: Box, alive: int) -> int:
+    """The `alive` lanes of `target`, whose `boxes` are given, that one winner leaves."""
+    alive, doubtful = _spare(field, target, excess(boxes, probe_at(field.blocks, source, lane)), alive)
+    return alive ^ _judge(field, source, lane, target, doubtful) if doubtful else alive
+
+
+@inline
+def _spare(field: Field, block: int, over: Value, alive: int) -> tuple[int, int]:
+    """The `alive` lanes that an excess does not surely remove, and those of them that it may."""
+    possible, certain = verdicts(field.blocks, block, over)
+    alive &= ~certain
+    return alive, alive if field.rule.metric == IOS else alive & possible
+
+
+@inline
+def _judge(field: Field, source: int, lane: int, target: int, doubtful: int) -> int:
+    """The `doubtful` lanes of `target` that one winner removes."""
+    near = may_exceed(field.blocks, target, probe_at(field.blocks, source, lane), field.rule.metric) & doubtful
+    if not near:
+        return 0
+    winner, rivals = field.rows[source * LANES + lane], field.rows[target * LANES :]
+    return _exceeding(field.shapes, field.rule, winner, rivals, near, field.removers)
 
 
 @loop
-def _judge(field: Field, source: int, winners: int, target: int, doubtful: int) -> int:
-    """Put the `doubtful` lanes of `target` to the float64 rule, and return those that it removes."""
-    (threshold, metric, _), spared = field.rule, doubtful
-    while winners and spared:
-        lane = lowest_bit(winners)
-        winners &= winners - 1
-        near = may_exceed(field.blocks, target, probe_at(field.blocks, source, lane), metric) & spared
-        while near:
-            victim = lowest_bit(near)
-            near &= near - 1
-            winner, rival = field.rows[source * LANES + lane], field.rows[target * LANES + victim]
-            removed = overlap(field.shapes, winner, rival, metric) > threshold
-            spared ^= removed << victim
-            if len(field.removers) and removed:
-                field.removers[rival] = winner
-    return doubtful ^ spared
+def _exceeding(shapes: Shapes, rule: Rule, winner: int, rivals: np.ndarray, lanes: int, removers: np.ndarray) -> int:
+    """The `lanes` whose rival's overlap with the winner is over the threshold, by the float64 rule."""
+    removed = 0
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        exceeds = overlap(shapes, winner, rivals[np.uint64(lane)], rule.metric) > rule.threshold
+        removed |= exceeds << lane
+        if len(removers) and exceeds:
+            removers[rivals[lane]] = winner
+    return removed
