@@ -8,11 +8,11 @@ part from tiny boxes once the cells are as small as they are, and thin boxes get
 
 import numpy as np
 
-from nonmax._cpu.blocks import FAR, origin_of
+from nonmax._cpu.blocks import FAR, UNCACHED, origin_of
 from nonmax._cpu.jit import inline, loop, routine
 from nonmax._cpu.machine import bit_length, prefetch
 from nonmax._cpu.memory import allocate, on_stack, scratch
-from nonmax._cpu.simd import LANES, greatest, least, load, maximum, minimum, store, total
+from nonmax._cpu.simd import LANES, greatest, least, load, load_rows, maximum, minimum, store, total
 from nonmax._cpu.sorting import DIGIT_BITS, DIGITS, sort
 
 CROWDED = 32  # shapes in one cell
@@ -43,22 +43,20 @@ def arrange(bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 @loop
 def _locate(bounds: np.ndarray, rows: np.ndarray, stretch: np.ndarray, points: np.ndarray) -> None:
-    """Write a column for each axis, padded by a block with its last value."""
-    size, stride, (x, y) = len(stretch), len(stretch) + LANES, origin_of(bounds, rows)
-    xs, ys, widths, heights = points, points[stride:], points[2 * stride :], points[3 * stride :]
-    gathered = on_stack(np.uint32)
-    for first in range(0, size, len(gathered)):
-        part = stretch[first : first + len(gathered)]
-        for at in range(len(part)):  # a loop this short keeps many cache misses under way
+    """Write a column for each axis, padded to whole blocks with its last value."""
+    stride, (x, y), gathered = len(stretch) + LANES, origin_of(bounds, rows), on_stack(np.uint32)
+    for start in range(0, len(stretch), len(gathered)):
+        part = stretch[start : start + len(gathered)]
+        for at in range(len(part)):  # loops this short keep many cache misses under way
             gathered[at] = rows[part[at]]
-        for at in range(len(part)):
+        for at in range(len(part) if len(bounds) > UNCACHED else 0):
             prefetch(bounds, 4 * np.int64(gathered[at]))
-        for at in range(len(part)):
-            row, to = gathered[at], np.uint64(first + at)
-            x1, y1, x2, y2 = bounds[row, 0], bounds[row, 1], bounds[row, 2], bounds[row, 3]
-            xs[to], ys[to], widths[to], heights[to] = (x1 + x2) / 2 - x, (y1 + y2) / 2 - y, x2 - x1, y2 - y1
-    for axis in range(AXES):
-        store(points, axis * stride + size, points[axis * stride + size - 1])
+        for first in range(0, len(part), LANES):
+            (x1, y1, x2, y2), at = load_rows(bounds, gathered[: len(part)], first), start + first
+            store(points, X * stride + at, (x1 + x2) * 0.5 - x)
+            store(points, Y * stride + at, (y1 + y2) * 0.5 - y)
+            store(points, WIDTH * stride + at, x2 - x1)
+            store(points, HEIGHT * stride + at, y2 - y1)
 
 
 @loop

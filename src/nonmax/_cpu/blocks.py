@@ -14,13 +14,14 @@ import numpy as np
 from nonmax._cpu.jit import inline, loop
 from nonmax._cpu.machine import prefetch
 from nonmax._cpu.memory import on_stack
-from nonmax._cpu.overlap import IOS, OTHER, Box, Point, intersection
-from nonmax._cpu.shapes import Shapes, area
-from nonmax._cpu.simd import LANES, Value, bits, cast, load, maximum, minimum, paired_bits, store, where
+from nonmax._cpu.overlap import IOS, OTHER, Box, Point, box_area, intersection, widened
+from nonmax._cpu.shapes import Shapes, coverage
+from nonmax._cpu.simd import LANES, Value, bits, cast, load, load_rows, maximum, minimum, paired_bits, store, where
 
 X1, Y1, X2, Y2, LOOSE, TIGHT, BLOCK = range(0, 7 * LANES, LANES)  # the columns' offsets, and a block's size
 ALL_LANES = (1 << LANES) - 1
-PREFETCH = 32  # rows ahead, when gathering boxes in an order that the processor cannot foresee
+NUMBERS = np.arange(LANES, dtype=np.int32)
+UNCACHED = 1 << 16  # shapes: more are worth prefetching
 
 MARGIN = 2.0**-20  # of an area: 16 float32 roundings, where the test makes about half as many
 STEP = 2.0**-22  # of a float64 coordinate: moves it past the float32 that it would round to
@@ -83,27 +84,26 @@ def excess(boxes: Box, probe: Probe) -> Value:
 
 
 @inline
-def verdicts(blocks: np.ndarray, block: int, over: Value) -> tuple[int, int]:
-    """Given the excess in a block: the lanes that may exceed the threshold, and those that surely do."""
-    both = paired_bits(over > load(blocks, block * BLOCK + LOOSE), over > load(blocks, block * BLOCK + TIGHT))
-    return both & ALL_LANES, both >> LANES
+def verdicts(blocks: np.ndarray, block: int, over: Value) -> int:
+    """From the excess in a block: 16 bits for the lanes that may exceed, then 16 for those that surely do."""
+    return paired_bits(over > load(blocks, block * BLOCK + LOOSE), over > load(blocks, block * BLOCK + TIGHT))
 
 
 @loop
 def fill(shapes: Shapes, rows: np.ndarray, rule: Rule, origin: Point, blocks: np.ndarray) -> None:
     """Write the shapes of `rows`, in that order. Lanes past the last one overlap nothing."""
-    bounds, staged, share = shapes.bounds, on_stack(shapes.bounds.dtype), _share(rule)
-    for block in range(block_count(len(rows))):
-        first = block * LANES
-        for ahead in range(first + PREFETCH, minimum(first + PREFETCH + LANES, len(rows) * (len(rows) > 4096))):
-            prefetch(bounds, 4 * np.int64(rows[np.uint64(ahead)]))
-        store(staged, X1, np.inf)
-        for lane in range(minimum(len(rows) - first, LANES)):
-            row = rows[np.uint64(first + lane)]
-            x1, y1, x2, y2 = bounds[row, 0], bounds[row, 1], bounds[row, 2], bounds[row, 3]
-            staged[LOOSE + lane] = share * area(shapes, row)
-            staged[X1 + lane], staged[Y1 + lane], staged[X2 + lane], staged[Y2 + lane] = x1, y1, x2, y2
-        _seal(staged, origin, rule.decisive, blocks[block * BLOCK :])
+    bounds, count, covered, share = shapes.bounds, len(rows), on_stack(np.float64), _share(rule)
+    for first in range(0, count, LANES):
+        if len(bounds) > UNCACHED:
+            for ahead in range(first + 2 * LANES, minimum(first + 3 * LANES, count)):
+                prefetch(bounds, 4 * np.int64(rows[np.uint64(ahead)]))
+        for lane in range(LANES):
+            covered[lane] = coverage(shapes, rows[np.uint64(minimum(first + lane, count - 1))])
+        exact = Box(*load_rows(bounds, rows, first))
+        present = (exact.x1 < exact.x2) & (exact.y1 < exact.y2) & (load(NUMBERS, 0) < count - first)
+        part = cast(box_area(widened(exact)) * load(covered, 0) * share, np.float32)
+        step = STEP if bounds.itemsize == 8 else 0.0
+        _seal(_outer(exact, origin, step), step, part, present, rule.decisive, blocks[first // LANES * BLOCK :])
 
 
 @inline
@@ -122,13 +122,15 @@ def _median(a: float, b: float, c: float) -> float:
 
 
 @inline
-def _seal(staged: np.ndarray, origin: Point, decisive: bool, block: np.ndarray) -> None:
-    """Make a block from 16 exact bounds, staged with their parts in the LOOSE column."""
-    exact, (x, y), step = boxes_in(staged, 0), origin, STEP if staged.itemsize == 8 else 0.0
-    x1, y1 = _below(exact.x1 - x, step), _below(exact.y1 - y, step)
+def _outer(exact: Box, origin: Point, step: float) -> Box:
+    x, y = origin
     x2, y2 = 0 - _below(x - exact.x2, step), 0 - _below(y - exact.y2, step)
-    part = minimum(cast(load(staged, LOOSE), np.float32), FAR)
-    present = (exact.x1 < exact.x2) & (exact.y1 < exact.y2)
+    return Box(_below(exact.x1 - x, step), _below(exact.y1 - y, step), x2, y2)
+
+
+@inline
+def _seal(outer: Box, step: float, part: Value, present: Value, decisive: bool, block: np.ndarray) -> None:
+    (x1, y1, x2, y2), part = outer, minimum(part, FAR)
     store(block, X1, where(present, x1, np.inf))
     store(block, Y1, where(present, y1, np.inf))
     store(block, X2, where(present, x2, -np.inf))

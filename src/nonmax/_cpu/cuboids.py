@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.overlap import box_area, box_at, ratio
+from nonmax._cpu.overlap import ratio
 from nonmax._cpu.simd import maximum, minimum
 
 
@@ -12,8 +12,8 @@ class Cuboids(NamedTuple):
     bounds: np.ndarray  # the shadows, along whichever axis keeps them furthest apart
     boxes: np.ndarray
 
-    def area(self, row: int) -> float:
-        return box_area(box_at(self.bounds, row))
+    def coverage(self, row: int) -> float:
+        return 1.0
 
     def overlap(self, better: int, worse: int, metric: int) -> float:
         a, b = self.boxes[better], self.boxes[worse]

@@ -54,12 +54,12 @@ def routine(function: Function) -> Function:
 
 
 def loop(function: Function) -> Function:
-    """A routine that neither allocates nor returns arrays, and so is spared atomic reference counts."""
+    """A routine that neither allocates nor returns arrays, and so counts no references. Never inlined."""
     return _register(function, lambda kinds: _draft(function, kinds, allocates=False, inlined=False))
 
 
 def inline(function: Function) -> Function:
-    """As `loop`, and always merged into its caller."""
+    """As `loop`, but always merged into its caller."""
     return _register(function, lambda kinds: _draft(function, kinds, allocates=False, inlined=True))
 
 
@@ -86,7 +86,10 @@ def _draft(function: Callable[..., Any], kinds: tuple[Any, ...], *, allocates: b
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model, flags.nrt, flags.forceinline = "numpy", allocates, inlined
     library = _Draft(target.codegen(), function.__qualname__)
-    return compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library)
+    draft = compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library)
+    if not (inlined or allocates):  # a hot loop merged into a large caller loses its registers
+        library.get_function(draft.fndesc.mangled_name).add_function_attribute("noinline")
+    return draft
 
 
 def _register(function: Function, draft: Callable[[tuple[Any, ...]], Any]) -> Function:

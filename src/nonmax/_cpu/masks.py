@@ -6,7 +6,7 @@ import numpy as np
 
 from nonmax._cpu.jit import inline, kernel, loop
 from nonmax._cpu.machine import bit_count, bit_length, lowest_bit
-from nonmax._cpu.overlap import ratio
+from nonmax._cpu.overlap import box_area, box_at, ratio
 from nonmax._cpu.simd import LANES, bits, load, maximum, minimum
 
 WORD = 64  # pixels
@@ -17,8 +17,8 @@ class Masks(NamedTuple):
     words: np.ndarray  # (N, H, words in a line)
     areas: np.ndarray
 
-    def area(self, row: int) -> float:
-        return self.areas[row]
+    def coverage(self, row: int) -> float:
+        return self.areas[row] / box_area(box_at(self.bounds, row))
 
     def overlap(self, better: int, worse: int, metric: int) -> float:
         a, b, shared = self.bounds[better], self.bounds[worse], 0

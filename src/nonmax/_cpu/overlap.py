@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.jit import inline, loop
-from nonmax._cpu.simd import Value, higher, lower, maximum, minimum, positive_part, where
+from nonmax._cpu.simd import Value, cast, higher, lower, maximum, minimum, positive_part, where
 
 IOU, IOS, GIOU, DIOU, CIOU = range(5)
 OTHER = 5  # not a ratio of areas: any two shapes whose bounds meet may exceed the threshold
@@ -22,12 +22,12 @@ class Box(NamedTuple):
 
 @inline
 def box_at(boxes: np.ndarray, row: int) -> Box:
-    return Box(
-        np.float64(boxes[row, 0]),
-        np.float64(boxes[row, 1]),
-        np.float64(boxes[row, 2]),
-        np.float64(boxes[row, 3]),
-    )
+    return widened(Box(boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]))
+
+
+@inline
+def widened(box: Box) -> Box:
+    return Box(cast(box.x1, np.float64), cast(box.y1, np.float64), cast(box.x2, np.float64), cast(box.y2, np.float64))
 
 
 @inline

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.jit import inline, kernel
-from nonmax._cpu.overlap import Point, box_at, intersection, ratio
+from nonmax._cpu.overlap import Point, box_area, box_at, intersection, ratio
 from nonmax._cpu.simd import Value, load_across, load_down, maximum, minimum, total, where
 
 # A record holds the corners around an anchor, the first x again after the last, and each edge's slope.
@@ -24,8 +24,8 @@ class Polygons(NamedTuple):
     bounds: np.ndarray
     records: np.ndarray
 
-    def area(self, row: int) -> float:
-        return self.records[row, AREA]
+    def coverage(self, row: int) -> float:
+        return self.records[row, AREA] / box_area(box_at(self.bounds, row))
 
     def overlap(self, better: int, worse: int, metric: int) -> float:
         if not intersection(box_at(self.bounds, better), box_at(self.bounds, worse)) > 0:

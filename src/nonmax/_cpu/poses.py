@@ -16,8 +16,8 @@ class Poses(NamedTuple):
     areas: np.ndarray
     falloffs: np.ndarray  # (2 sigma) ** 2 of each keypoint
 
-    def area(self, row: int) -> float:
-        return self.areas[row]
+    def coverage(self, row: int) -> float:
+        return 1.0
 
     def overlap(self, better: int, worse: int, metric: int) -> float:
         a, b, scale = self.points[better], self.points[worse], self.areas[better] + self.areas[worse]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nonmax._cpu.jit import kernel, loop
+from nonmax._cpu.jit import inline, kernel, loop
 from nonmax._cpu.memory import allocate
 from nonmax._cpu.overlap import box_at
-from nonmax._cpu.simd import bits, load, minimum
+from nonmax._cpu.simd import LANES, bits, cast, load, maximum, minimum, repeat
 
 MAX_BOXES = 1 << 30  # the kernels count rows in 32 bits
 SIDES = 0x3333  # of 16 coordinates, those whose opposite corner lies two further on
@@ -20,37 +20,40 @@ def screen(bounds: np.ndarray, scores: np.ndarray, floor: float) -> tuple[np.nda
 
 @kernel
 def first_bad_box(boxes: np.ndarray) -> int:
-    return _next_bad_box(boxes, 0)
+    """The first inverted or non-finite box, or -1."""
+    for row in range(_plain_boxes(boxes), len(boxes)):
+        if _is_bad(boxes, row):
+            return row
+    return -1
 
 
 @loop
 def first_fault(boxes: np.ndarray, scores: np.ndarray, floor: float) -> int:
     """The first row with a NaN score, or with a passing score and a bad box; else -1."""
-    fault, nans = _next_bad_box(boxes, 0), False
-    while fault >= 0 and scores[fault] < floor:
-        fault = _next_bad_box(boxes, fault + 1)
+    nans = False
     for row in range(len(scores)):
         nans |= scores[row] != scores[row]
-    if nans:
-        for row in range(len(scores) if fault < 0 else fault):
-            if scores[row] != scores[row]:
-                return row
-    return fault
-
-
-@loop
-def _next_bad_box(boxes: np.ndarray, start: int) -> int:
-    """The first inverted or non-finite box from `start` on, or -1. Four plain ones are passed at a glance."""
-    for first in range(start, len(boxes), 4):
-        if first + 4 < len(boxes):
-            sides = load(boxes, 4 * first + 2) - load(boxes, 4 * first)
-            if bits((sides >= 0) & (sides < 1e38)) & SIDES == SIDES:
-                continue
-        for row in range(first, minimum(first + 4, len(boxes))):
-            x1, y1, x2, y2 = box_at(boxes, row)
-            if not (-np.inf < x1 <= x2 < np.inf and -np.inf < y1 <= y2 < np.inf):
-                return row
+    for row in range(0 if nans else _plain_boxes(boxes), len(boxes)):
+        if scores[row] != scores[row] or (scores[row] >= floor and _is_bad(boxes, row)):
+            return row
     return -1
+
+
+@inline
+def _is_bad(boxes: np.ndarray, row: int) -> bool:
+    x1, y1, x2, y2 = box_at(boxes, row)
+    return not (-np.inf < x1 <= x2 < np.inf and -np.inf < y1 <= y2 < np.inf)
+
+
+@inline
+def _plain_boxes(boxes: np.ndarray) -> int:
+    """How many boxes a glance shows to be sound: none, or all but the last few."""
+    count = maximum(len(boxes) - 1, 0) & -4
+    shortest = summed = repeat(cast(0, boxes.dtype))
+    for at in range(0, 4 * count, LANES):
+        sides = load(boxes, at + 2) - load(boxes, at)
+        shortest, summed = minimum(sides, shortest), summed + sides  # a NaN or infinity stays in the sum
+    return count if bits((shortest >= 0) & (summed < 1e38)) & SIDES == SIDES else 0
 
 
 @loop

@@ -20,8 +20,8 @@ class Sightings(NamedTuple):
     tiles: np.ndarray
     metric: int
 
-    def area(self, row: int) -> float:
-        return box_area(box_at(self.bounds, row))
+    def coverage(self, row: int) -> float:
+        return 1.0
 
     def overlap(self, better: int, worse: int, metric: int) -> float:
         """As if each tile had cut the other's box too. Boxes from one tile are of different objects."""

@@ -1,7 +1,7 @@
 """What the engine asks of a kind of shape, and the two simplest kinds.
 
 A kind is a NamedTuple of arrays with the field `bounds`, (N, 4) upright boxes around its shapes, and the
-methods `area` and `overlap`. A shape whose bounds have no area overlaps nothing.
+methods `coverage` and `overlap`. A shape whose bounds have no area overlaps nothing.
 """
 
 from typing import Any, NamedTuple
@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmax._cpu.jit import method
-from nonmax._cpu.overlap import box_area, box_at, box_overlap
+from nonmax._cpu.overlap import box_at, box_overlap
 
 Shapes = Any
 
 
 @method
-def area(shapes: Shapes, row: int) -> float:
-    """The area that the shape covers inside its bounds."""
+def coverage(shapes: Shapes, row: int) -> float:
+    """The share of its bounds that the shape covers."""
     raise NotImplementedError
 
 
@@ -29,8 +29,8 @@ def overlap(shapes: Shapes, better: int, worse: int, metric: int) -> float:
 class Upright(NamedTuple):
     bounds: np.ndarray
 
-    def area(self, row: int) -> float:
-        return box_area(box_at(self.bounds, row))
+    def coverage(self, row: int) -> float:
+        return 1.0
 
     def overlap(self, better: int, worse: int, metric: int) -> float:
         return box_overlap(box_at(self.bounds, better), box_at(self.bounds, worse), metric)
@@ -42,7 +42,7 @@ class Tabulated(NamedTuple):
     bounds: np.ndarray
     overlaps: np.ndarray
 
-    def area(self, row: int) -> float:
+    def coverage(self, row: int) -> float:
         return 1.0
 
     def overlap(self, better: int, worse: int, metric: int) -> float:

@@ -201,6 +201,31 @@ load_across = _four([lane % 4 for lane in range(LANES)])
 
 
 @intrinsic
+def load_rows(typing: Any, table: Any, rows: Any, first: Any) -> Any:
+    """The four columns of an (N, 4) `table` at 16 `rows` from `first` on. Past their end, the last repeats."""
+    columns = types.UniTuple(Lanes(table.dtype), 4)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def pick(a: Any, b: Any, places: Any) -> Any:
+            return builder.shuffle_vector(a, b, ir.VectorType(cgutils.int32_t, len(places))(list(places)))
+
+        listed, word, parts = context.make_array(rows)(context, builder, values[1]), cgutils.intp_t, []
+        last = builder.sub(listed.nitems, word(1))
+        for lane in range(LANES):
+            at = builder.add(values[2], word(lane))
+            at = builder.select(builder.icmp_signed("<", at, last), at, last)
+            offset = builder.mul(builder.zext(builder.load(builder.gep(listed.data, [at])), word), word(4))
+            parts.append(builder.load(_address(context, builder, types.void(table, types.intp), (values[0], offset), 4), align=1))
+        # Transposed four rows at a time within 128 bits, which every vector unit does well.
+        quarters = [pick(pick(*parts[k:8:4], range(8)), pick(*parts[k + 8 :: 4], range(8)), range(LANES)) for k in range(4)]
+        zips = [[base + lane for base in range(0, LANES, 4) for lane in four] for four in ((0, 16, 1, 17), (2, 18, 3, 19), (0, 1, 16, 17), (2, 3, 18, 19))]
+        halves = [[pick(*quarters[k : k + 2], places) for k in (0, 2)] for places in zips[:2]]
+        return context.make_tuple(builder, columns, [pick(*half, places) for half in halves for places in zips[2:]])
+
+    return columns(table, rows, types.intp), emit
+
+
+@intrinsic
 def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         lanes = _coerce(context, builder, values[2], value, Lanes(array.dtype))

@@ -17,7 +17,7 @@ FEW_BITS = 23  # of the key, in an int32 whose low byte is the position
 MANY = 1 << 17  # from here on, one pass splits the keys into runs that fit the cache
 DIGIT_BITS = 11  # the counters of one radix pass fit the first-level cache
 DIGITS = 1 << DIGIT_BITS
-SPARE_BITS = 4  # sorted beyond what the count needs, so that little is left to mend
+SPARE_BITS = 5  # sorted beyond what the count needs, so that little is left to mend
 
 
 @routine
@@ -62,7 +62,7 @@ def _sort_leading(
         width = minimum(span, FEW_BITS)
         _count_smaller(keys, items, low, span - width, spare_keys, spare_items, counters)
     else:
-        width = minimum(span, bit_length(count) + SPARE_BITS if count < MANY else DIGIT_BITS)
+        width = minimum(span, minimum(bit_length(count) + SPARE_BITS, 2 * DIGIT_BITS) if count < MANY else DIGIT_BITS)
         first = width if width < bit_length(len(counters)) else width >> 1
         _distribute(keys, items, low, span - width, spare_keys, spare_items, counters[: 1 << first])
         if first < width:

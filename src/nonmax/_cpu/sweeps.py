@@ -4,16 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.blocks import ALL_LANES, BLOCK, Rule, block_count, boxes_in, cell, excess, may_exceed, probe_at, verdicts
+from nonmax._cpu.blocks import ALL_LANES, BLOCK, UNCACHED, Rule, block_count, boxes_in, cell, excess, may_exceed, probe_at, verdicts
 from nonmax._cpu.jit import inline, loop
 from nonmax._cpu.machine import bit_count, lowest_bit, prefetch
 from nonmax._cpu.memory import on_stack
-from nonmax._cpu.overlap import IOS, Box
+from nonmax._cpu.overlap import IOS
 from nonmax._cpu.shapes import Shapes, overlap
-from nonmax._cpu.simd import LANES, Value, maximum, repeat
+from nonmax._cpu.simd import LANES, maximum, repeat
 from nonmax._cpu.tree import Tree, search
-
-UNCACHED = 1 << 16  # shapes: the leaves of more are worth prefetching
 
 
 class Field(NamedTuple):
@@ -39,10 +37,7 @@ def sweep_flat(
         for block in range(start >> 4, block_count(stop)):
             alive &= ALL_LANES >> maximum((block + 1) * LANES - stop, 0)
             if count:
-                boxes, over = boxes_in(blocks, block * BLOCK), repeat(np.float32(0))
-                for winner in range(count):
-                    over = maximum(excess(boxes, probe_at(blocks, 0, np.int64(winners[winner]))), over)
-                alive, doubtful = _spare(field, block, over, alive)
+                alive, doubtful = _spare(field, _test_all(blocks, block, winners[:count]), alive)
                 for winner in range(count if doubtful else 0):
                     source, lane = divmod(np.int64(winners[winner]), BLOCK)
                     alive ^= _judge(field, source, lane, block, doubtful & alive)
@@ -119,47 +114,60 @@ def _spread_doubt(field: Field, tree: Tree, ring: int, count: int, doubted: int,
 
 @inline
 def _strike_leaves(field: Field, tree: Tree, ring: int, winners: int) -> None:
-    found, count = tree.found, 0
+    blocks, alive, found, count = field.blocks, field.alive, tree.found, 0
     for place in search(tree, ring, winners, field.rule.metric):  # drop dead leaves without a branch
         meeting = found[np.uint64(count)] = found[np.uint64(place)]
-        count += field.alive[np.uint64(meeting >> 4)] != 0
+        count += alive[np.uint64(meeting >> 4)] != 0
     for place in range(count if len(tree.slots) > UNCACHED else 0):
         for column in range(0, BLOCK, LANES):
-            prefetch(field.blocks, (found[place] >> 4) * BLOCK + column)
+            prefetch(blocks, (found[place] >> 4) * BLOCK + column)
     for place in range(count):
         leaf, lane = np.int64(found[place] >> 4), np.int64(found[place] & LANES - 1)
-        alive = np.int64(field.alive[np.uint64(leaf)])
-        field.alive[np.uint64(leaf)] = _strike(field, ring, lane, leaf, boxes_in(field.blocks, leaf * BLOCK), alive)
+        over = excess(boxes_in(blocks, leaf * BLOCK), probe_at(blocks, ring, lane))
+        left, doubtful = _spare(field, verdicts(blocks, leaf, over), np.int64(alive[np.uint64(leaf)]))
+        alive[np.uint64(leaf)] = left ^ _judge(field, ring, lane, leaf, doubtful) if doubtful else left
 
 
 @inline
 def _settle(field: Field, block: int, alive: int) -> int:
-    """Decide the `alive` lanes of a block among themselves, in rank order, and return those kept.
-
-    Even a lane that has just died is tested, and then ignored: so no test waits for the one before.
-    """
-    boxes, waiting = boxes_in(field.blocks, block * BLOCK), alive
-    while waiting & waiting - 1:
-        lane = lowest_bit(waiting)
-        waiting &= waiting - 1
-        victims = waiting & alive & -(alive >> lane & 1)
-        alive ^= victims ^ _strike(field, block, lane, block, boxes, victims)
-    return alive
-
-
-@inline
-def _strike(field: Field, source: int, lane: int, target: int, boxes: Box, alive: int) -> int:
-    """The `alive` lanes of `target`, whose `boxes` are given, that one winner leaves."""
-    alive, doubtful = _spare(field, target, excess(boxes, probe_at(field.blocks, source, lane)), alive)
-    return alive ^ _judge(field, source, lane, target, doubtful) if doubtful else alive
+    """Decide the `alive` lanes of a block among themselves, in rank order, and return those kept."""
+    if not alive & alive - 1:
+        return alive
+    outcomes, winners = on_stack(np.uint32), 0
+    _test_each(field.blocks, block, alive, outcomes)
+    while alive:
+        lane = lowest_bit(alive)
+        winners |= 1 << lane
+        alive, doubtful = _spare(field, np.int64(outcomes[np.uint64(lane)]), alive & alive - 1)
+        if doubtful:
+            alive ^= _judge(field, block, lane, block, doubtful)
+    return winners
 
 
 @inline
-def _spare(field: Field, block: int, over: Value, alive: int) -> tuple[int, int]:
-    """The `alive` lanes that an excess does not surely remove, and those of them that it may."""
-    possible, certain = verdicts(field.blocks, block, over)
-    alive &= ~certain
-    return alive, alive if field.rule.metric == IOS else alive & possible
+def _test_each(blocks: np.ndarray, block: int, lanes: int, outcomes: np.ndarray) -> None:
+    """Even lanes that will not win are tested against their block: so no test waits for the one before."""
+    boxes = boxes_in(blocks, block * BLOCK)
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        outcomes[np.uint64(lane)] = verdicts(blocks, block, excess(boxes, probe_at(blocks, block, lane)))
+
+
+@loop
+def _test_all(blocks: np.ndarray, block: int, winners: np.ndarray) -> int:
+    """The verdicts in a block of all the `winners`, given as cells."""
+    boxes, over = boxes_in(blocks, block * BLOCK), repeat(np.float32(0))
+    for at in range(len(winners)):
+        over = maximum(excess(boxes, probe_at(blocks, 0, np.int64(winners[at]))), over)
+    return verdicts(blocks, block, over)
+
+
+@inline
+def _spare(field: Field, outcome: int, alive: int) -> tuple[int, int]:
+    """The `alive` lanes that some verdicts do not surely remove, and those of them that they may."""
+    alive &= ~(outcome >> LANES)
+    return alive, alive if field.rule.metric == IOS else alive & outcome
 
 
 @inline
