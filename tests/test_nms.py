@@ -18,7 +18,11 @@ same = np.testing.assert_array_equal
 CASES = json.loads((scenes.DATA / "cases.json").read_text())
 DTYPES = [np.float32, np.float64]
 # Each size at which the engine changes strategy, and its neighbours.
-SIZES = [1, 2, *(edge + step for edge in (16, CROWDED, FEW, 256, SMALL_ARRAY, TREE_FROM) for step in (-1, 0, 1))]
+SIZES = [
+    1,
+    2,
+    *(edge + step for edge in (16, CROWDED, FEW, 256, SMALL_ARRAY, TREE_FROM) for step in (-1, 0, 1)),
+]
 
 
 def by_torchvision(boxes, scores, threshold, labels=None):
@@ -50,7 +54,11 @@ def test_reported_cases(case):
 def test_strips_on_many_cores_give_the_answer_of_one(name, monkeypatch):
     rng, count = np.random.default_rng(7), 4 * BATCH
     made = getattr(scenes, name)(rng, count) if name not in scenes.HARD else scenes.hard(name, count)
-    options = [{"box_format": "cxcywh_deg"}] if name == "rotated" else [{}, {"iou_threshold": 0.0}, {"metric": "ios"}]
+    options = (
+        [{"box_format": "cxcywh_deg"}]
+        if name == "rotated"
+        else [{}, {"iou_threshold": 0.0}, {"metric": "ios"}]
+    )
     for option in options:
         monkeypatch.setenv("NONMAX_THREADS", "1")
         wanted = nonmax.nms(*made[:2], **option)

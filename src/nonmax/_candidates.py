@@ -66,7 +66,9 @@ class Candidates:
         rule, limit = Rule(threshold, self.metric, decisive), self.limit if limited else NO_LIMIT
 
         def run(rows: np.ndarray, in_all: int = NO_LIMIT) -> np.ndarray:
-            return suppress(self.shapes, self.labels, ranked(self.scores, rows), rule, limit, in_all, removers)
+            return suppress(
+                self.shapes, self.labels, ranked(self.scores, rows), rule, limit, in_all, removers
+            )
 
         def run_batch(rows: np.ndarray) -> np.ndarray:
             # Lesser contests are enough to keep the cores busy with one each.
@@ -76,7 +78,9 @@ class Candidates:
             if not strips:
                 return run(rows)
             kept, settled = np.zeros((2, len(self.scores)), bool)
-            spread(lambda strip: settle_strip(self.shapes, self.scores, rows, rule, strip, kept, settled), strips)
+            spread(
+                lambda strip: settle_strip(self.shapes, self.scores, rows, rule, strip, kept, settled), strips
+            )
             kept[run(rows[~settled.take(rows)])] = True
             return best_first(kept, self.scores)
 

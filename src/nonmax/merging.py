@@ -137,7 +137,9 @@ def _read_models(models: Array, weights: Any, count: int) -> tuple[np.ndarray, n
         if missing := [name for name in present if name not in weights]:
             raise ValueError(f"weights has no entry for the model {missing[0]!r}")
         codes = np.array([known.index(name) for name in present], np.int64)[codes]
-    elif not (codes is names or np.array_equal(codes, names)) or codes.view(np.uint64).max(initial=0) >= max(len(values), not count):
+    elif not (codes is names or np.array_equal(codes, names)) or codes.view(np.uint64).max(initial=0) >= max(
+        len(values), not count
+    ):
         raise ValueError(
             f"a list of {len(values)} weights needs models numbered 0 to {len(values) - 1}, one entry for each "
             "model; for other names, pass a dict from model to weight"

@@ -64,7 +64,11 @@ def nms(
     """
     plain = groups is None and box_format == "xyxy" and metric == "iou"
     if type(boxes) is ndarray:
-        kept = _short_path(boxes, scores, classes, iou_threshold, score_threshold, max_detections) if plain else None
+        kept = (
+            _short_path(boxes, scores, classes, iou_threshold, score_threshold, max_detections)
+            if plain
+            else None
+        )
     elif stays_in_torch(boxes):
         from nonmax import operators
 
@@ -105,9 +109,7 @@ def _short_path(
         return None
     elif classes.dtype is not INT64 and classes.dtype.kind in "iu":
         classes = classes.astype(INT64)
-    return suppress_boxes(
-        boxes, scores, classes, threshold, NO_FLOOR if floor is None else floor, limit
-    )
+    return suppress_boxes(boxes, scores, classes, threshold, NO_FLOOR if floor is None else floor, limit)
 
 
 def overlap_nms(

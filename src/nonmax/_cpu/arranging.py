@@ -30,7 +30,10 @@ def arrange(bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
     if count <= CROWDED:
         return order
     points, codes = scratch(AXES * (count + LANES), np.float32), scratch(count, np.int64)
-    crowded, table = scratch(2 * (count // CROWDED), np.uint32), scratch(minimum(2 * count, DIGITS), np.uint32)
+    crowded, table = (
+        scratch(2 * (count // CROWDED), np.uint32),
+        scratch(minimum(2 * count, DIGITS), np.uint32),
+    )
     crowded[0], crowded[1], pending = 0, count, 2
     while pending:
         start, stop = np.int64(crowded[pending - 2]), np.int64(crowded[pending - 1])
@@ -61,7 +64,12 @@ def _locate(bounds: np.ndarray, rows: np.ndarray, stretch: np.ndarray, points: n
 
 @loop
 def _encode(points: np.ndarray, size: int, table: np.ndarray, codes: np.ndarray) -> None:
-    lows, extents, sums, places = on_stack(np.float32), on_stack(np.float32), on_stack(np.float32), on_stack(np.int64)
+    lows, extents, sums, places = (
+        on_stack(np.float32),
+        on_stack(np.float32),
+        on_stack(np.float32),
+        on_stack(np.int64),
+    )
     for axis in range(AXES):
         lows[axis], extents[axis], sums[axis] = _measure(points[axis * (size + LANES) :], size)
     aspect = minimum(maximum(sums[WIDTH] / sums[HEIGHT], 1e-9), 1e9)

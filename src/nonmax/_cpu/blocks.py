@@ -16,7 +16,19 @@ from nonmax._cpu.machine import prefetch
 from nonmax._cpu.memory import on_stack
 from nonmax._cpu.overlap import IOS, OTHER, Box, Point, box_area, intersection, widened
 from nonmax._cpu.shapes import Shapes, coverage
-from nonmax._cpu.simd import LANES, Value, bits, cast, load, load_rows, maximum, minimum, paired_bits, store, where
+from nonmax._cpu.simd import (
+    LANES,
+    Value,
+    bits,
+    cast,
+    load,
+    load_rows,
+    maximum,
+    minimum,
+    paired_bits,
+    store,
+    where,
+)
 
 X1, Y1, X2, Y2, LOOSE, TIGHT, BLOCK = range(0, 7 * LANES, LANES)  # the columns' offsets, and a block's size
 ALL_LANES = (1 << LANES) - 1
@@ -103,7 +115,9 @@ def fill(shapes: Shapes, rows: np.ndarray, rule: Rule, origin: Point, blocks: np
         present = (exact.x1 < exact.x2) & (exact.y1 < exact.y2) & (load(NUMBERS, 0) < count - first)
         part = cast(box_area(widened(exact)) * load(covered, 0) * share, np.float32)
         step = STEP if bounds.itemsize == 8 else 0.0
-        _seal(_outer(exact, origin, step), step, part, present, rule.decisive, blocks[first // LANES * BLOCK :])
+        _seal(
+            _outer(exact, origin, step), step, part, present, rule.decisive, blocks[first // LANES * BLOCK :]
+        )
 
 
 @inline
@@ -112,7 +126,10 @@ def origin_of(bounds: np.ndarray, rows: np.ndarray) -> Point:
     if bounds.itemsize == 4 or len(rows) == 0:
         return 0.0, 0.0
     a, b, c = rows[0], rows[len(rows) >> 1], rows[len(rows) - 1]
-    x, y = _median(bounds[a, 0], bounds[b, 0], bounds[c, 0]), _median(bounds[a, 1], bounds[b, 1], bounds[c, 1])
+    x, y = (
+        _median(bounds[a, 0], bounds[b, 0], bounds[c, 0]),
+        _median(bounds[a, 1], bounds[b, 1], bounds[c, 1]),
+    )
     return x, y
 
 

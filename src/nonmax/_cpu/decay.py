@@ -74,7 +74,9 @@ def _pick_in_turn(
             toggle(scene, slot)
             for near in range(neighbours(scene, slot)):
                 other, overlap = scene.slots[near], scene.overlaps[near]
-                decayed = now[other] * (1 - overlap if sigma == LINEAR else math.exp(-(overlap * overlap) / sigma))
+                decayed = now[other] * (
+                    1 - overlap if sigma == LINEAR else math.exp(-(overlap * overlap) / sigma)
+                )
                 now[other] = where(decayed < floor, OUT, decayed)
                 scene.present[other >> 4] ^= np.int64(decayed < floor) << (other & LANES - 1)
 

@@ -117,7 +117,12 @@ def rate(
 
 @loop
 def _count(
-    rows: np.ndarray, seeds: np.ndarray, scores: np.ndarray, models: np.ndarray, weights: np.ndarray, tally: Tally
+    rows: np.ndarray,
+    seeds: np.ndarray,
+    scores: np.ndarray,
+    models: np.ndarray,
+    weights: np.ndarray,
+    tally: Tally,
 ) -> None:
     """`rows` come a model at a time."""
     for at in range(len(rows)):

@@ -25,11 +25,7 @@ def suppress_boxes(
 ) -> np.ndarray | None:
     """All of NMS by IoU on one group of corner boxes, in a single call. None if the input is at fault."""
     count, floor = len(scores), cast(floor, scores.dtype)
-    fits = (
-        boxes.shape[0] == count
-        and boxes.shape[1] == 4
-        and (len(labels) == count or len(labels) == 0)
-    )
+    fits = boxes.shape[0] == count and boxes.shape[1] == 4 and (len(labels) == count or len(labels) == 0)
     if not (fits and 0 <= threshold <= 1 and floor == floor):
         return None
     if first_fault(boxes, scores, floor) >= 0:
@@ -82,7 +78,11 @@ def _survivors(
     shapes: Shapes, labels: np.ndarray, rows: np.ndarray, rule: Rule, limit: int, removers: np.ndarray
 ) -> np.ndarray:
     count, tree_from = len(rows), TREE_FROM if rule.decisive else TREE_FROM_UNDECIDED
-    members, ranks, edges = scratch(count, np.uint32), scratch(count, np.uint32), scratch(count + 2, np.uint32)
+    members, ranks, edges = (
+        scratch(count, np.uint32),
+        scratch(count, np.uint32),
+        scratch(count + 2, np.uint32),
+    )
     kept, alive = scratch(count, np.bool_), scratch(block_count(count) + 1, np.uint32)
     for at in range(count):
         kept[at] = False
@@ -96,7 +96,14 @@ def _survivors(
         if len(packed) < tree_from:
             blocks = scratch(block_count(len(packed)) * BLOCK, np.float32)
             fill(shapes, packed, rule, origin_of(shapes.bounds, packed), blocks)
-            sweep_flat(Field(shapes, rule, blocks, packed, alive, removers), edges[first : end + 1], limit, ranks, kept, scratch(len(packed), np.uint32))
+            sweep_flat(
+                Field(shapes, rule, blocks, packed, alive, removers),
+                edges[first : end + 1],
+                limit,
+                ranks,
+                kept,
+                scratch(len(packed), np.uint32),
+            )
         else:
             tree = plant(shapes, packed, rule)
             field = Field(shapes, rule, tree.blocks, tree.rows, alive, removers)

@@ -30,9 +30,7 @@ def survey(shapes: Shapes, rows: np.ndarray, rule: Rule, all_present: bool) -> S
     present = allocate(block_count(count), np.uint32)
     for leaf in range(len(present)):
         present[leaf] = ALL_LANES if all_present else 0
-    return Survey(
-        shapes, rule, tree, present, allocate(count, np.uint32), allocate(count, np.float64)
-    )
+    return Survey(shapes, rule, tree, present, allocate(count, np.uint32), allocate(count, np.float64))
 
 
 @inline

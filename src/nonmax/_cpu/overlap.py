@@ -27,7 +27,9 @@ def box_at(boxes: np.ndarray, row: int) -> Box:
 
 @inline
 def widened(box: Box) -> Box:
-    return Box(cast(box.x1, np.float64), cast(box.y1, np.float64), cast(box.x2, np.float64), cast(box.y2, np.float64))
+    return Box(
+        cast(box.x1, np.float64), cast(box.y1, np.float64), cast(box.x2, np.float64), cast(box.y2, np.float64)
+    )
 
 
 @inline

@@ -44,5 +44,10 @@ def _ratios_with(box: Box, columns: np.ndarray, start: int, stop: int, metric: i
     count, area = len(out), box_area(box)
     for first in range(start, stop, LANES):
         at = minimum(first, count - LANES)  # the last step overlaps the one before
-        others = Box(load(columns, at), load(columns, count + at), load(columns, 2 * count + at), load(columns, 3 * count + at))
+        others = Box(
+            load(columns, at),
+            load(columns, count + at),
+            load(columns, 2 * count + at),
+            load(columns, 3 * count + at),
+        )
         store(out, at, ratio(intersection(others, box), area, load(columns, 4 * count + at), metric))

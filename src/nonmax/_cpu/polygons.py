@@ -50,7 +50,10 @@ def _shared_area(a: np.ndarray, b: np.ndarray) -> float:
     left = maximum(minimum(from_a, to_a), minimum(from_b, to_b))
     width = minimum(maximum(from_a, to_a), maximum(from_b, to_b)) - left
     slope_a, slope_b = load_down(a, SLOPES), load_across(b, SLOPES)
-    y_a, y_b = load_down(a, YS) + (left - from_a) * slope_a, load_across(b, YS) + dy + (left - from_b) * slope_b
+    y_a, y_b = (
+        load_down(a, YS) + (left - from_a) * slope_a,
+        load_across(b, YS) + dy + (left - from_b) * slope_b,
+    )
     gap = y_a - y_b
     between = where(width > 0, width * _twice_mean_distance(gap, gap + (slope_a - slope_b) * width), 0)
     return total(where((from_a < to_a) ^ (from_b < to_b), between, 0 - between)) / 4
@@ -121,7 +124,9 @@ def _high(four: Four) -> float:
 def _turn(xs: Four, ys: Four, corner: int) -> float:
     """Twice the area of the triangle of a corner and its neighbours: positive if it turns clockwise."""
     before, after = (corner - 1) & 3, (corner + 1) & 3
-    return (xs[corner] - xs[before]) * (ys[after] - ys[before]) - (ys[corner] - ys[before]) * (xs[after] - xs[before])
+    return (xs[corner] - xs[before]) * (ys[after] - ys[before]) - (ys[corner] - ys[before]) * (
+        xs[after] - xs[before]
+    )
 
 
 @inline
@@ -150,7 +155,10 @@ def enclosing_rectangles(quads: np.ndarray, quarter_turn: float, out: np.ndarray
             width, height = _high(us) - _low(us), _high(vs) - _low(vs)
             if edge == 0 or width * height < smallest * (1 - EQUAL):
                 smallest, u, v = width * height, _low(us) + width / 2, _low(vs) + height / 2
-                out[row, 0], out[row, 1] = quads[row, 0] + (u * cos - v * sin), quads[row, 1] + (u * sin + v * cos)
+                out[row, 0], out[row, 1] = (
+                    quads[row, 0] + (u * cos - v * sin),
+                    quads[row, 1] + (u * sin + v * cos),
+                )
                 out[row, 2], out[row, 3], out[row, 4] = width, height, angle / (math.pi / 2) * quarter_turn
 
 

@@ -38,7 +38,11 @@ def rank(scores: np.ndarray, rows: np.ndarray) -> None:
 @routine
 def contests(labels: np.ndarray, ranked: np.ndarray) -> Contests:
     count = len(ranked)
-    rows, ranks, edges = allocate(count, np.uint32), allocate(count, np.uint32), allocate(count + 2, np.uint32)
+    rows, ranks, edges = (
+        allocate(count, np.uint32),
+        allocate(count, np.uint32),
+        allocate(count + 2, np.uint32),
+    )
     return Contests(rows, ranks, edges[: gather(labels, ranked, Contests(rows, ranks, edges)) + 1])
 
 

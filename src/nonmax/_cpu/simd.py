@@ -215,12 +215,24 @@ def load_rows(typing: Any, table: Any, rows: Any, first: Any) -> Any:
             at = builder.add(values[2], word(lane))
             at = builder.select(builder.icmp_signed("<", at, last), at, last)
             offset = builder.mul(builder.zext(builder.load(builder.gep(listed.data, [at])), word), word(4))
-            parts.append(builder.load(_address(context, builder, types.void(table, types.intp), (values[0], offset), 4), align=1))
+            parts.append(
+                builder.load(
+                    _address(context, builder, types.void(table, types.intp), (values[0], offset), 4), align=1
+                )
+            )
         # Transposed four rows at a time within 128 bits, which every vector unit does well.
-        quarters = [pick(pick(*parts[k:8:4], range(8)), pick(*parts[k + 8 :: 4], range(8)), range(LANES)) for k in range(4)]
-        zips = [[base + lane for base in range(0, LANES, 4) for lane in four] for four in ((0, 16, 1, 17), (2, 18, 3, 19), (0, 1, 16, 17), (2, 3, 18, 19))]
+        quarters = [
+            pick(pick(*parts[k:8:4], range(8)), pick(*parts[k + 8 :: 4], range(8)), range(LANES))
+            for k in range(4)
+        ]
+        zips = [
+            [base + lane for base in range(0, LANES, 4) for lane in four]
+            for four in ((0, 16, 1, 17), (2, 18, 3, 19), (0, 1, 16, 17), (2, 3, 18, 19))
+        ]
         halves = [[pick(*quarters[k : k + 2], places) for k in (0, 2)] for places in zips[:2]]
-        return context.make_tuple(builder, columns, [pick(*half, places) for half in halves for places in zips[2:]])
+        return context.make_tuple(
+            builder, columns, [pick(*half, places) for half in halves for places in zips[2:]]
+        )
 
     return columns(table, rows, types.intp), emit
 

@@ -62,7 +62,9 @@ def _sort_leading(
         width = minimum(span, FEW_BITS)
         _count_smaller(keys, items, low, span - width, spare_keys, spare_items, counters)
     else:
-        width = minimum(span, minimum(bit_length(count) + SPARE_BITS, 2 * DIGIT_BITS) if count < MANY else DIGIT_BITS)
+        width = minimum(
+            span, minimum(bit_length(count) + SPARE_BITS, 2 * DIGIT_BITS) if count < MANY else DIGIT_BITS
+        )
         first = width if width < bit_length(len(counters)) else width >> 1
         _distribute(keys, items, low, span - width, spare_keys, spare_items, counters[: 1 << first])
         if first < width:

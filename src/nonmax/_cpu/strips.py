@@ -35,7 +35,9 @@ def cut(bounds: np.ndarray, rows: np.ndarray) -> list[Strip]:
     count = min(thread_count(), len(rows) // SMALLEST)
     sample = bounds[rows[:: len(rows) // SAMPLE + 1]].astype(np.float64)
     while count > 1:
-        cuts = np.sort(sample[:, :2] / 2 + sample[:, 2:] / 2, axis=0)[len(sample) * np.arange(1, count) // count]
+        cuts = np.sort(sample[:, :2] / 2 + sample[:, 2:] / 2, axis=0)[
+            len(sample) * np.arange(1, count) // count
+        ]
         crossing = ((sample[:, None, :2] <= cuts) & (cuts <= sample[:, None, 2:])).sum(axis=(0, 1))
         axis = int(crossing.argmin())
         if crossing[axis] <= CROSSING * len(sample):
@@ -46,7 +48,13 @@ def cut(bounds: np.ndarray, rows: np.ndarray) -> list[Strip]:
 
 @kernel
 def settle_strip(
-    shapes: Shapes, scores: np.ndarray, rows: np.ndarray, rule: Rule, strip: Strip, kept: np.ndarray, settled: np.ndarray
+    shapes: Shapes,
+    scores: np.ndarray,
+    rows: np.ndarray,
+    rule: Rule,
+    strip: Strip,
+    kept: np.ndarray,
+    settled: np.ndarray,
 ) -> None:
     """Mark the shapes whose fate this strip can tell as `settled`, and the survivors among them as `kept`."""
     inside = allocate(len(rows) + 1, np.uint32)
@@ -54,7 +62,11 @@ def settle_strip(
     count, tree = len(inside), plant(shapes, inside, rule)
     alive, sure = allocate(block_count(count) + 1, np.uint32), allocate(block_count(count) + 1, np.uint32)
     _doubt_crossers(shapes.bounds, inside, strip, tree, sure)
-    ranking, slots, own_scores = allocate(count, np.uint32), allocate(count, np.uint32), allocate(count, scores.dtype)
+    ranking, slots, own_scores = (
+        allocate(count, np.uint32),
+        allocate(count, np.uint32),
+        allocate(count, scores.dtype),
+    )
     for at in range(count):
         ranking[at], own_scores[at] = at, scores[inside[at]]
     rank(own_scores, ranking)

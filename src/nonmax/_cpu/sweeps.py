@@ -4,7 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.blocks import ALL_LANES, BLOCK, UNCACHED, Rule, block_count, boxes_in, cell, excess, may_exceed, probe_at, verdicts
+from nonmax._cpu.blocks import (
+    ALL_LANES,
+    BLOCK,
+    UNCACHED,
+    Rule,
+    block_count,
+    boxes_in,
+    cell,
+    excess,
+    may_exceed,
+    probe_at,
+    verdicts,
+)
 from nonmax._cpu.jit import inline, loop
 from nonmax._cpu.machine import bit_count, lowest_bit, prefetch
 from nonmax._cpu.memory import on_stack
@@ -45,7 +57,10 @@ def sweep_flat(
             while alive:
                 lane = lowest_bit(alive)
                 alive &= alive - 1
-                winners[np.uint64(count)], kept[ranks[np.uint64(block * LANES + lane)]] = cell(block, lane, 0), True
+                winners[np.uint64(count)], kept[ranks[np.uint64(block * LANES + lane)]] = (
+                    cell(block, lane, 0),
+                    True,
+                )
                 count += 1
             if count >= limit:
                 break
@@ -54,7 +69,13 @@ def sweep_flat(
 
 @loop
 def sweep_tree(
-    field: Field, tree: Tree, slots: np.ndarray, sure: np.ndarray, limit: int, ranks: np.ndarray, kept: np.ndarray
+    field: Field,
+    tree: Tree,
+    slots: np.ndarray,
+    sure: np.ndarray,
+    limit: int,
+    ranks: np.ndarray,
+    kept: np.ndarray,
 ) -> None:
     """For one contest in spatial order, whose `slots` are given by rank. Its best meet in the spare leaf.
 
@@ -105,7 +126,9 @@ def _spread_doubt(field: Field, tree: Tree, ring: int, count: int, doubted: int,
     blocks, metric = field.blocks, field.rule.metric
     for lane in range(count):
         if doubted >> lane & 1:
-            doubted |= may_exceed(blocks, ring, probe_at(blocks, ring, lane), metric) & (1 << count) - (1 << lane)
+            doubted |= may_exceed(blocks, ring, probe_at(blocks, ring, lane), metric) & (1 << count) - (
+                1 << lane
+            )
     for place in search(tree, ring, doubted, metric):
         leaf, lane = np.int64(tree.found[place] >> 4), np.int64(tree.found[place] & LANES - 1)
         sure[leaf] &= ~may_exceed(blocks, leaf, probe_at(blocks, ring, lane), metric)
@@ -173,7 +196,9 @@ def _spare(field: Field, outcome: int, alive: int) -> tuple[int, int]:
 @inline
 def _judge(field: Field, source: int, lane: int, target: int, doubtful: int) -> int:
     """The `doubtful` lanes of `target` that one winner removes."""
-    near = may_exceed(field.blocks, target, probe_at(field.blocks, source, lane), field.rule.metric) & doubtful
+    near = (
+        may_exceed(field.blocks, target, probe_at(field.blocks, source, lane), field.rule.metric) & doubtful
+    )
     if not near:
         return 0
     winner, rivals = field.rows[source * LANES + lane], field.rows[target * LANES :]
@@ -181,7 +206,9 @@ def _judge(field: Field, source: int, lane: int, target: int, doubtful: int) -> 
 
 
 @loop
-def _exceeding(shapes: Shapes, rule: Rule, winner: int, rivals: np.ndarray, lanes: int, removers: np.ndarray) -> int:
+def _exceeding(
+    shapes: Shapes, rule: Rule, winner: int, rivals: np.ndarray, lanes: int, removers: np.ndarray
+) -> int:
     """The `lanes` whose rival's overlap with the winner is over the threshold, by the float64 rule."""
     removed = 0
     while lanes:

@@ -35,7 +35,6 @@ from nonmax._cpu.simd import LANES, cast, greatest, least, load, store
 SET_BITS = np.argsort(~np.arange(257)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8)
 
 
-
 class Tree(NamedTuple):
     blocks: np.ndarray  # the leaves, a spare one, then each level above them
     levels: np.ndarray  # the first block of each level; the last is the root
@@ -57,7 +56,9 @@ def plant(shapes: Shapes, rows: np.ndarray, rule: Rule) -> Tree:
     fill(shapes, slot_rows[:count], rule, origin, blocks)
     work = allocate((leaves + 2 * inner + 1) * LANES, np.uint32)
     levels, hits, found = work[:LANES], work[LANES : (inner + 1) * LANES], work[(inner + 1) * LANES :]
-    return Tree(blocks, levels[: _raise_levels(blocks, leaves, levels)], origin, slot_rows, slots, found, hits)
+    return Tree(
+        blocks, levels[: _raise_levels(blocks, leaves, levels)], origin, slot_rows, slots, found, hits
+    )
 
 
 @loop

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmax._candidates import box_candidates
-from nonmax._cpu.shapes import Shapes, area, overlap
+from nonmax._cpu.shapes import Shapes, coverage, overlap
 from nonmax.tables.methods import Settings
 from nonmax.tables.predictions import Predictions
 
@@ -31,8 +31,8 @@ class Doubted(NamedTuple):
     patience: np.ndarray
     source: np.ndarray = _THIS_SOURCE
 
-    def area(self, row: int) -> float:
-        return area(self.shapes, row)
+    def coverage(self, row: int) -> float:
+        return coverage(self.shapes, row)
 
     def overlap(self, better: int, worse: int, metric: int) -> float:
         if not self.doubtful[better] or self.patience[0] < 0:
