@@ -4,7 +4,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-
 import oracle
 
 DATA = Path(__file__).parent / "data"

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import pytest
-
 from naive_heads import as_yolov8, yolox
+
 from nonmax import postprocess
 from nonmax.heads import ssd_priors
 

@@ -5,11 +5,11 @@ import os
 import numpy as np
 import pytest
 import torch
+from naive_heads import as_yolov8, assert_same
 from torchvision.models import detection
 from torchvision.models.detection.anchor_utils import DefaultBoxGenerator
 from torchvision.models.detection.image_list import ImageList
 
-from naive_heads import as_yolov8, assert_same
 from nonmax import postprocess
 from nonmax.heads import ssd_priors
 

@@ -4,8 +4,8 @@ from itertools import product
 
 import numpy as np
 import pytest
-
 from naive_heads import DATA, as_yolov5, as_yolov8, assert_same, corners, detect, sigmoid, softmax, yolox
+
 from nonmax import convert, nms, postprocess
 
 ANCHORS = np.reshape(

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-
 from naive_heads import as_yolov5, as_yolov8, assert_same, corners, detect, sigmoid, softmax
+
 from nonmax import postprocess
 
 
@@ -109,7 +109,7 @@ def test_float16_works_on_a_processor_without_instructions_for_it(tmp_path):
 
         halves = np.arange(0x7C00, dtype=np.uint16)
         out = np.empty((len(halves), 1), np.float32)
-        gather(halves, Sheet(1, len(halves), 1, False, 1.0, 0.0), 0, np.arange(len(halves)), np.arange(1), out)
+        gather(halves, Sheet(1, len(halves), 1, False, 1.0, 0.0), 0, np.arange(len(halves)), 0, out)
         assert (out[:, 0] == halves.view(np.float16)).all()
     """
     generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}

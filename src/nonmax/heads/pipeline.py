@@ -6,16 +6,21 @@ from typing import NoReturn
 import numpy as np
 
 from nonmax._arrays import Array
-from nonmax._cpu.greedy import suppress_boxes
+from nonmax._candidates import NO_REMOVERS
+from nonmax._cpu.blocks import Rule
+from nonmax._cpu.greedy import suppress, suppress_boxes
 from nonmax._cpu.heads.masks import paint
+from nonmax._cpu.heads.restoring import restore, restore_rotated
 from nonmax._cpu.heads.sheets import gather
 from nonmax._cpu.heads.stages import Stage, candidate_finder
-from nonmax._formats import UPRIGHT, rewritten
+from nonmax._cpu.overlap import IOU
+from nonmax._cpu.ranking import ranked
+from nonmax._formats import UPRIGHT, rewritten, to_shapes
 from nonmax._inputs import read_reals
 from nonmax.detections import Detections
 from nonmax.heads.plan import Plan
 from nonmax.heads.resize import Placement
-from nonmax.suppress import NO_FLOOR, nms
+from nonmax.suppress import NO_FLOOR
 
 Tensors = Sequence[np.ndarray]
 
@@ -36,16 +41,16 @@ def detect(plan: Plan, tensors: Tensors, image: int, placement: Placement | None
         anchors, classes, scores, boxes = map(np.concatenate, zip(*levels, strict=True))
     labels, threshold = classes if plan.contests is None else plan.contests[classes], plan.iou_threshold
     if plan.head.oriented:
-        kept = nms(
-            boxes, scores, threshold, classes=labels, max_detections=plan.limit, box_format="cxcywh_rad"
-        )
+        shapes, rows = to_shapes(boxes, "cxcywh_rad"), ranked(scores, np.arange(len(scores), dtype=np.uint32))
+        rule, limit = Rule(threshold, IOU, False), plan.limit
+        kept = suppress(shapes, labels, rows, rule, limit, limit, NO_REMOVERS)[:limit]
     else:
         kept = suppress_boxes(boxes, scores, labels, threshold, NO_FLOOR, plan.limit)
     boxes, anchors = boxes.take(kept, 0), anchors[kept]
     if placement and plan.head.oriented:
-        placement.restore_rotated(boxes)
+        restore_rotated(boxes, placement.gain, placement.pad)
     elif placement:
-        placement.restore(boxes)
+        restore(boxes, 4, *placement)
     if len(plan.extras) == 0:
         return Detections(boxes, scores[kept], classes[kept], anchors)
     extras = _extras(plan, tensors, image, anchors)
@@ -74,12 +79,12 @@ def _candidates(plan: Plan, tensors: Tensors, image: int, level: int) -> tuple[n
 
 
 def _read(
-    plan: Plan, tensors: Tensors, image: int, level: int, anchors: np.ndarray, channels: np.ndarray
+    plan: Plan, tensors: Tensors, image: int, level: int, anchors: np.ndarray, channels: range
 ) -> np.ndarray:
     """Some channels of some anchors, which are counted from the first of their level."""
     values, stage = np.empty((len(anchors), len(channels)), plan.real), plan.stages[level]
     data = tensors[plan.head.levels[level].scores.tensor]
-    fault = gather(data, stage.scores, image, anchors, channels, values)
+    fault = gather(data, stage.scores, image, anchors, channels.start, values)
     if fault >= 0:
         raise ValueError(f"{_where(stage, image, fault)} a NaN or infinite number: did the model overflow?")
     return values
@@ -103,7 +108,7 @@ def _keypoints(plan: Plan, extras: np.ndarray, placement: Placement | None) -> n
     if (units := plan.stages[0].canvas[:2]) != (1, 1):
         keypoints[..., :2] *= units
     if placement:
-        placement.restore(keypoints[..., :2])
+        restore(keypoints.reshape(-1, keypoints.shape[2]), 2, *placement)
     return keypoints
 
 
@@ -133,11 +138,9 @@ def _where(stage: Stage, image: int, anchor: int) -> str:
 
 
 def _refuse_scores(plan: Plan, tensors: Tensors, image: int, level: int, anchor: int) -> NoReturn:
-    objectness, first_class, classes = plan.scoring[:3]
-    channels = np.array(
-        [objectness] * (objectness >= 0) + [*range(first_class, first_class + classes)], np.int64
-    )
-    highest = _read(plan, tensors, image, level, np.array([anchor], np.int64), channels).max()
+    (objectness, first, classes), anchors = plan.scoring[:3], np.array([anchor], np.int64)
+    spans = range(first, first + classes), range(max(objectness, 0), objectness + 1)
+    highest = np.hstack([_read(plan, tensors, image, level, anchors, span) for span in spans]).max()
     raise ValueError(
         f"{_where(plan.stages[level], image, anchor)} {highest:g} where a probability belongs: is "
         f"{plan.layout!r} the right layout? If other channels follow the classes, pass num_classes"

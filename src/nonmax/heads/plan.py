@@ -33,7 +33,7 @@ class Plan(NamedTuple):
     contests: np.ndarray | None  # a label for each class, unless each competes only with itself
     iou_threshold: float
     limit: int
-    extras: np.ndarray  # channels
+    extras: range  # channels
     prototypes: Sheet | None
     prototype_size: tuple[int, ...]
     input_size: Size | None
@@ -90,7 +90,7 @@ def _plan(layout: str, fields: tuple[Any, ...], *given: Any) -> Plan:
         contests=_contests(options, max(head.classes, 1)),
         iou_threshold=read_threshold(options.iou_threshold),
         limit=read_limit(options.max_detections),
-        extras=np.arange(head.first_class + head.classes, head.levels[0].scores.channels - head.oriented),
+        extras=range(head.first_class + head.classes, head.levels[0].scores.channels - head.oriented),
         prototypes=sheet(head.prototypes) if head.prototypes else None,
         prototype_size=forms[-1].shape[2:],
         input_size=options.input_size,

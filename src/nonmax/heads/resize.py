@@ -1,4 +1,4 @@
-"""Where a photo lay in the model's input, and the way back from the one to the other."""
+"""Where a photo lay in the model's input, by each way of resizing it."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,23 +17,6 @@ class Placement(NamedTuple):
     gain: np.ndarray
     pad: np.ndarray
     extent: np.ndarray  # the photo's width and height
-
-    def restore(self, points: np.ndarray) -> None:
-        """Take (..., 2) points or (K, 4) boxes back to the photo and clip them to it, in place."""
-        gain, pad, extent = self if points.shape[-1] == 4 else (array[:2] for array in self)
-        points -= pad
-        points /= gain
-        np.minimum(np.maximum(points, 0, out=points), extent, out=points)
-
-    def restore_rotated(self, boxes: np.ndarray) -> None:
-        """In place. Unequal gains shear a box, which then keeps its centre, its first side and its area."""
-        (gain_x, gain_y), angle = self.gain[:2], boxes[:, 4]
-        cos, sin = np.cos(angle), np.sin(angle)
-        growth = np.hypot(cos / gain_x, sin / gain_y)
-        boxes[:, :2] = (boxes[:, :2] - self.pad[:2]) / self.gain[:2]
-        boxes[:, 2] *= growth
-        boxes[:, 3] /= growth * gain_x * gain_y
-        angle += np.arctan2(sin * cos * (gain_x - gain_y), cos * cos * gain_y + sin * sin * gain_x)
 
 
 def placements(

@@ -27,7 +27,7 @@ def make_sieve(sheet: Sheet, dtype: np.dtype, scoring: Scoring) -> Any:
         watched, wanted = labels + scoring.first_class, floors[labels]
         cuts[watched] = wanted if scoring.activation == NONE else _logit(wanted)
         if scoring.activation == SOFTMAX and scoring.background >= 0 and not sheet.planar:
-            return Leads(scoring.background, cuts.astype(scoring.floors.dtype))
+            return Leads(scoring.background, (cuts / sheet.scale).astype(scoring.floors.dtype))
         if scoring.activation not in (NONE, SIGMOID):  # a lone logit says nothing of its softmax
             cuts[watched] = -np.inf
     raw = _as_raw(cuts, dtype, sheet, scoring.floors.dtype)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.heads.activations import NONE, activate, highest, sigmoid
-from nonmax._cpu.heads.sheets import Sheet, locate, widen
+from nonmax._cpu.heads.sheets import Sheet, locate, read, widen
 from nonmax._cpu.heads.sifting import ALL_BELOW, sift
 from nonmax._cpu.jit import inline, loop, routine
 from nonmax._cpu.machine import lowest_bit
@@ -83,9 +83,8 @@ def _score(
     powers: np.ndarray,
 ) -> bool:
     """Put an anchor's score for each class in `values`, followed by -inf. False if any is unsound."""
-    width, dtype, at = len(values) - LANES, values.dtype, start + scoring.first_class * step
-    for label in range(scoring.classes):
-        values[label] = widen(data[np.uint64(at + label * step)], sheet, dtype)
+    width, dtype = len(values) - LANES, values.dtype
+    read(data, sheet, start + scoring.first_class * step, step, values[: scoring.classes])
     store(values, width, repeat(-np.inf))
     if scoring.classes == 0:
         values[0] = 1

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-from nonmax._cpu.jit import inline, kernel
-from nonmax._cpu.simd import LANES, Lanes, Value, cast
+from nonmax._cpu.jit import inline, kernel, loop
+from nonmax._cpu.simd import LANES, Lanes, Value, cast, load, minimum, store
 
 
 class Sheet(NamedTuple):
@@ -77,6 +78,21 @@ def _ordinal(typing: Any, raw: Any) -> Any:
     return _shaped_like(raw, types.int16)(raw), emit
 
 
+@intrinsic
+def load_apart(typing: Any, array: Any, offset: Any, step: Any) -> Any:
+    """Sixteen items, `step` apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        lanes = context.get_value_type(signature.return_type)(None)
+        for lane in range(LANES):
+            lanes = builder.insert_element(lanes, builder.load(address), cgutils.int32_t(lane))
+            address = builder.gep(address, [values[2]])
+        return lanes
+
+    return Lanes(array.dtype)(array, types.int64, types.int64), emit
+
+
 @inline
 def below(raw: Value, cut: Value) -> Value:
     """`raw < cut`, both in the tensor's own dtype. A NaN is below nothing."""
@@ -84,9 +100,14 @@ def below(raw: Value, cut: Value) -> Value:
 
 
 @inline
+def unscaled(raw: Value, dtype: Any) -> Value:
+    return cast(_unpack(raw), dtype)
+
+
+@inline
 def widen(raw: Value, sheet: Sheet, dtype: Any) -> Value:
     """The number that a raw item stands for."""
-    return (cast(_unpack(raw), dtype) - cast(sheet.zero_point, dtype)) * cast(sheet.scale, dtype)
+    return (unscaled(raw, dtype) - cast(sheet.zero_point, dtype)) * cast(sheet.scale, dtype)
 
 
 @inline
@@ -97,15 +118,29 @@ def locate(sheet: Sheet, image: int, anchor: int) -> tuple[int, int]:
     return (block + cell, sheet.cells) if sheet.planar else (block + cell * sheet.channels, 1)
 
 
+@loop
+def read(data: np.ndarray, sheet: Sheet, start: int, step: int, out: np.ndarray) -> None:
+    """Fill `out` with the numbers of successive channels."""
+    if len(out) < LANES:
+        for channel in range(len(out)):
+            out[channel] = widen(data[np.uint64(start + channel * step)], sheet, out.dtype)
+        return
+    for block in range(0, len(out), LANES):
+        first = minimum(block, len(out) - LANES)
+        raw = load(data, start + first) if step == 1 else load_apart(data, start + first * step, step)
+        store(out, first, widen(raw, sheet, out.dtype))
+
+
 @kernel
 def gather(
-    data: np.ndarray, sheet: Sheet, image: int, anchors: np.ndarray, channels: np.ndarray, out: np.ndarray
+    data: np.ndarray, sheet: Sheet, image: int, anchors: np.ndarray, first: int, out: np.ndarray
 ) -> int:
-    """Fill a row of `out` with the `channels` of each anchor. Returns the first that is not finite, or -1."""
+    """Fill `out` with each anchor's channels from `first` on. Returns an anchor not all finite, or -1."""
     for row in range(len(anchors)):
-        start, step = locate(sheet, image, anchors[row])
-        for column in range(len(channels)):
-            out[row, column] = widen(data[np.uint64(start + channels[column] * step)], sheet, out.dtype)
-            if not abs(out[row, column]) < np.inf:
-                return anchors[row]
+        (start, step), values, unsound = locate(sheet, image, anchors[row]), out[row], False
+        read(data, sheet, start + first * step, step, values)
+        for channel in range(len(values)):
+            unsound |= not abs(values[channel]) < np.inf
+        if unsound:
+            return anchors[row]
     return -1

@@ -4,20 +4,18 @@ Each channel has a cut, in the tensor's own dtype. An anchor that is below the c
 is ruled out. Passing one too many is harmless, since the rest are then scored exactly.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from nonmax._cpu.heads.sheets import Sheet, below, locate, widen
+from nonmax._cpu.heads.sheets import Sheet, below, load_apart, locate, unscaled
 from nonmax._cpu.jit import inline, loop, method
-from nonmax._cpu.machine import lowest_bit
-from nonmax._cpu.simd import LANES, Lanes, bits, load
+from nonmax._cpu.machine import lowest_bit, prefetch
+from nonmax._cpu.simd import LANES, bits, load
 
 ALL_BELOW = (1 << LANES) - 1
 STREAMS = 4  # channels read side by side: memory serves several streams faster than one
+AHEAD = 512  # items: how far a lone stream is fetched before it is read
 
 
 @method
@@ -85,27 +83,12 @@ class Column(NamedTuple):
     def sift(self, data: np.ndarray, sheet: Sheet, image: int, anchors: np.ndarray) -> int:
         start, cut, count = locate(sheet, image, 0)[0] + self.channel, self.cuts[self.channel], 0
         for first in range(0, sheet.cells - LANES + 1, LANES):
-            column = _load_apart(data, start + first * sheet.channels, sheet.channels)
+            column = load_apart(data, start + first * sheet.channels, sheet.channels)
             count = _append(anchors, count, first, bits(below(column, cut)) ^ ALL_BELOW)
         for anchor in range(sheet.cells - sheet.cells % LANES, sheet.cells):
             anchors[count] = anchor
             count += not below(data[start + anchor * sheet.channels], cut)
         return count
-
-
-@intrinsic
-def _load_apart(typing: Any, array: Any, offset: Any, step: Any) -> Any:
-    """Sixteen items, `step` apart."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
-        lanes = context.get_value_type(signature.return_type)(None)
-        for lane in range(LANES):
-            lanes = builder.insert_element(lanes, builder.load(address), cgutils.int32_t(lane))
-            address = builder.gep(address, [values[2]])
-        return lanes
-
-    return Lanes(array.dtype)(array, types.int64, types.int64), emit
 
 
 @inline
@@ -127,6 +110,7 @@ class Rows(NamedTuple):
                 at = start + anchor * sheet.channels
                 quiet = below(load(data, at), load(self.cuts, 0))
                 for first in range(LANES, sheet.channels, LANES):
+                    prefetch(data, at + first + AHEAD)
                     quiet = quiet & below(load(data, at + first), load(self.cuts, first))
                 if bits(quiet) == ALL_BELOW:
                     continue
@@ -139,7 +123,7 @@ class Leads(NamedTuple):
     """For rows of logits under a softmax: a class can pass only if it leads the background by its cut."""
 
     background: int
-    cuts: np.ndarray  # as plain numbers
+    cuts: np.ndarray  # floats, on the scale of the raw items
 
     def sift(self, data: np.ndarray, sheet: Sheet, image: int, anchors: np.ndarray) -> int:
         start, count, dtype = locate(sheet, image, 0)[0], 0, self.cuts.dtype
@@ -147,11 +131,12 @@ class Leads(NamedTuple):
         for anchor in range(sheet.cells):
             if anchor < whole:
                 at = start + anchor * sheet.channels
-                base, quiet = widen(data[np.uint64(at + self.background)], sheet, dtype), ALL_BELOW
-                for first in range(0, sheet.channels, LANES):
-                    lead = widen(load(data, at + first), sheet, dtype) - base
-                    quiet &= bits(lead < load(self.cuts, first))
-                if quiet == ALL_BELOW:
+                base = unscaled(data[np.uint64(at + self.background)], dtype)
+                quiet = unscaled(load(data, at), dtype) - base < load(self.cuts, 0)
+                for first in range(LANES, sheet.channels, LANES):
+                    prefetch(data, at + first + AHEAD)
+                    quiet = quiet & (unscaled(load(data, at + first), dtype) - base < load(self.cuts, first))
+                if bits(quiet) == ALL_BELOW:
                     continue
             anchors[np.uint64(count)] = anchor
             count += 1
