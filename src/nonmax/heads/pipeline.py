@@ -68,9 +68,10 @@ def detect(plan: Plan, tensors: Tensors, image: int, placement: Placement | None
 def _candidates(plan: Plan, tensors: Tensors, image: int, level: int) -> tuple[np.ndarray, ...]:
     stage, (scores, boxes, _) = plan.stages[level], plan.head.levels[level]
     score_data, box_data = tensors[scores.tensor], tensors[boxes.tensor]
-    if level not in plan.finders:
-        plan.finders[level] = candidate_finder(score_data, box_data, stage)
-    found, bad_score, bad_box = plan.finders[level](score_data, box_data, stage, image)
+    finder = plan.finders.get(level)
+    if finder is None:
+        finder = plan.finders[level] = candidate_finder(score_data, box_data, stage)
+    found, bad_score, bad_box = finder(score_data, box_data, stage, image)
     if bad_box >= 0:
         _refuse_box(plan, stage, image, bad_box)
     if bad_score >= 0:

@@ -1,7 +1,6 @@
 """The public call, from a detector's raw output to final detections."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 from numpy import ndarray
 
@@ -9,10 +8,10 @@ from nonmax._arrays import Array, like, stays_in_torch
 from nonmax._cpu.threads import spread
 from nonmax.detections import Detections
 from nonmax.heads.head import Options
-from nonmax.heads.pipeline import detect, with_priors
+from nonmax.heads.pipeline import Tensors, detect, with_priors
 from nonmax.heads.plan import Plan, plan_for
 from nonmax.heads.resize import Placement, placements
-from nonmax.heads.tensors import flatten, split
+from nonmax.heads.tensors import flatten_all, split
 
 THREADS_FROM = 1 << 22  # bytes in a batch: less is read sooner than another thread wakes
 
@@ -88,29 +87,27 @@ def postprocess(
     """
     given = (output,) if type(output) is ndarray else split(output, layout)
     options = (
-        *(score_threshold, iou_threshold, multi_label, class_agnostic, max_detections, num_classes),
-        *(input_size, resize, only_classes, class_sets, quantization, normalized, anchors, scale_xy),
-        *(keypoint_shape, priors is not None or None, variances, background, activation, box_format),
-    )
+        score_threshold, iou_threshold, multi_label, class_agnostic, max_detections, num_classes, input_size,
+        resize, only_classes, class_sets, quantization, normalized, anchors, scale_xy, keypoint_shape,
+        priors is not None or None, variances, background, activation, box_format,
+    )  # fmt: skip
     if type(given[0]) is not ndarray and stays_in_torch(given[0]):
         from nonmax.heads import devices
 
         if (on_device := devices.postprocess(given, layout, Options(*options), image_sizes)) is not None:
             return on_device
-    tensors, forms = zip(*map(flatten, given), strict=True)
+    tensors, forms = flatten_all(given)
     plan = plan_for(layout, forms, *options)
     if priors is not None:
         plan = with_priors(plan, priors)
     places: Sequence[Placement | None] = [None] * plan.images
     if image_sizes is not None:
         places = placements(image_sizes, plan.input_size, plan.resize, plan.images, plan.real)
-    found = _detect_all(plan, tensors, places)
+    found = [detect(plan, tensors, 0, places[0])] if plan.images == 1 else _detect_all(plan, tensors, places)
     return found if type(given[0]) is ndarray else [_like(given[0], detections) for detections in found]
 
 
-def _detect_all(plan: Plan, tensors: Any, places: Sequence[Placement | None]) -> list[Detections]:
-    if len(places) == 1:
-        return [detect(plan, tensors, 0, places[0])]
+def _detect_all(plan: Plan, tensors: Tensors, places: Sequence[Placement | None]) -> list[Detections]:
     if sum(tensor.nbytes for tensor in tensors) < THREADS_FROM:
         return [detect(plan, tensors, image, place) for image, place in enumerate(places)]
     return spread(lambda image: detect(plan, tensors, image, places[image]), range(len(places)))

@@ -33,6 +33,15 @@ def split(output: Any, layout: str) -> Any:
     return output if several else (output,)
 
 
+def flatten_all(given: Any) -> tuple[list[np.ndarray], tuple[Any, ...]]:
+    tensors, forms = [], []
+    for tensor in given:
+        flat, form = flatten(tensor)
+        tensors.append(flat)
+        forms.append(form)
+    return tensors, tuple(forms)
+
+
 def flatten(tensor: Array) -> tuple[np.ndarray, tuple[Shape, np.dtype, bool]]:
     """A tensor's items in the order of memory, and the fields of its `Form`."""
     array, swapped = to_numpy(tensor, "output"), False

@@ -15,7 +15,7 @@ from nonmax._cpu.simd import LANES, bits, load
 
 ALL_BELOW = (1 << LANES) - 1
 STREAMS = 4  # channels read side by side: memory serves several streams faster than one
-AHEAD = 512  # items: how far a lone stream is fetched before it is read
+AHEAD = 1024  # items: how far a lone stream is fetched before it is read
 
 
 @method
@@ -108,6 +108,7 @@ class Rows(NamedTuple):
         for anchor in range(sheet.cells):
             if anchor < whole:
                 at = start + anchor * sheet.channels
+                prefetch(data, at + AHEAD)
                 quiet = below(load(data, at), load(self.cuts, 0))
                 for first in range(LANES, sheet.channels, LANES):
                     prefetch(data, at + first + AHEAD)
@@ -131,6 +132,7 @@ class Leads(NamedTuple):
         for anchor in range(sheet.cells):
             if anchor < whole:
                 at = start + anchor * sheet.channels
+                prefetch(data, at + AHEAD)
                 base = unscaled(data[np.uint64(at + self.background)], dtype)
                 quiet = unscaled(load(data, at), dtype) - base < load(self.cuts, 0)
                 for first in range(LANES, sheet.channels, LANES):
