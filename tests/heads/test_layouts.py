@@ -210,6 +210,13 @@ def test_oriented_heads_suppress_by_true_overlap():
         assert kept.tolist() != detect(corners(boxes), scores.T)[3].tolist()
 
 
+def test_oriented_heads_with_no_candidates_a_limit_and_negative_sizes():
+    assert postprocess(oriented(), "yolov8_obb", score_threshold=1)[0].boxes.shape == (0, 5)
+    assert list(map(len, postprocess(oriented(), "yolov8_obb", max_detections=2))) == [2, 2]
+    (found,) = postprocess(np.float32([[5, 5, -2, -2, 0.9, 1]] * 2).T[None], "yolov8_obb")
+    assert found.boxes.tolist() == [[5, 5, 0, 0, 1]] * 2
+
+
 @pytest.mark.parametrize(("resize", "gain", "pad"), [("letterbox", 0.5, (0, 104)), ("stretch", (0.5, 1), 0)])
 def test_oriented_boxes_keep_their_centre_first_side_and_area(resize, gain, pad):
     seen = postprocess(oriented(), "yolov8_obb")[1].boxes

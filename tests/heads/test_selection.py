@@ -1,6 +1,7 @@
 """Which (anchor, class) pairs are kept: every way of reading a tensor against the naive rule."""
 
 import os
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -109,7 +110,8 @@ def test_float16_works_on_a_processor_without_instructions_for_it(tmp_path):
 
         halves = np.arange(0x7C00, dtype=np.uint16)
         out = np.empty((len(halves), 1), np.float32)
-        gather(halves, Sheet(1, len(halves), 1, False, 1.0, 0.0), 0, np.arange(len(halves)), 0, out)
+        sheet = Sheet(1, len(halves), 1, False, 1.0, 0.0)
+        gather(halves, sheet, 0, np.arange(len(halves)), 0, out)
         assert (out[:, 0] == halves.view(np.float16)).all()
     """
     generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
@@ -194,6 +196,13 @@ def test_any_storage_gives_the_same(recast):
         assert_same(found, (plain.boxes, plain.scores, plain.classes, plain.indices))
     assert output.flags.writeable
     np.testing.assert_array_equal(output, as_yolov8())
+
+
+def test_an_unpickled_float16_tensor():
+    output = pickle.loads(pickle.dumps(np.float16(as_yolov8()[:, :70])))  # its dtype is equal, not identical
+    assert list(map(len, postprocess(output, "yolov8"))) == list(
+        map(len, postprocess(np.float32(output), "yolov8"))
+    )
 
 
 def test_torch_in_gives_torch_out():

@@ -39,13 +39,7 @@ def detect(plan: Plan, tensors: Tensors, image: int, placement: Placement | None
     else:
         levels = [_candidates(plan, tensors, image, level) for level in range(len(plan.stages))]
         anchors, classes, scores, boxes = map(np.concatenate, zip(*levels, strict=True))
-    labels, threshold = classes if plan.contests is None else plan.contests[classes], plan.iou_threshold
-    if plan.head.oriented:
-        shapes, rows = to_shapes(boxes, "cxcywh_rad"), ranked(scores, np.arange(len(scores), dtype=np.uint32))
-        rule, limit = Rule(threshold, IOU, False), plan.limit
-        kept = suppress(shapes, labels, rows, rule, limit, limit, NO_REMOVERS)[:limit]
-    else:
-        kept = suppress_boxes(boxes, scores, labels, threshold, NO_FLOOR, plan.limit)
+    kept = _survivors(plan, boxes, scores, classes if plan.contests is None else plan.contests[classes])
     boxes, anchors = boxes.take(kept, 0), anchors[kept]
     if placement and plan.head.oriented:
         restore_rotated(boxes, placement.gain, placement.pad)
@@ -77,6 +71,15 @@ def _candidates(plan: Plan, tensors: Tensors, image: int, level: int) -> tuple[n
     if bad_score >= 0:
         _refuse_scores(plan, tensors, image, level, bad_score)
     return found
+
+
+def _survivors(plan: Plan, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> Array:
+    """Straight to the engine, since decoding has already checked what the door of `nms` would."""
+    threshold, limit = plan.iou_threshold, plan.limit
+    if not plan.head.oriented:
+        return suppress_boxes(boxes, scores, labels, threshold, NO_FLOOR, limit)
+    shapes, rows = to_shapes(boxes, "cxcywh_rad"), ranked(scores, np.arange(len(scores), dtype=np.uint32))
+    return suppress(shapes, labels, rows, Rule(threshold, IOU, False), limit, limit, NO_REMOVERS)[:limit]
 
 
 def _read(

@@ -32,6 +32,9 @@ def make_sieve(sheet: Sheet, dtype: np.dtype, scoring: Scoring) -> Any:
             cuts[watched] = -np.inf
     raw = _as_raw(cuts, dtype, sheet, scoring.floors.dtype)
     if sheet.planar:
+        probabilities = scoring.activation == NONE and scoring.ceiling < np.inf
+        if dtype == np.float16 and probabilities and (raw.view(np.float16) > 0).all():
+            raw = raw.astype(np.uint32)  # to compare plain bits: quicker, and only negatives pass in vain
         return Planes(np.resize(watched, (STREAMS, -(-len(watched) // STREAMS))).T.copy(), raw)
     return Column(int(watched[0]), raw) if len(watched) == 1 else Rows(raw)
 

@@ -52,4 +52,4 @@ def flatten(tensor: Array) -> tuple[np.ndarray, tuple[Shape, np.dtype, bool]]:
         array, swapped = array.swapaxes(1, 2), True
     flat = array.ravel()
     flat.setflags(write=False)  # so that one compiled kernel serves, whether or not the tensor is writable
-    return flat.view(np.uint16) if flat.dtype is FLOAT16 else flat, (shape, flat.dtype, swapped)
+    return flat.view(np.uint16) if flat.dtype.char == "e" else flat, (shape, flat.dtype, swapped)

@@ -65,17 +65,17 @@ def _unpack(typing: Any, raw: Any) -> Any:
 
 
 @intrinsic
-def _ordinal(typing: Any, raw: Any) -> Any:
-    """float16 as an int16 that rises with it, and is highest for NaNs of both signs; others as they are."""
-    if not _is_half(raw):
-        return raw(raw), _unchanged
+def _ordinal(typing: Any, raw: Any, cut: Any) -> Any:
+    """Beside a float16 cut, an int16 that rises with `raw` and is highest for NaNs of both signs."""
+    if not _is_half(cut):
+        return raw(raw, cut), _unchanged
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         half, word = values[0], values[0].type
         flip = builder.and_(builder.ashr(half, _constant(word, 15)), _constant(word, 0x7FFF))
         return builder.sub(builder.xor(half, flip), _constant(word, 0x3FF))
 
-    return _shaped_like(raw, types.int16)(raw), emit
+    return _shaped_like(raw, types.int16)(raw, cut), emit
 
 
 @intrinsic
@@ -95,8 +95,8 @@ def load_apart(typing: Any, array: Any, offset: Any, step: Any) -> Any:
 
 @inline
 def below(raw: Value, cut: Value) -> Value:
-    """`raw < cut`, both in the tensor's own dtype. A NaN is below nothing."""
-    return _ordinal(raw) < _ordinal(cut)
+    """`raw < cut`, without widening. A NaN is below nothing."""
+    return _ordinal(raw, cut) < _ordinal(cut, cut)
 
 
 @inline
