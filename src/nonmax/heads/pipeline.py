@@ -40,18 +40,18 @@ def detect(plan: Plan, tensors: Tensors, image: int, placement: Placement | None
         levels = [_candidates(plan, tensors, image, level) for level in range(len(plan.stages))]
         anchors, classes, scores, boxes = map(np.concatenate, zip(*levels, strict=True))
     kept = _survivors(plan, boxes, scores, classes if plan.contests is None else plan.contests[classes])
-    boxes, anchors = boxes.take(kept, 0), anchors[kept]
+    boxes, anchors = boxes.take(kept, 0), anchors.take(kept)
     if placement and plan.head.oriented:
         restore_rotated(boxes, placement.gain, placement.pad)
     elif placement:
         restore(boxes, 4, *placement)
     if len(plan.extras) == 0:
-        return Detections(boxes, scores[kept], classes[kept], anchors)
+        return Detections(boxes, scores.take(kept), classes.take(kept), anchors)
     extras = _extras(plan, tensors, image, anchors)
     return Detections(
         boxes,
-        scores[kept],
-        classes[kept],
+        scores.take(kept),
+        classes.take(kept),
         anchors,
         extras=extras,
         keypoints=_keypoints(plan, extras, placement),

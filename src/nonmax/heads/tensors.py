@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from nonmax._arrays import Array, is_tensor, to_numpy
 from nonmax._inputs import FLOAT32, FLOAT64, read_reals
@@ -44,12 +45,18 @@ def flatten_all(given: Any) -> tuple[list[np.ndarray], tuple[Any, ...]]:
 
 def flatten(tensor: Array) -> tuple[np.ndarray, tuple[Shape, np.dtype, bool]]:
     """A tensor's items in the order of memory, and the fields of its `Form`."""
-    array, swapped = to_numpy(tensor, "output"), False
-    shape, flags = array.shape, array.flags
-    if array.dtype not in READABLE or not flags.aligned:
-        array = array.astype(FLOAT16) if array.dtype.char == "e" else read_reals(array, "output")
-    elif not flags.c_contiguous and len(shape) == 3 and array.swapaxes(1, 2).flags.c_contiguous:
-        array, swapped = array.swapaxes(1, 2), True
+    array, swapped = tensor if type(tensor) is ndarray else to_numpy(tensor, "output"), False
+    shape, dtype = array.shape, array.dtype
+    if not (dtype in READABLE and array.flags.carray):
+        array, swapped = _readable(array)
+        dtype = array.dtype
     flat = array.ravel()
-    flat.setflags(write=False)  # so that one compiled kernel serves, whether or not the tensor is writable
-    return flat.view(np.uint16) if flat.dtype.char == "e" else flat, (shape, flat.dtype, swapped)
+    return flat.view(np.uint16) if dtype.char == "e" else flat, (shape, dtype, swapped)
+
+
+def _readable(array: np.ndarray) -> tuple[np.ndarray, bool]:
+    if array.dtype not in READABLE or not array.flags.aligned:
+        return array.astype(FLOAT16) if array.dtype.char == "e" else read_reals(array, "output"), False
+    if array.ndim == 3 and not array.flags.c_contiguous and array.swapaxes(1, 2).flags.c_contiguous:
+        return array.swapaxes(1, 2), True
+    return array, False

@@ -44,4 +44,5 @@ def candidate_finder(score_data: np.ndarray, box_data: np.ndarray, stage: Stage)
     score and its first with an unsound box, or -1. To find the types of a `Stage` anew would add a third
     to the time for a small head.
     """
-    return _candidates.compile(tuple(map(typeof, (score_data, box_data, stage, 0))))  # type: ignore[attr-defined]
+    tensors = [typeof(data).copy(readonly=True) for data in (score_data, box_data)]  # serves writable ones too
+    return _candidates.compile((*tensors, typeof(stage), typeof(0)))  # type: ignore[attr-defined]
