@@ -12,7 +12,7 @@ from nonmax._cpu.greedy import suppress, suppress_boxes
 from nonmax._cpu.heads.masks import paint
 from nonmax._cpu.heads.restoring import restore, restore_rotated
 from nonmax._cpu.heads.sheets import gather
-from nonmax._cpu.heads.stages import Stage, candidate_finder
+from nonmax._cpu.heads.stages import Found, Stage, compile_stage
 from nonmax._cpu.overlap import IOU
 from nonmax._cpu.ranking import ranked
 from nonmax._formats import UPRIGHT, rewritten, to_shapes
@@ -34,38 +34,29 @@ def with_priors(plan: Plan, priors: Array) -> Plan:
 
 
 def detect(plan: Plan, tensors: Tensors, image: int, placement: Placement | None) -> Detections:
-    if len(plan.stages) == 1:
-        anchors, classes, scores, boxes = _candidates(plan, tensors, image, 0)
-    else:
-        levels = [_candidates(plan, tensors, image, level) for level in range(len(plan.stages))]
-        anchors, classes, scores, boxes = map(np.concatenate, zip(*levels, strict=True))
-    kept = _survivors(plan, boxes, scores, classes if plan.contests is None else plan.contests[classes])
-    boxes, anchors = boxes.take(kept, 0), anchors.take(kept)
+    found = _run(plan, tensors, image, 0) if plan.one_step else _in_steps(plan, tensors, image)
+    anchors, classes, scores, boxes = found
     if placement and plan.head.oriented:
         restore_rotated(boxes, placement.gain, placement.pad)
     elif placement:
         restore(boxes, 4, *placement)
     if len(plan.extras) == 0:
-        return Detections(boxes, scores.take(kept), classes.take(kept), anchors)
+        return Detections(boxes, scores, classes, anchors)
     extras = _extras(plan, tensors, image, anchors)
-    return Detections(
-        boxes,
-        scores.take(kept),
-        classes.take(kept),
-        anchors,
-        extras=extras,
-        keypoints=_keypoints(plan, extras, placement),
-        masks=_masks(plan, tensors, image, extras, boxes, placement),
+    keypoints, masks = (
+        _keypoints(plan, extras, placement),
+        _masks(plan, tensors, image, extras, boxes, placement),
     )
+    return Detections(boxes, scores, classes, anchors, extras=extras, keypoints=keypoints, masks=masks)
 
 
-def _candidates(plan: Plan, tensors: Tensors, image: int, level: int) -> tuple[np.ndarray, ...]:
+def _run(plan: Plan, tensors: Tensors, image: int, level: int) -> Found:
     stage, (scores, boxes, _) = plan.stages[level], plan.head.levels[level]
     score_data, box_data = tensors[scores.tensor], tensors[boxes.tensor]
-    finder = plan.finders.get(level)
-    if finder is None:
-        finder = plan.finders[level] = candidate_finder(score_data, box_data, stage)
-    found, bad_score, bad_box = finder(score_data, box_data, stage, image)
+    run = plan.compiled.get(level)
+    if run is None:
+        run = plan.compiled[level] = compile_stage(score_data, box_data, stage, plan.one_step)
+    found, bad_score, bad_box = run(score_data, box_data, stage, image)
     if bad_box >= 0:
         _refuse_box(plan, stage, image, bad_box)
     if bad_score >= 0:
@@ -73,13 +64,20 @@ def _candidates(plan: Plan, tensors: Tensors, image: int, level: int) -> tuple[n
     return found
 
 
-def _survivors(plan: Plan, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> Array:
+def _in_steps(plan: Plan, tensors: Tensors, image: int) -> Found:
     """Straight to the engine, since decoding has already checked what the door of `nms` would."""
-    threshold, limit = plan.iou_threshold, plan.limit
-    if not plan.head.oriented:
-        return suppress_boxes(boxes, scores, labels, threshold, NO_FLOOR, limit)
-    shapes, rows = to_shapes(boxes, "cxcywh_rad"), ranked(scores, np.arange(len(scores), dtype=np.uint32))
-    return suppress(shapes, labels, rows, Rule(threshold, IOU, False), limit, limit, NO_REMOVERS)[:limit]
+    levels = [_run(plan, tensors, image, level) for level in range(len(plan.stages))]
+    anchors, classes, scores, boxes = (
+        map(np.concatenate, zip(*levels, strict=True)) if levels[1:] else levels[0]
+    )
+    contests, threshold, limit = plan.stages[0].suppression
+    if plan.head.oriented:
+        shapes, rows = to_shapes(boxes, "cxcywh_rad"), ranked(scores, np.arange(len(scores), dtype=np.uint32))
+        rule = Rule(threshold, IOU, False)
+        kept: Array = suppress(shapes, contests[classes], rows, rule, limit, limit, NO_REMOVERS)[:limit]
+    else:
+        kept = suppress_boxes(boxes, scores, contests[classes], threshold, NO_FLOOR, limit)
+    return anchors[kept], classes[kept], scores[kept], boxes.take(kept, 0)
 
 
 def _read(

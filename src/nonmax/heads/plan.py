@@ -11,7 +11,7 @@ from nonmax._arrays import is_tensor
 from nonmax._cpu.heads.decoding import Canvas
 from nonmax._cpu.heads.selecting import Scoring
 from nonmax._cpu.heads.sheets import Sheet
-from nonmax._cpu.heads.stages import Stage
+from nonmax._cpu.heads.stages import Stage, Suppression
 from nonmax._cpu.screening import MAX_BOXES
 from nonmax._cpu.simd import LANES
 from nonmax._inputs import FLOAT32, FLOAT64, read_choice, read_floor, read_limit, read_reals, read_threshold
@@ -29,7 +29,8 @@ class Plan(NamedTuple):
     real: np.dtype  # of the results
     stages: list[Stage]
     scoring: Scoring
-    finders: dict[int, Any]  # the compiled function of each stage, once it has run
+    one_step: bool  # a lone stage of upright boxes, which is suppressed in the same compiled call
+    compiled: dict[int, Any]  # the function of each stage, once it has run
     contests: np.ndarray | None  # a label for each class, unless each competes only with itself
     iou_threshold: float
     limit: int
@@ -66,6 +67,9 @@ def _plan(layout: str, fields: tuple[Any, ...], *given: Any) -> Plan:
     head = describe(layout, [form.shape for form in forms], options)
     real = FLOAT64 if any(form.dtype == FLOAT64 for form in forms) else FLOAT32
     scoring = _scoring(options, head, real)
+    contests, limit = _contests(options, max(head.classes, 1)), read_limit(options.max_detections)
+    labels = np.arange(max(head.classes, 1), dtype=np.int64) if contests is None else contests
+    suppression = Suppression(labels, read_threshold(options.iou_threshold), limit)
     quantization = _read_quantization(options.quantization, forms)
 
     def sheet(block: Block) -> Sheet:
@@ -75,7 +79,11 @@ def _plan(layout: str, fields: tuple[Any, ...], *given: Any) -> Plan:
     stages, anchors, canvas, first_box = [], 0, _canvas(head, options), int(head.objectness == 0)
     for scores, boxes, coding in head.levels:
         sieve = make_sieve(sheet(scores), forms[scores.tensor].dtype, scoring)
-        stages.append(Stage(sheet(scores), sheet(boxes), first_box, sieve, scoring, coding, canvas, anchors))
+        stages.append(
+            Stage(
+                sheet(scores), sheet(boxes), first_box, sieve, scoring, coding, canvas, suppression, anchors
+            )
+        )
         anchors += scores.groups * scores.cells
     if anchors * max(head.classes, 1) > MAX_BOXES:
         raise ValueError(f"output has more than {MAX_BOXES:,} scores an image, which is the limit")
@@ -86,10 +94,11 @@ def _plan(layout: str, fields: tuple[Any, ...], *given: Any) -> Plan:
         real=real,
         stages=stages,
         scoring=scoring,
-        finders={},
-        contests=_contests(options, max(head.classes, 1)),
-        iou_threshold=read_threshold(options.iou_threshold),
-        limit=read_limit(options.max_detections),
+        one_step=len(stages) == 1 and not head.oriented,
+        compiled={},
+        contests=contests,
+        iou_threshold=suppression.threshold,
+        limit=limit,
         extras=range(head.first_class + head.classes, head.levels[0].scores.channels - head.oriented),
         prototypes=sheet(head.prototypes) if head.prototypes else None,
         prototype_size=forms[-1].shape[2:],
