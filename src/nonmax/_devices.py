@@ -17,9 +17,6 @@ from nonmax._formats import UPRIGHT
 from nonmax._inputs import read_floor, read_limit, read_threshold
 
 MAX_ROWS = 1 << 24  # the kernels rank wide scores by a place that must fit float32
-# The kernels test each box against all that are kept. Above these counts it pays to copy to the CPU, which
-# has a tree, and a core for each class.
-MOST_BOXES, MOST_PLAIN_BOXES = 100_000, 400_000
 DTYPES = {
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
     *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
@@ -56,6 +53,13 @@ def _kernels(boxes: Tensor, scores: Any, classes: Any, box_format: Any, metric: 
     return gpu
 
 
+def _most_boxes(boxes: Tensor, classes: Tensor | None, box_format: str) -> int:
+    """Above this the CPU's tree wins, copies included: the kernels test each box against all kept ones."""
+    if not (boxes.is_floating_point() and boxes.element_size() <= 4 and box_format in ("xyxy", "yxyx")):
+        return 50_000  # the corners are float64
+    return 200_000 if classes is None else 100_000
+
+
 def nms(
     boxes: Tensor,
     scores: Tensor,
@@ -74,8 +78,7 @@ def nms(
         aligned = (
             len(shape) == 1 and boxes.shape == (shape[0], 4) and (classes is None or classes.shape == shape)
         )
-        plain = classes is None and boxes.dtype is torch.float32 and box_format == "xyxy"
-        if aligned and 0 < shape[0] <= (MOST_PLAIN_BOXES if plain else MOST_BOXES):
+        if aligned and 0 < shape[0] <= _most_boxes(boxes, classes, box_format):
             options = gpu.Options(threshold, read_floor(score_threshold, scores), limit, box_format, metric)
             if (kept := gpu.nms(boxes, scores, classes, options)) is not None:
                 return kept

@@ -124,6 +124,16 @@ def test_a_raw_head_compiles_and_exports(dtype):
     assert not any(tensor.requires_grad for tensor in compiled(output))
 
 
+def test_postprocess_runs_outside_a_compiled_graph():
+    def run(output):
+        sizes = {"input_size": 64, "image_sizes": (30, 50)}
+        return nonmax.postprocess(output / 2, "yolov8", only_classes=[1], **sizes)[1].boxes + 1
+
+    output = torch.rand(2, 7, 91, generator=torch.Generator().manual_seed(0)).to(DEVICE)
+    boxes = torch.compile(run, backend="eager")(output)
+    assert len(boxes) > 0 and torch.equal(boxes, run(output))
+
+
 def test_a_compiled_call_keeps_its_errors():
     boxes, scores, _ = scene(5)
     with pytest.raises(ValueError, match="x2 < x1 in row 0"):

@@ -92,8 +92,13 @@ def postprocess(
         priors is not None or None, variances, background, activation, box_format,
     )  # fmt: skip
     if type(given[0]) is not ndarray and stays_in_torch(given[0]):
+        from torch import compiler
+
         from nonmax.heads import devices
 
+        if compiler.is_dynamo_compiling():  # it would try to trace the engine, and fail
+            keywords = Options(*options)._replace(priors=priors)._asdict()
+            return compiler.disable(postprocess)(output, layout, image_sizes=image_sizes, **keywords)
         if (on_device := devices.postprocess(given, layout, Options(*options), image_sizes)) is not None:
             return on_device
     tensors, forms = flatten_all(given)
