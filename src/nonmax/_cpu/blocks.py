@@ -98,7 +98,8 @@ def excess(boxes: Box, probe: Probe) -> Value:
 @inline
 def verdicts(blocks: np.ndarray, block: int, over: Value) -> int:
     """From the excess in a block: 16 bits for the lanes that may exceed, then 16 for those that surely do."""
-    return paired_bits(over > load(blocks, block * BLOCK + LOOSE), over > load(blocks, block * BLOCK + TIGHT))
+    loose, tight = load(blocks, block * BLOCK + LOOSE), load(blocks, block * BLOCK + TIGHT)
+    return paired_bits(over <= loose, over > tight) ^ ALL_LANES  # so that a NaN is in doubt
 
 
 @loop

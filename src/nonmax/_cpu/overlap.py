@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.jit import inline, loop
-from nonmax._cpu.simd import Value, cast, higher, lower, maximum, minimum, positive_part, where
+from nonmax._cpu.simd import Value, at_least, cast, higher, lower, maximum, minimum, where
 
 IOU, IOS, GIOU, DIOU, CIOU = range(5)
 OTHER = 5  # not a ratio of areas: any two shapes whose bounds meet may exceed the threshold
@@ -42,7 +42,7 @@ def intersection(a: Box, b: Box) -> Value:
     """The shared area. Where there is none the result is not positive: zero, negative or NaN."""
     width = lower(a.x2, b.x2) - higher(a.x1, b.x1)
     height = lower(a.y2, b.y2) - higher(a.y1, b.y1)
-    return positive_part(width) * height
+    return at_least(width, 0) * height
 
 
 @inline

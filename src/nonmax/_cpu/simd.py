@@ -128,18 +128,19 @@ lower, higher = _choice("<", never_nan=True), _choice(">", never_nan=True)
 
 
 @intrinsic
-def positive_part(typing: Any, value: Any) -> Any:
-    """`maximum(value, 0)` of floats that are not NaN, done on their bits: more of the processor's ports can."""
+def at_least(typing: Any, value: Any, floor: Any) -> Any:
+    """`maximum` of floats where `floor` is not negative; of a NaN, either.
+
+    It compares their bits as integers, which more of the processor's ports can do.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         word = ir.IntType(_dtype(value).bitwidth)
-        words = builder.bitcast(values[0], ir.VectorType(word, LANES) if isinstance(value, Lanes) else word)
-        zero = words.type(None)
-        return builder.bitcast(
-            builder.select(builder.icmp_signed(">", words, zero), words, zero), values[0].type
-        )
+        words = ir.VectorType(word, LANES) if isinstance(value, Lanes) else word
+        a, b = (builder.bitcast(each, words) for each in _operands(context, builder, values, signature.args, value))
+        return builder.bitcast(builder.select(builder.icmp_signed(">", a, b), a, b), values[0].type)
 
-    return value(value), emit
+    return value(value, floor), emit
 
 
 @intrinsic

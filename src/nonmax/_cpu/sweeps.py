@@ -22,7 +22,7 @@ from nonmax._cpu.machine import bit_count, lowest_bit, prefetch
 from nonmax._cpu.memory import on_stack
 from nonmax._cpu.overlap import IOS
 from nonmax._cpu.shapes import Shapes, overlap
-from nonmax._cpu.simd import LANES, maximum, repeat
+from nonmax._cpu.simd import LANES, at_least, maximum, repeat
 from nonmax._cpu.tree import Tree, search
 
 
@@ -182,7 +182,7 @@ def _test_all(blocks: np.ndarray, block: int, winners: np.ndarray) -> int:
     """The verdicts in a block of all the `winners`, given as cells."""
     boxes, over = boxes_in(blocks, block * BLOCK), repeat(np.float32(0))
     for at in range(len(winners)):
-        over = maximum(excess(boxes, probe_at(blocks, 0, np.int64(winners[at]))), over)
+        over = at_least(excess(boxes, probe_at(blocks, 0, np.int64(winners[at]))), over)
     return verdicts(blocks, block, over)
 
 
