@@ -11,7 +11,7 @@ from nonmax._cpu.blocks import Rule
 from nonmax._cpu.greedy import suppress
 from nonmax._cpu.overlap import IOU
 from nonmax._cpu.ranking import best_first, gathered, ranked
-from nonmax._cpu.screening import screen
+from nonmax._cpu.screening import first_unusable, screen
 from nonmax._cpu.shapes import Shapes, Upright
 from nonmax._cpu.strips import cut, settle_strip
 from nonmax._cpu.threads import spread
@@ -99,14 +99,14 @@ class Candidates:
 
     def as_weights(self, function: str) -> np.ndarray:
         """The scores as float64, for a method that multiplies them."""
-        passing = self.scores[self.rows]
-        if len(passing) and not 0 <= passing.min() <= passing.max() < np.inf:
-            row = self.rows[((passing < 0) | np.isinf(passing)).argmax()]
+        weights = self.scores.astype(np.float64)
+        row = first_unusable(weights, self.rows)
+        if row >= 0:
             raise ValueError(
                 f"scores has {self.scores[row]} in row {row}, but {function} needs finite scores from 0 up: "
                 "if these are logits, apply a sigmoid"
             )
-        return self.scores.astype(np.float64)
+        return weights
 
     def in_batches(
         self, work: Callable[[np.ndarray], Result], labels: np.ndarray | None = None, size: int = BATCH

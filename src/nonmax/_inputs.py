@@ -57,10 +57,10 @@ def read_floor(score_threshold: float | None, scores: Array) -> float:
     if score_threshold is None:
         return -np.inf
     floor = read_number(score_threshold, "score_threshold")
-    if isinstance(score_threshold, np.generic | np.ndarray) or not hasattr(scores, "dtype"):
-        return floor
     if is_tensor(scores):
         return float(scores.new_tensor(floor, device="cpu")) if scores.is_floating_point() else floor
+    if isinstance(score_threshold, np.generic | np.ndarray) or not hasattr(scores, "dtype"):
+        return floor
     dtype = np.asarray(scores).dtype
     with np.errstate(over="ignore"):
         return floor if dtype.kind in "biuO" else float(dtype.type(floor))
@@ -74,7 +74,7 @@ def read_reals(value: Array, name: str) -> np.ndarray:
     if array.dtype in FLOATS and array.flags.carray:
         return array
     if _is_real(array.dtype):
-        return array.astype(FLOAT32 if np.can_cast(array.dtype, FLOAT32) else FLOAT64, order="C")
+        return array.astype(FLOAT32 if array.itemsize <= 2 or array.dtype.char == "f" else FLOAT64, order="C")
     if array.dtype == object and all(isinstance(item, Real) for item in array.flat):
         return array.astype(FLOAT64, order="C")
     raise ValueError(f"{name} must hold real numbers, not {array.dtype.name}")

@@ -24,7 +24,7 @@ from nonmax._formats import (
 from nonmax._inputs import read_choice, read_reals
 
 MAX_PAIRS = 1 << 32
-PAIRS_A_TASK = 1 << 17
+PAIRS_A_TASK = 1 << 18
 
 
 def iou(a: Array, b: Array, *, box_format: str = "xyxy", metric: str = "iou", paired: bool = False) -> Array:

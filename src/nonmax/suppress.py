@@ -1,9 +1,9 @@
 """Hard non-maximum suppression: keep the best box, remove those that overlap it, repeat."""
 
 import numpy as np
-from numpy import ndarray
+from numpy import empty, ndarray
 
-from nonmax._arrays import Array, is_tensor, like, stays_in_torch, to_numpy
+from nonmax._arrays import Array, is_tensor, is_traced, like, to_numpy
 from nonmax._candidates import BATCH, Candidates, box_candidates
 from nonmax._cpu.greedy import suppress_boxes
 from nonmax._cpu.overlap import OTHER
@@ -12,6 +12,7 @@ from nonmax._inputs import (
     INT64,
     NO_LABELS,
     NO_LIMIT,
+    read_floor,
     read_number,
     read_reals,
     read_threshold,
@@ -62,54 +63,64 @@ def nms(
         >>> nms(boxes, [0.8, 0.9, 0.7], 0.5)
         array([1, 2])
     """
-    plain = groups is None and box_format == "xyxy" and metric == "iou"
-    if type(boxes) is ndarray:
-        kept = (
-            _short_path(boxes, scores, classes, iou_threshold, score_threshold, max_detections)
-            if plain
-            else None
-        )
-    elif stays_in_torch(boxes):
+    if type(boxes) is not ndarray:
+        if is_tensor(boxes):
+            options = classes, groups, score_threshold, max_detections, box_format, metric
+            return _on_tensors(boxes, scores, iou_threshold, *options)
+    elif (  # A small call is all overhead, so plain arrays skip the door. It still gets whatever is at fault.
+        type(scores) is ndarray
+        and (count := scores.size) < THREADED
+        and (classes is None or (type(classes) is ndarray and classes.size == count))
+        and type(iou_threshold) is float
+        and (score_threshold is None or type(score_threshold) is float)
+        and (max_detections is None or (type(max_detections) is int and 0 <= max_detections <= NO_LIMIT))
+        and groups is None
+        and box_format == "xyxy"
+        and metric == "iou"
+    ):
+        labels = NO_LABELS if classes is None else classes
+        floor = NO_FLOOR if score_threshold is None else score_threshold
+        limit = NO_LIMIT if max_detections is None else max_detections
+        kept = empty(count, INT64)
+        survivors = suppress_boxes(boxes, scores, labels, iou_threshold, floor, limit, kept)
+        if survivors is not None:
+            return kept[:survivors]
+    threshold = read_threshold(iou_threshold)
+    found = box_candidates(
+        boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
+    )
+    return found.survivors(threshold)
+
+
+def _on_tensors(
+    boxes: Array,
+    scores: Array,
+    iou_threshold: float,
+    classes: Array | None,
+    groups: Array | None,
+    score_threshold: float | None,
+    max_detections: int | None,
+    box_format: str,
+    metric: str,
+) -> Array:
+    if boxes.is_cuda or is_traced():
         from nonmax import operators
 
         return operators.route_nms(
             boxes, scores, iou_threshold, classes, groups, score_threshold, max_detections, box_format, metric
         )
-    elif plain and is_tensor(boxes) and is_tensor(scores) and boxes.is_cpu and scores.element_size() >= 4:
-        labels = to_numpy(classes, "classes") if is_tensor(classes) else classes
-        arrays = to_numpy(boxes, "boxes"), to_numpy(scores, "scores"), labels
-        kept = _short_path(*arrays, iou_threshold, score_threshold, max_detections)
-        kept = None if kept is None else like(boxes, kept)
-    else:
-        kept = None
-    if kept is not None:
-        return kept
-    threshold = read_threshold(iou_threshold)
-    found = box_candidates(
-        boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
+    kept = nms(
+        to_numpy(boxes, "boxes"),
+        to_numpy(scores, "scores"),
+        iou_threshold,
+        classes=to_numpy(classes, "classes") if is_tensor(classes) else classes,
+        groups=groups,
+        score_threshold=None if score_threshold is None else read_floor(score_threshold, scores),
+        max_detections=max_detections,
+        box_format=box_format,
+        metric=metric,
     )
-    return like(boxes, found.survivors(threshold))
-
-
-def _short_path(
-    boxes: ndarray, scores: Array, classes: Array, threshold: float, floor: float | None, limit: int | None
-) -> ndarray | None:
-    """One compiled call for arrays that need no conversion. None leaves all else, faults too, to the door."""
-    if type(scores) is not ndarray or scores.size >= THREADED:
-        return None
-    if type(threshold) is int or not (floor is None or type(floor) is float):
-        return None
-    if limit is None:
-        limit = NO_LIMIT
-    elif type(limit) is not int or not 0 <= limit <= NO_LIMIT:
-        return None
-    if classes is None:
-        classes = NO_LABELS
-    elif type(classes) is not ndarray or not classes.size:
-        return None
-    elif classes.dtype is not INT64 and classes.dtype.kind in "iu":
-        classes = classes.astype(INT64)
-    return suppress_boxes(boxes, scores, classes, threshold, NO_FLOOR if floor is None else floor, limit)
+    return like(boxes, kept)
 
 
 def overlap_nms(

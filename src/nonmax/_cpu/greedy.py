@@ -1,39 +1,50 @@
 """Hard NMS from ranked rows to survivors: each contest gets the sweep that suits its size."""
 
 import numpy as np
-from numba import float32, float64, int64
+from numba import float32, float64, int16, int32, int64
 
 from nonmax._cpu.blocks import BLOCK, Rule, block_count, fill, origin_of
 from nonmax._cpu.jit import kernel, routine, shortcut
-from nonmax._cpu.memory import allocate, scratch
+from nonmax._cpu.memory import allocate, borrowed, scratch
 from nonmax._cpu.overlap import IOU
 from nonmax._cpu.ranking import Contests, gather, rank
 from nonmax._cpu.screening import first_fault, select
 from nonmax._cpu.shapes import Shapes, Upright
-from nonmax._cpu.simd import cast
+from nonmax._cpu.simd import cast, minimum
 from nonmax._cpu.sweeps import Field, sweep_flat, sweep_tree
 from nonmax._cpu.tree import plant
 
 # Shapes in one contest. Fewer are swept faster than a tree is built, the more so if the blocks decide alone.
 TREE_FROM, TREE_FROM_UNDECIDED = 3072, 768
-REALS = float32, float64
+REALS, INTEGERS = (float32, float64), (int16, int32, int64)
 
 
-@shortcut(*((a[:, ::1], b[::1], int64[::1], float64, float64, int64) for a in REALS for b in REALS))
+@shortcut(
+    [real[:, ::1] for real in REALS], [real[::1] for real in REALS], [integer[::1] for integer in INTEGERS], [float64], [float64], [int64], [int64[::1]]
+)
 def suppress_boxes(
-    boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, threshold: float, floor: float, limit: int
-) -> np.ndarray | None:
-    """All of NMS by IoU on one group of corner boxes, in a single call. None if the input is at fault."""
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    labels: np.ndarray,
+    threshold: float,
+    floor: float,
+    limit: int,
+    survivors: np.ndarray,
+) -> int | None:
+    """All of NMS by IoU on one group of corner boxes, in a single call. None if the input is at fault.
+
+    Returns the number of `survivors`, which has room for every box: Numba is slow to return an array.
+    """
+    boxes, scores, labels, survivors = borrowed(boxes), borrowed(scores), borrowed(labels), borrowed(survivors)
     count, floor = len(scores), cast(floor, scores.dtype)
-    fits = boxes.shape[0] == count and boxes.shape[1] == 4 and (len(labels) == count or len(labels) == 0)
-    if not (fits and 0 <= threshold <= 1 and floor == floor):
+    fits = len(boxes) == count and boxes.shape[1] == 4 and (len(labels) == count or len(labels) == 0)
+    if not (fits and 0 <= threshold <= 1 and floor == floor) or first_fault(boxes, scores, floor) >= 0:
         return None
-    if first_fault(boxes, scores, floor) >= 0:
-        return None
-    rows = scratch(count, np.uint32)
-    rows, rule = rows[: select(scores, floor, rows)], Rule(threshold, np.int64(IOU), np.bool_(True))
+    rows, rule = scratch(count, np.uint32), Rule(threshold, np.int64(IOU), np.bool_(True))
+    rows = rows[: select(scores, floor, rows)]
     rank(scores, rows)
-    return _best_survivors(Upright(boxes), labels, rows, rule, limit, limit, scratch(0, np.int64))[:limit]
+    found = _best_survivors(Upright(boxes), labels, rows, rule, limit, limit, scratch(0, np.int64), survivors)
+    return minimum(found, limit)
 
 
 @kernel
@@ -51,32 +62,27 @@ def suppress(
     Unless `removers` is empty, each removed row's entry is set to the row that removed it; the rule must
     then not be decisive.
     """
-    return _best_survivors(shapes, labels, rows, rule, each, in_all, removers)
+    survivors = allocate(len(rows), np.int64)
+    return survivors[: _best_survivors(shapes, labels, rows, rule, each, in_all, removers, survivors)]
 
 
 @routine
 def _best_survivors(
-    shapes: Shapes,
-    labels: np.ndarray,
-    rows: np.ndarray,
-    rule: Rule,
-    each: int,
-    in_all: int,
-    removers: np.ndarray,
-) -> np.ndarray:
+    shapes: Shapes, labels: np.ndarray, rows: np.ndarray, rule: Rule, each: int, in_all: int, removers: np.ndarray, survivors: np.ndarray
+) -> int:
     """A shape's fate depends only on those above it, so try the top of the ranking first."""
     top = in_all
     while True:
         top = 4 * top if 8 * top < len(rows) else len(rows)
-        survivors = _survivors(shapes, labels, rows[:top], rule, each, removers)
-        if len(survivors) >= in_all or top == len(rows):
-            return survivors
+        found = _survivors(shapes, labels, rows[:top], rule, each, removers, survivors)
+        if found >= in_all or top == len(rows):
+            return found
 
 
 @routine
 def _survivors(
-    shapes: Shapes, labels: np.ndarray, rows: np.ndarray, rule: Rule, limit: int, removers: np.ndarray
-) -> np.ndarray:
+    shapes: Shapes, labels: np.ndarray, rows: np.ndarray, rule: Rule, limit: int, removers: np.ndarray, survivors: np.ndarray
+) -> int:
     count, tree_from = len(rows), TREE_FROM if rule.decisive else TREE_FROM_UNDECIDED
     members, ranks, edges = (
         scratch(count, np.uint32),
@@ -109,8 +115,8 @@ def _survivors(
             field = Field(shapes, rule, tree.blocks, tree.rows, alive, removers)
             sweep_tree(field, tree, tree.slots, alive[:0], limit, ranks[start:], kept)
         first = end
-    survivors, found = allocate(count + 1, np.int64), 0
+    found = 0
     for at in range(count):
         survivors[np.uint64(found)] = rows[at]
         found += kept[at]
-    return survivors[:found]
+    return found

@@ -7,6 +7,7 @@ they call stays a draft in LLVM's IR until a kernel links it.
 
 from collections.abc import Callable
 from functools import cache
+from operator import contains
 from typing import Any, TypeVar, cast
 
 from numba import njit, types
@@ -28,8 +29,8 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def shortcut(*signatures: tuple[Any, ...]) -> Callable[[Function], Function]:
-    """A kernel for exactly these argument types, which answers None to any others.
+def shortcut(*accepted: list[Any]) -> Callable[[Function], Function]:
+    """A kernel for the types listed for each argument, which answers None to any others.
 
     Numba tells types apart several times faster than Python could.
     """
@@ -39,7 +40,7 @@ def shortcut(*signatures: tuple[Any, ...]) -> Callable[[Function], Function]:
         build = dispatcher._compile_for_args
 
         def build_or_decline(*arguments: Any) -> Any:
-            wanted = tuple(map(dispatcher.typeof_pyval, arguments)) in signatures
+            wanted = all(map(contains, accepted, map(dispatcher.typeof_pyval, arguments)))
             return build(*arguments) if wanted else lambda *_: None
 
         dispatcher._compile_for_args = build_or_decline

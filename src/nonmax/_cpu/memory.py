@@ -68,3 +68,15 @@ def scratch(typing: Any, count: Any, dtype: Any) -> Any:
         return array._getvalue()
 
     return kind(types.int64, dtype), emit
+
+
+@intrinsic
+def borrowed(typing: Any, array: Any) -> Any:
+    """A kernel's own argument, which Python keeps alive, as an array whose references are not counted."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        fields = context.make_array(array)(context, builder, values[0])
+        fields.meminfo = cgutils.get_null_value(fields.meminfo.type)
+        return fields._getvalue()
+
+    return array(array), emit

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.jit import inline, loop
-from nonmax._cpu.simd import Value, at_least, cast, higher, lower, maximum, minimum, where
+from nonmax._cpu.simd import Value, at_least, cast, higher, lower, maximum, minimum
 
 IOU, IOS, GIOU, DIOU, CIOU = range(5)
 OTHER = 5  # not a ratio of areas: any two shapes whose bounds meet may exceed the threshold
@@ -49,7 +49,7 @@ def intersection(a: Box, b: Box) -> Value:
 def ratio(shared: Value, area_a: Value, area_b: Value, metric: int) -> Value:
     """IoS if `metric` says so, else IoU, for shapes of any kind."""
     whole = minimum(area_a, area_b) if metric == IOS else area_a + area_b - shared
-    return where(shared > 0, shared / whole, 0.0)
+    return maximum(shared / whole, 0.0)  # also where nothing is shared and this is negative or NaN
 
 
 @inline

@@ -27,6 +27,15 @@ def first_bad_box(boxes: np.ndarray) -> int:
     return -1
 
 
+@kernel
+def first_unusable(weights: np.ndarray, rows: np.ndarray) -> int:
+    """The first of `rows` whose weight is negative or infinite, or -1."""
+    for at in range(len(rows)):
+        if not 0 <= weights[rows[at]] < np.inf:
+            return rows[at]
+    return -1
+
+
 @loop
 def first_fault(boxes: np.ndarray, scores: np.ndarray, floor: float) -> int:
     """The first row with a NaN score, or with a passing score and a bad box; else -1."""

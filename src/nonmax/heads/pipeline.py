@@ -76,7 +76,8 @@ def _in_steps(plan: Plan, tensors: Tensors, image: int) -> Found:
         rule = Rule(threshold, IOU, False)
         kept: Array = suppress(shapes, contests[classes], rows, rule, limit, limit, NO_REMOVERS)[:limit]
     else:
-        kept = suppress_boxes(boxes, scores, contests[classes], threshold, NO_FLOOR, limit)
+        kept = np.empty(len(scores), np.int64)
+        kept = kept[: suppress_boxes(boxes, scores, contests[classes], threshold, NO_FLOOR, limit, kept)]
     return anchors[kept], classes[kept], scores[kept], boxes.take(kept, 0)
 
 

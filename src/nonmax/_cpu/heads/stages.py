@@ -19,7 +19,7 @@ from nonmax._cpu.heads.sheets import Sheet
 from nonmax._cpu.jit import kernel, routine
 
 Found = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # anchors, classes, scores, boxes
-KEPT = types.Optional(types.int64[::1])  # what `suppress_boxes` returns
+KEPT = types.Optional(types.int64)  # what `suppress_boxes` returns
 
 
 class Suppression(NamedTuple):
@@ -55,8 +55,8 @@ def compile_stage(
     run = _compiled(_run, types.int64, *tensors, typeof(stage), types.int64).entry_point
     if not final:
         return partial(run, 0)
-    real, number = typeof(stage.scoring.floors).dtype, types.float64
-    engine = _compiled(suppress_boxes, real[:, ::1], real[::1], types.int64[::1], number, number, types.int64)
+    real, number, rows = typeof(stage.scoring.floors).dtype, types.float64, types.int64[::1]
+    engine = _compiled(suppress_boxes, real[:, ::1], real[::1], rows, number, number, types.int64, rows)
     assert engine.signature.return_type == KEPT
     return partial(run, engine.library.get_pointer_to_function(engine.fndesc.llvm_func_name))
 
@@ -107,8 +107,8 @@ def _suppressed(engine: int, found: Found, suppression: Suppression) -> Found:
     labels = np.empty(len(classes), np.int64)
     for row in range(len(classes)):
         labels[row] = suppression.contests[classes[row]]
-    kept = _call(engine, (boxes, scores, labels, suppression.threshold, -np.inf, suppression.limit))
-    count, real = len(kept), scores.dtype
+    kept, real = np.empty(len(classes), np.int64), scores.dtype
+    count = _call(engine, (boxes, scores, labels, suppression.threshold, -np.inf, suppression.limit, kept))
     out = (
         np.empty(count, np.int64),
         np.empty(count, np.int64),
