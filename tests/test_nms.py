@@ -9,7 +9,6 @@ import torchvision
 
 import nonmax
 from nonmax._candidates import BATCH
-from nonmax._cpu.arranging import CROWDED
 from nonmax._cpu.greedy import TREE_FROM, TREE_FROM_UNDECIDED
 from nonmax._cpu.memory import SMALL_ARRAY
 from nonmax._cpu.sorting import FEW, MANY
@@ -21,7 +20,7 @@ DTYPES = [np.float32, np.float64]
 SIZES = [
     1,
     2,
-    *(edge + step for edge in (16, CROWDED, FEW, 256, SMALL_ARRAY, TREE_FROM) for step in (-1, 0, 1)),
+    *(edge + step for edge in (16, FEW, 256, SMALL_ARRAY, TREE_FROM) for step in (-1, 0, 1)),
 ]
 
 

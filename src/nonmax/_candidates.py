@@ -1,6 +1,7 @@
 """The checked input of any method of suppression, and the steps that all methods share."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import TypeVar
 
@@ -71,16 +72,11 @@ class Candidates:
             )
 
         def run_batch(rows: np.ndarray) -> np.ndarray:
-            # Lesser contests are enough to keep the cores busy with one each.
-            vast = len(rows) >= max(2 * BATCH, len(self.rows) // 4)
-            vast = vast and (len(self.labels) == 0 or self.labels[rows[0]] == self.labels[rows[-1]])
-            strips = cut(self.shapes.bounds, rows) if vast and removers is NO_REMOVERS else []
+            strips = cut(self.shapes.bounds, rows) if removers is NO_REMOVERS and self._is_vast(rows) else []
             if not strips:
                 return run(rows)
             kept, settled = np.zeros((2, len(self.scores)), bool)
-            spread(
-                lambda strip: settle_strip(self.shapes, self.scores, rows, rule, strip, kept, settled), strips
-            )
+            spread(partial(settle_strip, self.shapes, self.scores, rows, rule, kept, settled), strips)
             kept[run(rows[~settled.take(rows)])] = True
             return best_first(kept, self.scores)
 
@@ -92,6 +88,11 @@ class Candidates:
             chosen[np.concatenate([kept, *more])] = True
             kept = best_first(chosen, self.scores)
         return self.limited(kept) if limited else kept
+
+    def _is_vast(self, batch: np.ndarray) -> bool:
+        """Whether a batch is one contest, and too large a part of the work to leave to one core."""
+        large = len(batch) >= max(2 * BATCH, len(self.rows) // 4)
+        return large and (len(self.labels) == 0 or self.labels[batch[0]] == self.labels[batch[-1]])
 
     def rule(self, threshold: float) -> Rule:
         """For the methods that need each overlap as a number."""

@@ -7,8 +7,8 @@ import numpy as np
 
 from nonmax._arrays import Array, like, to_numpy
 from nonmax._candidates import BATCH, Candidates, box_candidates
-from nonmax._cpu.fusion import cluster, enclose, rate, vote
-from nonmax._cpu.ranking import best_first, ranked
+from nonmax._cpu.fusion import cluster, enclose, rate, renumber, vote
+from nonmax._cpu.ranking import best_first
 from nonmax._formats import UPRIGHT, read_boxes, rewritten
 from nonmax._inputs import read_choice, read_labels, read_reals, read_threshold
 from nonmax.detections import Detections
@@ -109,16 +109,11 @@ def fuse(
     )
     models, weights = _read_models(models, weights, len(found.scores))
     given = found.as_weights("fuse")
-    weighted = given * weights[models]
     corners, seeds = found.shapes.bounds.astype(np.float64), np.full(len(given), -1, np.int64)
-    rule, sums = found.rule(threshold), weighted.copy()
-    found.in_batches(
-        lambda rows: cluster(corners, found.labels, ranked(weighted, rows), rule, sums, seeds),
-        size=BATCH // 4,
-    )
-
-    rate(CONF_TYPES.index(conf_type), found.rows, seeds, given, models, weights, sums)
-    kept = found.limited(best_first(seeds == np.arange(len(seeds)), sums))
+    rule, sums = found.rule(threshold), given * weights[models]
+    found.in_batches(lambda rows: cluster(corners, found.labels, rows, rule, sums, seeds), size=BATCH // 4)
+    is_seed = rate(CONF_TYPES.index(conf_type), found.rows, seeds, given, models, weights, sums)
+    kept = found.limited(best_first(is_seed, sums))
     return _detections(found, kept, seeds, corners, sums, boxes, box_format, classes, groups)
 
 
@@ -128,23 +123,27 @@ def _read_models(models: Array, weights: Any, count: int) -> tuple[np.ndarray, n
     if weights is None:
         distinct, codes = np.unique(codes, return_inverse=True)
         return codes, np.ones(len(distinct))
-    values = read_reals([*weights.values()] if isinstance(weights, Mapping) else weights, "weights")
-    if values.ndim != 1 or not all(0 < value < np.inf for value in values.tolist()):
-        raise ValueError(f"weights must be one finite number above 0 for each model, not {values.tolist()}")
     if isinstance(weights, Mapping):
         _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
         present, known = names[first].tolist(), list(weights)
         if missing := [name for name in present if name not in weights]:
             raise ValueError(f"weights has no entry for the model {missing[0]!r}")
-        codes = np.array([known.index(name) for name in present], np.int64)[codes]
-    elif not (codes is names or np.array_equal(codes, names)) or codes.view(np.uint64).max(initial=0) >= max(
-        len(values), not count
-    ):
+        places = np.array([known.index(name) for name in present], np.int64)
+        return places[codes], _read_weights([*weights.values()])
+    values, numbered = _read_weights(weights), codes is names or np.array_equal(codes, names)
+    if count and not (numbered and codes.view(np.uint64).max() < len(values)):  # unsigned: -1 is too large
         raise ValueError(
             f"a list of {len(values)} weights needs models numbered 0 to {len(values) - 1}, one entry for each "
             "model; for other names, pass a dict from model to weight"
         )
-    return codes, values.astype(np.float64)
+    return codes, values
+
+
+def _read_weights(weights: Array) -> np.ndarray:
+    values = read_reals(weights, "weights").astype(np.float64, copy=False)
+    if values.ndim != 1 or not all(0 < value < np.inf for value in values.tolist()):
+        raise ValueError(f"weights must be one finite number above 0 for each model, not {values.tolist()}")
+    return values
 
 
 def _detections(
@@ -164,8 +163,7 @@ def _detections(
     if "wh" in box_format:  # the way through corners must not round a box that took in no other
         unmoved = (corners == found.shapes.bounds[kept]).all(axis=1)
         merged[unmoved] = given[kept[unmoved]]
-    places = np.full(len(seeds) + 1, -1, np.int64)  # the last is for rows with no seed
-    places[kept] = np.arange(len(kept))
+    renumber(seeds, kept)
 
     def labels(column: Array | None) -> Array | None:
         return None if column is None else like(column, to_numpy(column, "labels")[kept])
@@ -176,5 +174,5 @@ def _detections(
         classes=labels(classes),
         indices=like(boxes, kept),
         groups=labels(groups),
-        assignment=like(boxes, places[seeds]),
+        assignment=like(boxes, seeds),
     )

@@ -27,7 +27,7 @@ def arrange(bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
     order = allocate(count, np.uint32)
     for at in range(count):
         order[at] = at
-    if count <= CROWDED:
+    if count <= 2 * CROWDED:
         return order
     points, codes = scratch(AXES * (count + LANES), np.float32), scratch(count, np.int64)
     crowded, table = (

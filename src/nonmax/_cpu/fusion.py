@@ -6,8 +6,9 @@ import numpy as np
 
 from nonmax._cpu.blocks import Rule
 from nonmax._cpu.jit import inline, kernel, loop
+from nonmax._cpu.memory import allocate, scratch
 from nonmax._cpu.neighbours import Survey, closest, refit, survey, toggle
-from nonmax._cpu.ranking import contests
+from nonmax._cpu.ranking import contests, rank
 from nonmax._cpu.shapes import Upright
 from nonmax._cpu.simd import maximum, minimum
 
@@ -44,6 +45,18 @@ def enclose(boxes: np.ndarray, seeds: np.ndarray) -> None:
 
 
 @kernel
+def renumber(seeds: np.ndarray, kept: np.ndarray) -> None:
+    """Replace each seed by its place in `kept`, or by -1."""
+    places = scratch(len(seeds) + 1, np.int64)  # the last is for rows with no seed
+    for row in range(len(places)):
+        places[row] = -1
+    for place in range(len(kept)):
+        places[kept[place]] = place
+    for row in range(len(seeds)):
+        seeds[row] = places[seeds[row]]
+
+
+@kernel
 def cluster(
     boxes: np.ndarray,
     labels: np.ndarray,
@@ -52,7 +65,8 @@ def cluster(
     weights: np.ndarray,
     seeds: np.ndarray,
 ) -> None:
-    """Weighted boxes fusion of ranked `rows`. A cluster's mean box and weight end up in its seed's row."""
+    """Weighted boxes fusion of `rows`. A cluster's mean box and weight end up in its seed's row."""
+    rank(weights, rows)
     members, _, edges = contests(labels, rows)
     for contest in range(len(edges) - 1):
         scene = survey(Upright(boxes), members[edges[contest] : edges[contest + 1]], rule, False)
@@ -94,15 +108,16 @@ def rate(
     models: np.ndarray,
     weights: np.ndarray,
     sums: np.ndarray,
-) -> None:
-    """Turn each cluster's sum of weighted scores into its fused score."""
-    zeros = np.zeros((5, len(seeds)))
+) -> np.ndarray:
+    """Turn each cluster's sum of weighted scores into its fused score. Returns which rows are seeds."""
+    zeros, is_seed = np.zeros((5, len(seeds))), allocate(len(seeds), np.bool_)
     tally, everyone, heaviest = Tally(zeros[0], zeros[1], zeros[2], zeros[3], zeros[4]), 0.0, 0.0
     _count(contests(models, rows).rows, seeds, scores, models, weights, tally)
     for model in range(len(weights)):
         everyone, heaviest = everyone + weights[model], maximum(heaviest, weights[model])
     for seed in range(len(seeds)):
-        if seeds[seed] == seed:
+        is_seed[seed] = seeds[seed] == seed
+        if is_seed[seed]:
             members, by_box, by_model = tally.members[seed], tally.by_box[seed], tally.by_model[seed]
             if conf_type == AVG:
                 fused = sums[seed] / members * minimum(members, len(weights)) / everyone
@@ -113,6 +128,7 @@ def rate(
             else:
                 fused = sums[seed] / (by_box + (everyone - by_model))
             sums[seed] = minimum(fused, tally.best[seed])
+    return is_seed
 
 
 @loop

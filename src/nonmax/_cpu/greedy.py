@@ -20,7 +20,13 @@ REALS, INTEGERS = (float32, float64), (int16, int32, int64)
 
 
 @shortcut(
-    [real[:, ::1] for real in REALS], [real[::1] for real in REALS], [integer[::1] for integer in INTEGERS], [float64], [float64], [int64], [int64[::1]]
+    [real[:, ::1] for real in REALS],
+    [real[::1] for real in REALS],
+    [integer[::1] for integer in INTEGERS],
+    [float64],
+    [float64],
+    [int64],
+    [int64[::1]],
 )
 def suppress_boxes(
     boxes: np.ndarray,
@@ -35,7 +41,12 @@ def suppress_boxes(
 
     Returns the number of `survivors`, which has room for every box: Numba is slow to return an array.
     """
-    boxes, scores, labels, survivors = borrowed(boxes), borrowed(scores), borrowed(labels), borrowed(survivors)
+    boxes, scores, labels, survivors = (
+        borrowed(boxes),
+        borrowed(scores),
+        borrowed(labels),
+        borrowed(survivors),
+    )
     count, floor = len(scores), cast(floor, scores.dtype)
     fits = len(boxes) == count and boxes.shape[1] == 4 and (len(labels) == count or len(labels) == 0)
     if not (fits and 0 <= threshold <= 1 and floor == floor) or first_fault(boxes, scores, floor) >= 0:
@@ -68,7 +79,14 @@ def suppress(
 
 @routine
 def _best_survivors(
-    shapes: Shapes, labels: np.ndarray, rows: np.ndarray, rule: Rule, each: int, in_all: int, removers: np.ndarray, survivors: np.ndarray
+    shapes: Shapes,
+    labels: np.ndarray,
+    rows: np.ndarray,
+    rule: Rule,
+    each: int,
+    in_all: int,
+    removers: np.ndarray,
+    survivors: np.ndarray,
 ) -> int:
     """A shape's fate depends only on those above it, so try the top of the ranking first."""
     top = in_all
@@ -81,7 +99,13 @@ def _best_survivors(
 
 @routine
 def _survivors(
-    shapes: Shapes, labels: np.ndarray, rows: np.ndarray, rule: Rule, limit: int, removers: np.ndarray, survivors: np.ndarray
+    shapes: Shapes,
+    labels: np.ndarray,
+    rows: np.ndarray,
+    rule: Rule,
+    limit: int,
+    removers: np.ndarray,
+    survivors: np.ndarray,
 ) -> int:
     count, tree_from = len(rows), TREE_FROM if rule.decisive else TREE_FROM_UNDECIDED
     members, ranks, edges = (

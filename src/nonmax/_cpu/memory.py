@@ -72,7 +72,7 @@ def scratch(typing: Any, count: Any, dtype: Any) -> Any:
 
 @intrinsic
 def borrowed(typing: Any, array: Any) -> Any:
-    """A kernel's own argument, which Python keeps alive, as an array whose references are not counted."""
+    """An argument, which its caller keeps alive, as an array whose references are not counted."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         fields = context.make_array(array)(context, builder, values[0])

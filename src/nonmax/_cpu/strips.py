@@ -52,9 +52,9 @@ def settle_strip(
     scores: np.ndarray,
     rows: np.ndarray,
     rule: Rule,
-    strip: Strip,
     kept: np.ndarray,
     settled: np.ndarray,
+    strip: Strip,
 ) -> None:
     """Mark the shapes whose fate this strip can tell as `settled`, and the survivors among them as `kept`."""
     inside = allocate(len(rows) + 1, np.uint32)
