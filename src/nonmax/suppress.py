@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import empty, ndarray
 
-from nonmax._arrays import Array, is_tensor, is_traced, like, to_numpy
+from nonmax._arrays import Array, is_tensor, like, stays_in_torch, to_numpy
 from nonmax._candidates import BATCH, Candidates, box_candidates
 from nonmax._cpu.greedy import suppress_boxes
 from nonmax._cpu.overlap import OTHER
@@ -103,7 +103,7 @@ def _on_tensors(
     box_format: str,
     metric: str,
 ) -> Array:
-    if boxes.is_cuda or is_traced():
+    if stays_in_torch(boxes):
         from nonmax import operators
 
         return operators.route_nms(
