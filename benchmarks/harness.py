@@ -27,7 +27,7 @@ def race(entrants, seconds=0.5):
     """Seconds a call for each entrant, a function and a list of its arguments: the best pass over that list.
 
     Entrants take turns, so that a change in the machine's speed falls on all. One whose pass outlasts the
-    whole race runs once.
+    whole race runs twice, since the first time it may compile.
     """
 
     def one_pass(function, inputs):
@@ -36,10 +36,7 @@ def race(entrants, seconds=0.5):
             function(*arguments)
         return time.perf_counter() - start
 
-    for function, inputs in entrants.values():
-        if len(inputs) > 1:
-            function(*inputs[0])  # it may compile
-    best = {name: one_pass(*entrant) for name, entrant in entrants.items()}
+    best = {name: min(one_pass(*entrant), one_pass(*entrant)) for name, entrant in entrants.items()}
     deadline = time.perf_counter() + seconds
     while (quick := [name for name in best if best[name] < seconds]) and time.perf_counter() < deadline:
         for name in quick:

@@ -33,7 +33,6 @@ def growth(title, rows):
     """Each row is a name, a function, and what makes its arguments for a number of boxes."""
     print_head(title, *(f"{count:,} boxes" for count in SIZES), "Growth")
     for name, function, make in rows:
-        function(*make(SIZES[0]))  # it may compile
         small, large = race({count: (function, [make(count)]) for count in SIZES}, 1.0).values()
         print_row(name, duration(small), duration(large), ratio(large / small))
 
