@@ -1,7 +1,10 @@
 """The result of every function that makes boxes rather than choosing among them."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 from nonmax._arrays import Array, like, to_numpy
 
@@ -42,6 +45,6 @@ class Detections:
             return list(self.indices[:, None])
         assignment = to_numpy(self.assignment, "assignment")
         rows = assignment.argsort(kind="stable")
-        edges = assignment[rows].searchsorted(range(len(self) + 1))
+        edges = assignment[rows].searchsorted(np.arange(len(self) + 1)).tolist()
         rows = like(self.assignment, rows)
-        return [rows[edges[k] : edges[k + 1]] for k in range(len(self))]
+        return [rows[start:stop] for start, stop in pairwise(edges)]

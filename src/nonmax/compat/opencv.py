@@ -1,6 +1,8 @@
 """The NMS functions of `cv2.dnn`, without OpenCV. docs/drop-ins.md lists every difference."""
 
+import contextlib
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,11 @@ from nonmax._candidates import Candidates
 from nonmax._cpu.overlap import IOU
 from nonmax._cpu.ranking import ranked
 from nonmax._cpu.rivals import keep_adaptively
-from nonmax._formats import read_boxes, to_shapes
+from nonmax._formats import read_boxes, rewritten, to_shapes
 from nonmax._inputs import read_column, read_number, read_reals
 from nonmax.compat._lenient import harmless
 from nonmax.soft import soft_nms
+from nonmax.suppress import nms
 
 __all__ = ["NMSBoxes", "NMSBoxesBatched", "NMSBoxesRotated", "softNMSBoxes"]
 
@@ -87,8 +90,7 @@ def softNMSBoxes(
         raise ValueError(f"method must be 1 (linear) or 2 (Gaussian), not {method!r}")
     boxes, values = _read(bboxes, "xywh", scores)
     indices, decayed = soft_nms(
-        boxes,
-        values,
+        *_tolerated(boxes, "xywh", values),
         min(_not_negative(nms_threshold, "nms_threshold"), 1.0),
         method="linear" if method == SOFT_NMSMETHOD_SOFTNMS_LINEAR else "gaussian",
         sigma=max(_not_negative(sigma, "sigma"), 1e-300),
@@ -96,7 +98,7 @@ def softNMSBoxes(
         max_detections=top_k if top_k > 0 else None,
         box_format="xywh",
     )
-    return (decayed, indices.astype(np.int32)) if len(indices) else ((), ())
+    return decayed if len(indices) else (), _as_opencv(indices)
 
 
 def _not_negative(value: float, name: str) -> float:
@@ -106,10 +108,13 @@ def _not_negative(value: float, name: str) -> float:
 
 
 def _read(bboxes: Array, box_format: str, scores: Array) -> tuple[np.ndarray, np.ndarray]:
-    """The boxes, and float32 scores in which NaN has become a score that no threshold passes."""
     boxes, values = read_boxes(bboxes, box_format, "bboxes"), read_reals(scores, "scores")
-    values = np.fmax(read_column(values, "scores", len(boxes)), -np.inf, dtype=np.float32)
-    return harmless(boxes, box_format), values
+    return boxes, read_column(values, "scores", len(boxes)).astype(np.float32, copy=False)
+
+
+def _tolerated(boxes: np.ndarray, box_format: str, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Bad boxes overlap nothing, and NaN becomes a score that no threshold passes."""
+    return harmless(boxes, box_format), np.fmax(scores, -np.inf)
 
 
 def _suppress(
@@ -125,8 +130,12 @@ def _suppress(
     threshold = _not_negative(threshold, "nms_threshold")
     if read_number(eta, "eta") <= 0:
         raise ValueError(f"eta must be above 0, not {eta:g}")
-    boxes, values = _read(bboxes, box_format, scores)
-    over_floor = float(np.nextafter(np.float32(floor), np.float32(np.inf)))
+    boxes, values, over_floor = *_read(bboxes, box_format, scores), _just_over(floor)
+    if box_format == "xywh" and eta >= 1 and not 0 < top_k < len(values):
+        with contextlib.suppress(ValueError):  # OpenCV checks no values; a wrong shape is refused again below
+            corners = rewritten(boxes, box_format, "xyxy")
+            return _as_opencv(nms(corners, values, threshold, classes=classes, score_threshold=over_floor))
+    boxes, values = _tolerated(boxes, box_format, values)
     found = Candidates(to_shapes(boxes, box_format), IOU, values, classes, None, over_floor, None)
     if 0 < top_k < len(found.rows):
         found.rows = np.sort(ranked(values, found.rows)[:top_k])
@@ -139,7 +148,16 @@ def _suppress(
         indices = rows[kept]
     else:
         indices = found.survivors(min(threshold, 1.0))
+    return _as_opencv(indices)
+
+
+def _as_opencv(indices: np.ndarray) -> Indices:
     return indices.astype(np.int32) if len(indices) else ()
+
+
+@lru_cache
+def _just_over(floor: float) -> float:
+    return float(np.nextafter(np.float32(floor), np.float32(np.inf)))
 
 
 def _falling(threshold: float, eta: float, most: int) -> np.ndarray:
