@@ -91,15 +91,17 @@ def layouts():
     yield "boxes", "boxes", [plain[..., :4].copy(), scores(plain)], {"box_format": "cxcywh"}
 
 
-def race(calls, inputs, seconds=0.4):
-    """Microseconds an input for each call: the best of passes that take turns."""
+def race(calls, inputs, turn=0.04):
+    """Microseconds an input for each call, in its best pass.
+
+    A turn holds many passes, since torch's threads keep a core busy for a while after a call.
+    """
     best = dict.fromkeys(calls, np.inf)
     for call in calls.values():
         call(inputs[0])
-    deadline = time.perf_counter() + seconds
-    while time.perf_counter() < deadline:
-        for name, call in calls.items():
-            start = time.perf_counter()
+    for name, call in [*calls.items()] * 5:
+        deadline = time.perf_counter() + turn
+        while (start := time.perf_counter()) < deadline:
             for output in inputs:
                 call(output)
             best[name] = min(best[name], (time.perf_counter() - start) * 1e6 / len(inputs))
@@ -162,7 +164,7 @@ def peers():
         }
         if layout == "yolov8":
             calls["Ultralytics"] = partial(ultralytics, **theirs)
-        times = race(calls, inputs, 1.5)
+        times = race(calls, inputs, 0.1)
         mine = times.pop("nonmax")
         print(
             f"{name:22} {mine:7.0f} us",
