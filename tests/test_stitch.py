@@ -30,6 +30,12 @@ def test_an_object_larger_than_a_tile_is_one_and_what_lies_on_it_stays():
     assert sorted(owner[kept]) == [0, 1]
 
 
+def test_a_large_piece_may_stop_a_little_short_of_the_border():
+    piece, whole, tiles = [20, 20, 95, 60], [20, 20, 240, 60], [[0, 0, 100, 100], [0, 0, 300, 100]]
+    assert nonmax.stitch([piece, whole], [0.9, 0.7], tiles).tolist() == [1]
+    assert nonmax.stitch([[20, 20, 80, 60], whole], [0.9, 0.7], tiles).tolist() == [0, 1]
+
+
 def test_a_pass_over_the_whole_image_wins_over_pieces():
     boxes, tiles = (
         [[50, 10, 100, 60], [80, 10, 150, 60], [50, 10, 150, 60]],

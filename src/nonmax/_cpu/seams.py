@@ -12,6 +12,7 @@ from nonmax._cpu.ranking import contests
 from nonmax._cpu.simd import maximum, minimum
 
 NEAR = 0.01  # of a tile's side: a box that ends this close to the border may have been cut by it
+LOOSE = 0.1  # of the box's side, added to that: detectors place a large box's sides less exactly
 BEYOND = 0.02  # of a tile's side: what two boxes are taken to share past a cut, so that slivers match too
 
 
@@ -40,30 +41,30 @@ def _same(a: Box, b: Box) -> bool:
 
 
 @inline
-def _is_cut(side: float, border: float, size: float) -> bool:
-    """For a low side; a high one is passed negated."""
-    return side <= border + NEAR * size
+def _inside(box: Box, tile: Box) -> Box:
+    """The part of the tile in which a side of this box is the object's own, and not a cut."""
+    x = NEAR * (tile.x2 - tile.x1) + LOOSE * (box.x2 - box.x1)
+    y = NEAR * (tile.y2 - tile.y1) + LOOSE * (box.y2 - box.y1)
+    return Box(tile.x1 + x, tile.y1 + y, tile.x2 - x, tile.y2 - y)
 
 
 @inline
-def _aligned_sides(side: float, other: float, border: float, size: float) -> tuple[float, float]:
-    """Where the other box goes on past a cut, both are made to end just beyond it."""
-    if other < side and _is_cut(side, border, size):
+def _aligned_sides(
+    side: float, other: float, border: float, inside: float, size: float
+) -> tuple[float, float]:
+    """Where the other box goes on past a cut, both end just beyond it. High sides are passed negated."""
+    if other < side <= inside:
         side = other = maximum(other, minimum(side, border) - BEYOND * size)
     return side, other
 
 
 @inline
 def _align(box: Box, other: Box, tile: Box) -> tuple[Box, Box]:
-    width, height = tile.x2 - tile.x1, tile.y2 - tile.y1
-    x1, y1 = (
-        _aligned_sides(box.x1, other.x1, tile.x1, width),
-        _aligned_sides(box.y1, other.y1, tile.y1, height),
-    )
-    x2, y2 = (
-        _aligned_sides(-box.x2, -other.x2, -tile.x2, width),
-        _aligned_sides(-box.y2, -other.y2, -tile.y2, height),
-    )
+    width, height, inside = tile.x2 - tile.x1, tile.y2 - tile.y1, _inside(box, tile)
+    x1 = _aligned_sides(box.x1, other.x1, tile.x1, inside.x1, width)
+    y1 = _aligned_sides(box.y1, other.y1, tile.y1, inside.y1, height)
+    x2 = _aligned_sides(-box.x2, -other.x2, -tile.x2, -inside.x2, width)
+    y2 = _aligned_sides(-box.y2, -other.y2, -tile.y2, -inside.y2, height)
     return Box(x1[0], y1[0], -x2[0], -y2[0]), Box(x1[1], y1[1], -x2[1], -y2[1])
 
 
@@ -117,8 +118,7 @@ def _share_a_tile(tiles: np.ndarray, ring: np.ndarray, first_a: int, first_b: in
 @loop
 def _merit(sightings: Sightings, scores: np.ndarray, row: int) -> tuple[float, float, int]:
     """A whole box beats any piece, and a larger piece a smaller; then the ranking decides."""
-    box, tile = box_at(sightings.bounds, row), box_at(sightings.tiles, row)
-    width, height = tile.x2 - tile.x1, tile.y2 - tile.y1
-    cut = _is_cut(box.x1, tile.x1, width) | _is_cut(-box.x2, -tile.x2, width)
-    cut |= _is_cut(box.y1, tile.y1, height) | _is_cut(-box.y2, -tile.y2, height)
-    return box_area(box) if cut else np.inf, scores[row], -row
+    box = box_at(sightings.bounds, row)
+    inside = _inside(box, box_at(sightings.tiles, row))
+    whole = (box.x1 > inside.x1) & (box.y1 > inside.y1) & (box.x2 < inside.x2) & (box.y2 < inside.y2)
+    return np.inf if whole else box_area(box), scores[row], -row
