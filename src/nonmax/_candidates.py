@@ -117,7 +117,7 @@ class Candidates:
         if len(self.rows) < 2 * size or len(labels) == 0:
             return [work(self.rows.copy())]
         rows, _, edges = gathered(labels, self.rows)
-        after = edges.searchsorted(np.arange(0, len(rows), size, np.uint32), "right")
+        after = edges.searchsorted(np.arange(0, len(rows), size, dtype=np.uint32), side="right")
         vast = edges[after] - edges[after - 1] >= size  # such a label gets a batch of its own
         cuts = np.unique(np.concatenate([edges[after - 1], edges[after[vast]]])).tolist()
         batches = [rows[start:stop] for start, stop in pairwise([*cuts, len(rows)]) if start < stop]

@@ -54,12 +54,13 @@ def keypoint_nms(
         given, sigmas = given.reshape(0, 0, 2), 1.0
     if given.ndim != 3 or given.shape[2] not in (2, 3):
         raise ValueError(f"keypoints must have shape (N, K, 2) or (N, K, 3), not {given.shape}")
-    count, points, _ = given.shape
-    visible = (given[..., 2:] > read_number(visibility_threshold, "visibility_threshold")).all(axis=2)
+    count, points, columns = given.shape
+    lowest = read_number(visibility_threshold, "visibility_threshold")
+    visible = given[..., 2] > lowest if columns == 3 else np.ones((count, points), bool)
     sizes = np.empty(count) if areas is None else read_column(read_reals(areas, "areas"), "areas", count)
     falloffs = (2 * _read_sigmas(sigmas, points)) ** 2
     poses = Poses(
-        np.empty((count, 4)), given[..., :2].astype(float, "C"), visible.copy(), sizes.astype(float), falloffs
+        np.empty((count, 4)), given[..., :2].astype(float, "C"), visible, sizes.astype(float), falloffs
     )
     # The mean exceeds the threshold only if one keypoint's term does, and that one is within this reach.
     reach = math.sqrt(falloffs.max(initial=0) * (1e-6 - math.log(threshold) if threshold > 1e-300 else 746))

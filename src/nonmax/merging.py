@@ -35,7 +35,8 @@ def merge(
         boxes: (N, 4) upright boxes.
         method: "union" gives the box around the members. "weighted" gives their mean, weighted by score
             (box voting).
-        scores, iou_threshold, classes, groups, score_threshold, max_detections, box_format, metric: As for `nms`.
+        scores, iou_threshold, classes, groups, score_threshold, max_detections, box_format, metric:
+            As for `nms`.
 
     Returns:
         Detections in `box_format`, with their `members`. Their `indices` are what `nms` returns.
@@ -87,7 +88,7 @@ def fuse(
         boxes: (N, 4) upright boxes, of all the models together.
         scores: (N,) from 0 up.
         models: (N,) which model found each box.
-        weights: One for each model, also one that found nothing: a list if the models are numbered 0, 1, 2...,
+        weights: One for each model, even one that found nothing: a list for models numbered 0, 1, 2...,
             or a dict from model to weight. By default each model in `models` weighs 1.
         conf_type: How a cluster is scored, as in ensemble-boxes: "avg", "max", "box_and_model_avg" or
             "absent_model_aware_avg". The score never exceeds the best score among its members.
@@ -107,12 +108,12 @@ def fuse(
     found = box_candidates(
         boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
     )
-    models, weights = _read_models(models, weights, len(found.scores))
+    models, by_model = _read_models(models, weights, len(found.scores))
     given = found.as_weights("fuse")
     corners, seeds = found.shapes.bounds.astype(np.float64), np.full(len(given), -1, np.int64)
-    rule, sums = found.rule(threshold), given * weights[models]
+    rule, sums = found.rule(threshold), given * by_model[models]
     found.in_batches(lambda rows: cluster(corners, found.labels, rows, rule, sums, seeds), size=BATCH // 4)
-    is_seed = rate(CONF_TYPES.index(conf_type), found.rows, seeds, given, models, weights, sums)
+    is_seed = rate(CONF_TYPES.index(conf_type), found.rows, seeds, given, models, by_model, sums)
     kept = found.limited(best_first(is_seed, sums))
     return _detections(found, kept, seeds, corners, sums, boxes, box_format, classes, groups)
 
@@ -133,8 +134,8 @@ def _read_models(models: Array, weights: Any, count: int) -> tuple[np.ndarray, n
     values, numbered = _read_weights(weights), codes is names or np.array_equal(codes, names)
     if count and not (numbered and codes.view(np.uint64).max() < len(values)):  # unsigned: -1 is too large
         raise ValueError(
-            f"a list of {len(values)} weights needs models numbered 0 to {len(values) - 1}, one entry for each "
-            "model; for other names, pass a dict from model to weight"
+            f"a list of {len(values)} weights needs models numbered 0 to {len(values) - 1}, one each; "
+            "for other names, pass a dict from model to weight"
         )
     return codes, values
 
@@ -157,7 +158,7 @@ def _detections(
     classes: Array | None,
     groups: Array | None,
 ) -> Detections:
-    """The clusters whose seeds are `kept`. `seeds`, `corners` and `scores` have an entry for each input row."""
+    """The clusters whose seeds are `kept`. `seeds`, `corners` and `scores` are by input row."""
     given, corners = read_boxes(boxes, box_format), corners.take(kept, axis=0)
     merged = rewritten(corners, "xyxy", box_format, given.dtype)
     if "wh" in box_format:  # the way through corners must not round a box that took in no other

@@ -157,6 +157,6 @@ def overlap_nms(
     if np.isnan(matrix.max(initial=0)):
         row, column = np.argwhere(np.isnan(matrix))[0]
         raise ValueError(f"overlaps has NaN in row {row}, column {column}: 0 / 0 from two empty shapes?")
-    items = Tabulated(np.tile(np.float32([0, 0, 1, 1]), (len(matrix), 1)), matrix)
+    items = Tabulated(np.full((len(matrix), 4), [0, 0, 1, 1], np.float32), matrix)
     found = Candidates(items, OTHER, scores, classes, groups, score_threshold, max_detections)
     return like(overlaps, found.survivors(threshold))

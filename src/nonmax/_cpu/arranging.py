@@ -9,7 +9,7 @@ part from tiny boxes once the cells are as small as they are, and thin boxes get
 import numpy as np
 
 from nonmax._cpu.blocks import FAR, UNCACHED, origin_of
-from nonmax._cpu.jit import inline, loop, routine
+from nonmax._cpu.jit import inline, loop, routine, signed, unsigned
 from nonmax._cpu.machine import bit_length, prefetch
 from nonmax._cpu.memory import allocate, on_stack, scratch
 from nonmax._cpu.simd import LANES, greatest, least, load, load_rows, maximum, minimum, store, total
@@ -36,7 +36,7 @@ def arrange(bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
     )
     crowded[0], crowded[1], pending = 0, count, 2
     while pending:
-        start, stop = np.int64(crowded[pending - 2]), np.int64(crowded[pending - 1])
+        start, stop = signed(crowded[pending - 2]), signed(crowded[pending - 1])
         _locate(bounds, rows, order[start:stop], points)
         _encode(points, stop - start, table, codes)
         sort(codes[: stop - start], order[start:stop])
@@ -53,7 +53,7 @@ def _locate(bounds: np.ndarray, rows: np.ndarray, stretch: np.ndarray, points: n
         for at in range(len(part)):  # loops this short keep many cache misses under way
             gathered[at] = rows[part[at]]
         for at in range(len(part) if len(bounds) > UNCACHED else 0):
-            prefetch(bounds, 4 * np.int64(gathered[at]))
+            prefetch(bounds, 4 * signed(gathered[at]))
         for first in range(0, len(part), LANES):
             (x1, y1, x2, y2), at = load_rows(bounds, gathered[: len(part)], first), start + first
             store(points, X * stride + at, (x1 + x2) * 0.5 - x)
@@ -100,7 +100,7 @@ def _deal_bits(extents: np.ndarray, aspect: float, depth: int, places: np.ndarra
     """Say which bits of the code each axis gets. From the top down, each halves the cells' longest side."""
     sides = on_stack(np.float64)
     for axis in range(AXES):
-        stretch = (aspect if axis == Y or axis == HEIGHT else 1.0) * (SIZE_WEIGHT if axis >= WIDTH else 1)
+        stretch = (aspect if axis % 2 == Y else 1.0) * (SIZE_WEIGHT if axis >= WIDTH else 1)
         sides[axis], places[axis] = extents[axis] * stretch, 0
     for bit in range(depth - 1, -1, -1):
         longest = 0
@@ -116,7 +116,7 @@ def _tabulate(places: int, table: np.ndarray) -> int:
     table[0], code, cells = 0, 0, 1
     while code != places:
         code = (code - places) & places
-        table[np.uint64(cells)] = code
+        table[unsigned(cells)] = code
         cells += 1
     return cells
 
@@ -126,9 +126,9 @@ def _push_crowded(codes: np.ndarray, start: int, stop: int, crowded: np.ndarray,
     size, first = stop - start, 0
     while first + CROWDED < size:
         end = first + 1
-        if codes[np.uint64(first)] == codes[np.uint64(first + CROWDED)]:
+        if codes[unsigned(first)] == codes[unsigned(first + CROWDED)]:
             end = first + CROWDED
-            while end < size and codes[np.uint64(end)] == codes[np.uint64(first)]:
+            while end < size and codes[unsigned(end)] == codes[unsigned(first)]:
                 end += 1
             if end - first < size:  # else the shapes are all alike
                 crowded[pending], crowded[pending + 1] = start + first, start + end

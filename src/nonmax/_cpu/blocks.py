@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.jit import inline, loop
+from nonmax._cpu.jit import inline, loop, signed, unsigned
 from nonmax._cpu.machine import prefetch
 from nonmax._cpu.memory import on_stack
 from nonmax._cpu.overlap import IOS, OTHER, Box, Point, box_area, intersection, widened
@@ -64,7 +64,7 @@ def block_count(shapes: int) -> int:
 @inline
 def cell(block: int, lane: int, column: int) -> int:
     """Where one number is. Unsigned, which spares Numba's test for a negative index."""
-    return np.uint64(block * BLOCK + lane + column)
+    return unsigned(block * BLOCK + lane + column)
 
 
 @inline
@@ -109,9 +109,9 @@ def fill(shapes: Shapes, rows: np.ndarray, rule: Rule, origin: Point, blocks: np
     for first in range(0, count, LANES):
         if len(bounds) > UNCACHED:
             for ahead in range(first + 2 * LANES, minimum(first + 3 * LANES, count)):
-                prefetch(bounds, 4 * np.int64(rows[np.uint64(ahead)]))
+                prefetch(bounds, 4 * signed(rows[unsigned(ahead)]))
         for lane in range(LANES):
-            covered[lane] = coverage(shapes, rows[np.uint64(minimum(first + lane, count - 1))])
+            covered[lane] = coverage(shapes, rows[unsigned(minimum(first + lane, count - 1))])
         exact = Box(*load_rows(bounds, rows, first))
         present = (exact.x1 < exact.x2) & (exact.y1 < exact.y2) & (load(NUMBERS, 0) < count - first)
         part = cast(box_area(widened(exact)) * load(covered, 0) * share, np.float32)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.blocks import Rule, block_count
-from nonmax._cpu.jit import inline, kernel, loop
+from nonmax._cpu.jit import inline, kernel, loop, signed, unsigned
 from nonmax._cpu.memory import allocate, scratch
 from nonmax._cpu.neighbours import Survey, neighbours, survey, toggle
 from nonmax._cpu.ranking import contests
@@ -62,13 +62,13 @@ def _enter(tree: Tree, games: Tournament, scores: np.ndarray) -> None:
 def _pick_in_turn(
     scene: Survey, games: Tournament, sigma: float, floor: float, limit: int, final: np.ndarray
 ) -> None:
-    """Scores only fall, so an outdated result is too high at worst: it is replayed once it comes out on top."""
+    """Scores only fall, so an outdated result is at worst too high, and is replayed once it is on top."""
     tree, now, slot = scene.tree, games.scores, 0
     while limit > 0:
         score, place = _replay(tree, games, slot >> 4)
         if score == OUT:
             return
-        slot = np.int64(tree.slots[np.uint32(place)])
+        slot = signed(tree.slots[np.uint32(place)])
         if now[slot] == score:
             final[tree.rows[slot]], now[slot], limit = score, OUT, limit - 1
             toggle(scene, slot)
@@ -78,7 +78,7 @@ def _pick_in_turn(
                     1 - overlap if sigma == LINEAR else math.exp(-(overlap * overlap) / sigma)
                 )
                 now[other] = where(decayed < floor, OUT, decayed)
-                scene.present[other >> 4] ^= np.int64(decayed < floor) << (other & LANES - 1)
+                scene.present[other >> 4] ^= signed(decayed < floor) << (other & LANES - 1)
 
 
 @inline
@@ -93,7 +93,7 @@ def _replay(tree: Tree, games: Tournament, node: int) -> tuple[float, float]:
         level += 1
         if level == len(tree.levels):
             return score, place
-        lane = np.uint64(tree.levels[level] * LANES + node)
+        lane = unsigned(tree.levels[level] * LANES + node)
         games.scores[lane], games.places[lane], node = score, place, node >> 4
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numba import float32, float64, int16, int32, int64
 
 from nonmax._cpu.blocks import BLOCK, Rule, block_count, fill, origin_of
-from nonmax._cpu.jit import kernel, routine, shortcut
+from nonmax._cpu.jit import kernel, routine, shortcut, signed, unsigned
 from nonmax._cpu.memory import allocate, borrowed, scratch
 from nonmax._cpu.overlap import IOU
 from nonmax._cpu.ranking import Contests, gather, rank
@@ -51,7 +51,7 @@ def suppress_boxes(
     fits = len(boxes) == count and boxes.shape[1] == 4 and (len(labels) == count or len(labels) == 0)
     if not (fits and 0 <= threshold <= 1 and floor == floor) or first_fault(boxes, scores, floor) >= 0:
         return None
-    rows, rule = scratch(count, np.uint32), Rule(threshold, np.int64(IOU), np.bool_(True))
+    rows, rule = scratch(count, np.uint32), Rule(threshold, IOU, True)
     rows = rows[: select(scores, floor, rows)]
     rank(scores, rows)
     found = _best_survivors(Upright(boxes), labels, rows, rule, limit, limit, scratch(0, np.int64), survivors)
@@ -119,7 +119,7 @@ def _survivors(
     first, contests = 0, gather(labels, rows, Contests(members, ranks, edges))
     while first < contests:
         # Neighbouring small contests share their blocks, so that a tiny one costs next to nothing.
-        start, end = np.int64(edges[first]), first + 1
+        start, end = signed(edges[first]), first + 1
         while end < contests and edges[end + 1] - start < tree_from:
             end += 1
         packed = members[start : edges[end]]
@@ -141,6 +141,6 @@ def _survivors(
         first = end
     found = 0
     for at in range(count):
-        survivors[np.uint64(found)] = rows[at]
+        survivors[unsigned(found)] = rows[at]
         found += kept[at]
     return found

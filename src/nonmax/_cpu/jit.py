@@ -10,6 +10,7 @@ from functools import cache
 from operator import contains
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit, types
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
@@ -20,6 +21,11 @@ from numba.extending import lower_builtin
 from nonmax._cpu.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Numba's integers, which a type checker should take for Python's. An unsigned index is spared the test for
+# counting from the end.
+signed: Callable[[Any], int] = cast(Any, np.int64)
+unsigned: Callable[[Any], int] = cast(Any, np.uint64)
 
 
 def kernel(function: Function) -> Function:

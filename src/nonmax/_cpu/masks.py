@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.jit import inline, kernel, loop
+from nonmax._cpu.jit import inline, kernel, loop, signed, unsigned
 from nonmax._cpu.machine import bit_count, bit_length, lowest_bit
 from nonmax._cpu.overlap import box_area, box_at, ratio
 from nonmax._cpu.simd import LANES, bits, load, maximum, minimum
@@ -22,8 +22,8 @@ class Masks(NamedTuple):
 
     def overlap(self, better: int, worse: int, metric: int) -> float:
         a, b, shared = self.bounds[better], self.bounds[worse], 0
-        first, end = np.uint64(maximum(a[0], b[0]) / WORD), np.uint64((minimum(a[2], b[2]) + WORD - 1) / WORD)
-        for y in range(np.uint64(maximum(a[1], b[1])), np.uint64(minimum(a[3], b[3]))):
+        first, end = unsigned(maximum(a[0], b[0]) / WORD), unsigned((minimum(a[2], b[2]) + WORD - 1) / WORD)
+        for y in range(unsigned(maximum(a[1], b[1])), unsigned(minimum(a[3], b[3]))):
             for word in range(first, end):
                 shared += bit_count(self.words[better, y, word] & self.words[worse, y, word])
         return ratio(np.float64(shared), self.areas[better], self.areas[worse], metric)
@@ -63,5 +63,5 @@ def _word(pixels: np.ndarray, y: int, x: int) -> int:
             word |= bits(load(pixels, start + shift) > 0) << shift
         return word if count == WORD else word & (1 << count) - 1
     for shift in range(count):
-        word |= np.int64(pixels[y, x + shift] > 0) << shift
+        word |= signed(pixels[y, x + shift] > 0) << shift
     return word

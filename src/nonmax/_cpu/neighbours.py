@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.blocks import ALL_LANES, BLOCK, Rule, block_count, fill, may_exceed, probe_at
-from nonmax._cpu.jit import inline, loop, routine
+from nonmax._cpu.jit import inline, loop, routine, signed, unsigned
 from nonmax._cpu.machine import lowest_bit
 from nonmax._cpu.memory import allocate
 from nonmax._cpu.shapes import Shapes, overlap
@@ -42,16 +42,16 @@ def toggle(scene: Survey, slot: int) -> None:
 def neighbours(scene: Survey, slot: int) -> int:
     """List the present shapes whose overlap with the one in `slot` exceeds the threshold; count them."""
     tree, (threshold, metric, _), count = scene.tree, scene.rule, 0
-    home, lane, row = np.int64(slot >> 4), np.int64(slot & LANES - 1), tree.rows[slot]
+    home, lane, row = signed(slot >> 4), signed(slot & LANES - 1), tree.rows[slot]
     probe = probe_at(tree.blocks, home, lane)
     for place in search(tree, home, 1 << lane, metric):
-        leaf = np.int64(tree.found[np.uint64(place)] >> 4)
-        lanes = may_exceed(tree.blocks, leaf, probe, metric) & scene.present[np.uint64(leaf)]
+        leaf = signed(tree.found[unsigned(place)] >> 4)
+        lanes = may_exceed(tree.blocks, leaf, probe, metric) & scene.present[unsigned(leaf)]
         while lanes:
-            other = np.uint64(leaf * LANES + lowest_bit(lanes))
+            other = unsigned(leaf * LANES + lowest_bit(lanes))
             lanes &= lanes - 1
             value = overlap(scene.shapes, row, tree.rows[other], metric)
-            scene.slots[np.uint64(count)], scene.overlaps[np.uint64(count)] = other, value
+            scene.slots[unsigned(count)], scene.overlaps[unsigned(count)] = other, value
             count += value > threshold
     return count
 
@@ -61,7 +61,7 @@ def closest(scene: Survey, slot: int) -> int:
     """The slot of the neighbour with the greatest overlap, the lowest row among equals; or -1."""
     best, most, rows = -1, 0.0, scene.tree.rows
     for near in range(neighbours(scene, slot)):
-        other, value = np.int64(scene.slots[near]), scene.overlaps[near]
+        other, value = signed(scene.slots[near]), scene.overlaps[near]
         if value > most or (value == most and rows[other] < rows[best]):
             best, most = other, value
     return best
@@ -70,7 +70,7 @@ def closest(scene: Survey, slot: int) -> int:
 @loop
 def refit(scene: Survey, slot: int) -> None:
     """Bring the tree up to date with a shape that has moved."""
-    tree, node = scene.tree, np.int64(slot >> 4)
+    tree, node = scene.tree, signed(slot >> 4)
     rows = tree.rows[node * LANES : minimum((node + 1) * LANES, len(tree.slots))]
     fill(scene.shapes, rows, scene.rule, tree.origin, tree.blocks[node * BLOCK :])
     for level in range(len(tree.levels) - 1):

@@ -32,7 +32,7 @@ class Poses(NamedTuple):
 
 @kernel
 def measure_poses(poses: Poses, reach: float, find_areas: bool) -> None:
-    """Fill in the bounds: the visible points, widened by `reach` times the root of the area. NaN if at fault."""
+    """Bound the visible points, with `reach` times the root of the area around them; by NaN if at fault."""
     for row in range(len(poses.points)):
         x1, y1, x2, y2, finite = np.inf, np.inf, -np.inf, -np.inf, True
         for k in range(poses.points.shape[1]):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.jit import inline, kernel, loop, routine
+from nonmax._cpu.jit import inline, kernel, loop, routine, unsigned
 from nonmax._cpu.machine import raw_bits
 from nonmax._cpu.memory import allocate, scratch
 from nonmax._cpu.simd import minimum
@@ -94,7 +94,7 @@ def best_first(chosen: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """The rows where `chosen` is true, by falling score and then rising index."""
     rows, count = scratch(len(chosen) + 1, np.uint32), 0
     for row in range(len(chosen)):
-        rows[np.uint64(count)] = row
+        rows[unsigned(count)] = row
         count += chosen[row]
     rank(scores, rows[:count])
     indices = allocate(count, np.int64)

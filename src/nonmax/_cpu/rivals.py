@@ -13,7 +13,7 @@ from nonmax._cpu.shapes import Shapes
 def closest_above(
     shapes: Shapes, labels: np.ndarray, rows: np.ndarray, rule: Rule, asks: np.ndarray, rivals: np.ndarray
 ) -> None:
-    """For each of the ranked `rows` that `asks`, the higher one that it overlaps most beyond the threshold."""
+    """For each ranked row that `asks`, the higher one that it overlaps most, if beyond the threshold."""
     members, _, edges = contests(labels, rows)
     for contest in range(len(edges) - 1):
         _look_up(survey(shapes, members[edges[contest] : edges[contest + 1]], rule, False), asks, rivals)

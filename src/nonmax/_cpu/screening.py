@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nonmax._cpu.jit import inline, kernel, loop
+from nonmax._cpu.jit import inline, kernel, loop, unsigned
 from nonmax._cpu.memory import allocate
 from nonmax._cpu.overlap import box_at
 from nonmax._cpu.simd import LANES, bits, cast, load, maximum, minimum, repeat
@@ -74,6 +74,6 @@ def select(scores: np.ndarray, floor: float, rows: np.ndarray) -> int:
         return len(scores)
     count = 0
     for row in range(len(scores)):
-        rows[np.uint64(count)] = row
+        rows[unsigned(count)] = row
         count += scores[row] >= floor
     return count

@@ -5,7 +5,7 @@ Lanes take `+ - * /`, comparisons and `& |`. A scalar beside them is cast to the
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -45,7 +45,7 @@ def _coerce(context: Any, builder: Any, value: Any, source: Any, target: Any) ->
     if not isinstance(source, Lanes):
         scalar = context.cast(builder, value, source, target.dtype)
         first = builder.insert_element(vector(ir.Undefined), scalar, cgutils.int32_t(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
+        return _shuffle(builder, first, first, [0] * LANES)
     if value.type == vector:
         return value
     old, new = source.dtype, target.dtype
@@ -192,7 +192,7 @@ def _four(pattern: list[int]) -> Any:
     def load_four(typing: Any, array: Any, offset: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             four = builder.load(_address(context, builder, signature, values, 4), align=1)
-            return builder.shuffle_vector(four, four, ir.VectorType(cgutils.int32_t, LANES)(pattern))
+            return _shuffle(builder, four, four, pattern)
 
         return Lanes(array.dtype)(array, offset), emit
 
@@ -204,39 +204,40 @@ load_down = _four([lane // 4 for lane in range(LANES)])
 load_across = _four([lane % 4 for lane in range(LANES)])
 
 
+def _shuffle(builder: Any, a: Any, b: Any, places: Sequence[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.VectorType(cgutils.int32_t, len(places))(list(places)))
+
+
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Sixteen vectors of four as four of sixteen, moving numbers only within 128 bits, which is quickest."""
+
+    def in_each_four(a: Any, b: Any, places: tuple[int, ...]) -> Any:
+        return _shuffle(builder, a, b, [start + place for start in range(0, LANES, 4) for place in places])
+
+    eights = [_shuffle(builder, rows[k], rows[k + 4], range(8)) for k in (0, 1, 2, 3, 8, 9, 10, 11)]
+    a, b, c, d = (_shuffle(builder, eights[k], eights[k + 4], range(LANES)) for k in range(4))
+    zipped = [
+        (in_each_four(a, b, half), in_each_four(c, d, half)) for half in ((0, 16, 1, 17), (2, 18, 3, 19))
+    ]
+    return [in_each_four(ab, cd, pairs) for ab, cd in zipped for pairs in ((0, 1, 16, 17), (2, 3, 18, 19))]
+
+
 @intrinsic
 def load_rows(typing: Any, table: Any, rows: Any, first: Any) -> Any:
-    """The four columns of an (N, 4) `table` at 16 `rows` from `first` on. Past their end, the last repeats."""
-    columns = types.UniTuple(Lanes(table.dtype), 4)
+    """The columns of an (N, 4) `table` at 16 `rows` from `first` on. Past their end, the last repeats."""
+    columns, row_access = types.UniTuple(Lanes(table.dtype), 4), types.void(table, types.intp)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def pick(a: Any, b: Any, places: Any) -> Any:
-            return builder.shuffle_vector(a, b, ir.VectorType(cgutils.int32_t, len(places))(list(places)))
-
-        listed, word, parts = context.make_array(rows)(context, builder, values[1]), cgutils.intp_t, []
+        listed, word, loaded = context.make_array(rows)(context, builder, values[1]), cgutils.intp_t, []
         last = builder.sub(listed.nitems, word(1))
         for lane in range(LANES):
             at = builder.add(values[2], word(lane))
             at = builder.select(builder.icmp_signed("<", at, last), at, last)
             offset = builder.mul(builder.zext(builder.load(builder.gep(listed.data, [at])), word), word(4))
-            parts.append(
-                builder.load(
-                    _address(context, builder, types.void(table, types.intp), (values[0], offset), 4), align=1
-                )
+            loaded.append(
+                builder.load(_address(context, builder, row_access, (values[0], offset), 4), align=1)
             )
-        # Transposed four rows at a time within 128 bits, which every vector unit does well.
-        quarters = [
-            pick(pick(*parts[k:8:4], range(8)), pick(*parts[k + 8 :: 4], range(8)), range(LANES))
-            for k in range(4)
-        ]
-        zips = [
-            [base + lane for base in range(0, LANES, 4) for lane in four]
-            for four in ((0, 16, 1, 17), (2, 18, 3, 19), (0, 1, 16, 17), (2, 3, 18, 19))
-        ]
-        halves = [[pick(*quarters[k : k + 2], places) for k in (0, 2)] for places in zips[:2]]
-        return context.make_tuple(
-            builder, columns, [pick(*half, places) for half in halves for places in zips[2:]]
-        )
+        return context.make_tuple(builder, columns, _transposed(builder, loaded))
 
     return columns(table, rows, types.intp), emit
 
@@ -265,7 +266,7 @@ def paired_bits(typing: Any, low: Any, high: Any) -> Any:
     """`bits(low) | bits(high) << 16`, in half the instructions."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        both = builder.shuffle_vector(*values, ir.VectorType(cgutils.int32_t, 2 * LANES)([*range(2 * LANES)]))
+        both = _shuffle(builder, values[0], values[1], range(2 * LANES))
         return builder.zext(builder.bitcast(both, cgutils.int32_t), ir.IntType(64))
 
     return types.int64(low, high), emit
@@ -276,8 +277,7 @@ def _reduction(symbol: str) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             a = values[0]
             for half in (8, 4, 2, 1):
-                partners = ir.VectorType(cgutils.int32_t, LANES)([lane ^ half for lane in range(LANES)])
-                b = builder.shuffle_vector(a, a, partners)
+                b = _shuffle(builder, a, a, [lane ^ half for lane in range(LANES)])
                 if symbol == "+":
                     a = builder.fadd(a, b)
                 else:

@@ -6,7 +6,7 @@ mends each run that those bits left out of order: a short one by insertion, a lo
 
 import numpy as np
 
-from nonmax._cpu.jit import inline, loop, routine
+from nonmax._cpu.jit import inline, loop, routine, signed, unsigned
 from nonmax._cpu.machine import bit_length
 from nonmax._cpu.memory import SMALL_ARRAY, scratch
 from nonmax._cpu.simd import LANES, cast, load, maximum, minimum, repeat, store, where
@@ -36,7 +36,7 @@ def _sort(
     runs[0], runs[1], pending = 0, count, 2
     while pending:
         pending -= 2
-        start, stop = np.int64(runs[pending]), np.int64(runs[pending + 1])
+        start, stop = signed(runs[pending]), signed(runs[pending + 1])
         low, unsorted = _sort_leading(keys[start:stop], items[start:stop], spare_keys, spare_items, counters)
         if unsorted:
             pending = _mend(keys, items, start, stop, low, unsorted, runs, pending)
@@ -44,7 +44,7 @@ def _sort(
 
 @inline
 def _leading(key: int, low: int, shift: int) -> int:
-    return (np.uint64(key) - np.uint64(low)) >> np.uint64(shift)
+    return (unsigned(key) - unsigned(low)) >> unsigned(shift)
 
 
 @inline
@@ -52,12 +52,12 @@ def _sort_leading(
     keys: np.ndarray, items: np.ndarray, spare_keys: np.ndarray, spare_items: np.ndarray, counters: np.ndarray
 ) -> tuple[int, int]:
     """Returns the lowest key, and how many low bits of the keys' distance from it are still unsorted."""
-    count, low, high = len(keys), np.int64(2**63 - 1), np.int64(-(2**63))
+    count, low, high = len(keys), signed(2**63 - 1), signed(-(2**63))
     for at in range(count):
         low, high = minimum(low, keys[at]), maximum(high, keys[at])
     if low >= high:
         return low, 0
-    span = bit_length(np.uint64(high) - np.uint64(low))
+    span = bit_length(unsigned(high) - unsigned(low))
     if count <= FEW:
         width = minimum(span, FEW_BITS)
         _count_smaller(keys, items, low, span - width, spare_keys, spare_items, counters)
@@ -89,7 +89,7 @@ def _count_smaller(
     """An item's place is the number of smaller ones."""
     count, words, places = len(keys), counters[:FEW], counters[FEW:]
     for at in range(count):
-        words[at] = _leading(keys[at], low, shift) << 8 | np.uint64(at)
+        words[at] = _leading(keys[at], low, shift) << 8 | unsigned(at)
     for first in range(0, count, LANES):
         mine, smaller = cast(load(words, first), np.int32), repeat(np.int32(0))
         for at in range(count):
@@ -110,7 +110,7 @@ def _distribute(
     counters: np.ndarray,
 ) -> None:
     """One pass of a radix sort, with as many digits as there are counters."""
-    mask, before = np.uint64(len(counters) - 1), 0
+    mask, before = unsigned(len(counters) - 1), 0
     for digit in range(len(counters)):
         counters[digit] = 0
     for at in range(len(keys)):
@@ -138,8 +138,8 @@ def _mend(
     """Move each key that is out of order back to its place. If that is far, leave its run for later."""
     at = start + 1
     while at < stop:
-        key = keys[np.uint64(at)]
-        if key < keys[np.uint64(at - 1)]:
+        key = keys[unsigned(at)]
+        if key < keys[unsigned(at - 1)]:
             item, place, run = items[at], at, _leading(key, low, shift)
             if at - start > SHORT_RUN and _leading(keys[at - SHORT_RUN], low, shift) == run:
                 while place > start and _leading(keys[place - 1], low, shift) == run:

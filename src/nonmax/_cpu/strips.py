@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.blocks import ALL_LANES, Rule, block_count
-from nonmax._cpu.jit import kernel, loop
+from nonmax._cpu.jit import kernel, loop, unsigned
 from nonmax._cpu.memory import allocate, scratch
 from nonmax._cpu.ranking import rank
 from nonmax._cpu.shapes import Shapes
@@ -81,7 +81,7 @@ def settle_strip(
 def _select(bounds: np.ndarray, rows: np.ndarray, strip: Strip, inside: np.ndarray) -> int:
     (axis, low, high), count = strip, 0
     for at in range(len(rows)):
-        row = inside[np.uint64(count)] = rows[at]
+        row = inside[unsigned(count)] = rows[at]
         count += (bounds[row, axis + 2] >= low) & (bounds[row, axis] <= high)
     return count
 

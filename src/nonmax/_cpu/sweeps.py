@@ -1,4 +1,4 @@
-"""The greedy walk: settle the 16 best undecided shapes among themselves, then let the winners strike the rest."""
+"""The greedy walk, a block at a time: 16 shapes settle among themselves, and the winners strike the rest."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from nonmax._cpu.blocks import (
     probe_at,
     verdicts,
 )
-from nonmax._cpu.jit import inline, loop
+from nonmax._cpu.jit import inline, loop, signed, unsigned
 from nonmax._cpu.machine import bit_count, lowest_bit, prefetch
 from nonmax._cpu.memory import on_stack
 from nonmax._cpu.overlap import IOS
@@ -44,20 +44,20 @@ def sweep_flat(
     """For contests whose slots are in rank order. Each block meets all the winners so far in one go."""
     blocks, ranks = field.blocks, ranks[edges[0] :]
     for contest in range(len(edges) - 1):
-        start, stop, count = np.int64(edges[contest]) - edges[0], np.int64(edges[contest + 1]) - edges[0], 0
+        start, stop, count = signed(edges[contest]) - edges[0], signed(edges[contest + 1]) - edges[0], 0
         alive = ALL_LANES << (start & LANES - 1)
         for block in range(start >> 4, block_count(stop)):
             alive &= ALL_LANES >> maximum((block + 1) * LANES - stop, 0)
             if count:
                 alive, doubtful = _spare(field, _test_all(blocks, block, winners[:count]), alive)
                 for winner in range(count if doubtful else 0):
-                    source, lane = divmod(np.int64(winners[winner]), BLOCK)
+                    source, lane = divmod(signed(winners[winner]), BLOCK)
                     alive ^= _judge(field, source, lane, block, doubtful & alive)
             alive = _settle(field, block, alive)
             while alive:
                 lane = lowest_bit(alive)
                 alive &= alive - 1
-                winners[np.uint64(count)], kept[ranks[np.uint64(block * LANES + lane)]] = (
+                winners[unsigned(count)], kept[ranks[unsigned(block * LANES + lane)]] = (
                     cell(block, lane, 0),
                     True,
                 )
@@ -88,13 +88,13 @@ def sweep_tree(
     while at < len(slots) and limit > 0:
         count = 0
         while at < len(slots) and count < LANES:
-            picks[np.uint64(count)] = at
-            count += _bit(alive, slots[np.uint64(at)])
+            picks[unsigned(count)] = at
+            count += _bit(alive, slots[unsigned(at)])
             at += 1
         doubted = 0
         for lane in range(count):
             slot = slots[picks[lane]]
-            _copy(field, np.int64(slot), ring, lane)
+            _copy(field, signed(slot), ring, lane)
             doubted |= (len(sure) > 0 and not _bit(sure, slot)) << lane
         if doubted:
             doubted = _spread_doubt(field, tree, ring, count, doubted, sure)
@@ -110,7 +110,7 @@ def sweep_tree(
 
 @inline
 def _bit(words: np.ndarray, slot: int) -> int:
-    return words[np.uint64(slot >> 4)] >> (slot & LANES - 1) & 1
+    return words[unsigned(slot >> 4)] >> (slot & LANES - 1) & 1
 
 
 @inline
@@ -130,7 +130,7 @@ def _spread_doubt(field: Field, tree: Tree, ring: int, count: int, doubted: int,
                 1 << lane
             )
     for place in search(tree, ring, doubted, metric):
-        leaf, lane = np.int64(tree.found[place] >> 4), np.int64(tree.found[place] & LANES - 1)
+        leaf, lane = signed(tree.found[place] >> 4), signed(tree.found[place] & LANES - 1)
         sure[leaf] &= ~may_exceed(blocks, leaf, probe_at(blocks, ring, lane), metric)
     return doubted
 
@@ -139,16 +139,16 @@ def _spread_doubt(field: Field, tree: Tree, ring: int, count: int, doubted: int,
 def _strike_leaves(field: Field, tree: Tree, ring: int, winners: int) -> None:
     blocks, alive, found, count = field.blocks, field.alive, tree.found, 0
     for place in search(tree, ring, winners, field.rule.metric):  # drop dead leaves without a branch
-        meeting = found[np.uint64(count)] = found[np.uint64(place)]
-        count += alive[np.uint64(meeting >> 4)] != 0
+        meeting = found[unsigned(count)] = found[unsigned(place)]
+        count += alive[unsigned(meeting >> 4)] != 0
     for place in range(count if len(tree.slots) > UNCACHED else 0):
         for column in range(0, BLOCK, LANES):
             prefetch(blocks, (found[place] >> 4) * BLOCK + column)
     for place in range(count):
-        leaf, lane = np.int64(found[place] >> 4), np.int64(found[place] & LANES - 1)
+        leaf, lane = signed(found[place] >> 4), signed(found[place] & LANES - 1)
         over = excess(boxes_in(blocks, leaf * BLOCK), probe_at(blocks, ring, lane))
-        left, doubtful = _spare(field, verdicts(blocks, leaf, over), np.int64(alive[np.uint64(leaf)]))
-        alive[np.uint64(leaf)] = left ^ _judge(field, ring, lane, leaf, doubtful) if doubtful else left
+        left, doubtful = _spare(field, verdicts(blocks, leaf, over), signed(alive[unsigned(leaf)]))
+        alive[unsigned(leaf)] = left ^ _judge(field, ring, lane, leaf, doubtful) if doubtful else left
 
 
 @inline
@@ -161,7 +161,7 @@ def _settle(field: Field, block: int, alive: int) -> int:
     while alive:
         lane = lowest_bit(alive)
         winners |= 1 << lane
-        alive, doubtful = _spare(field, np.int64(outcomes[np.uint64(lane)]), alive & alive - 1)
+        alive, doubtful = _spare(field, signed(outcomes[unsigned(lane)]), alive & alive - 1)
         if doubtful:
             alive ^= _judge(field, block, lane, block, doubtful)
     return winners
@@ -174,7 +174,7 @@ def _test_each(blocks: np.ndarray, block: int, lanes: int, outcomes: np.ndarray)
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        outcomes[np.uint64(lane)] = verdicts(blocks, block, excess(boxes, probe_at(blocks, block, lane)))
+        outcomes[unsigned(lane)] = verdicts(blocks, block, excess(boxes, probe_at(blocks, block, lane)))
 
 
 @loop
@@ -182,7 +182,7 @@ def _test_all(blocks: np.ndarray, block: int, winners: np.ndarray) -> int:
     """The verdicts in a block of all the `winners`, given as cells."""
     boxes, over = boxes_in(blocks, block * BLOCK), repeat(np.float32(0))
     for at in range(len(winners)):
-        over = at_least(excess(boxes, probe_at(blocks, 0, np.int64(winners[at]))), over)
+        over = at_least(excess(boxes, probe_at(blocks, 0, signed(winners[at]))), over)
     return verdicts(blocks, block, over)
 
 
@@ -214,7 +214,7 @@ def _exceeding(
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        exceeds = overlap(shapes, winner, rivals[np.uint64(lane)], rule.metric) > rule.threshold
+        exceeds = overlap(shapes, winner, rivals[unsigned(lane)], rule.metric) > rule.threshold
         removed |= exceeds << lane
         if len(removers) and exceeds:
             removers[rivals[lane]] = winner

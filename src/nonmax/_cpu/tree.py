@@ -24,7 +24,7 @@ from nonmax._cpu.blocks import (
     origin_of,
     probe_at,
 )
-from nonmax._cpu.jit import inline, loop, routine
+from nonmax._cpu.jit import inline, loop, routine, signed, unsigned
 from nonmax._cpu.machine import bit_count, bit_length
 from nonmax._cpu.memory import allocate
 from nonmax._cpu.overlap import Point
@@ -98,13 +98,13 @@ def search(tree: Tree, source: int, lanes: int, metric: int) -> range:
     """
     found, first, last = tree.found, 0, _append(tree.found, 0, lanes, 0, 1)
     for level in range(len(tree.levels) - 1, 0, -1):
-        base, end = np.int64(tree.levels[level]), last
+        base, end = signed(tree.levels[level]), last
         for place in range(first, end):
-            meeting = np.int64(found[np.uint64(place)])
+            meeting = signed(found[unsigned(place)])
             probe = probe_at(tree.blocks, source, meeting & LANES - 1)
-            tree.hits[np.uint64(place)] = may_exceed(tree.blocks, base + (meeting >> 4), probe, metric)
+            tree.hits[unsigned(place)] = may_exceed(tree.blocks, base + (meeting >> 4), probe, metric)
         for place in range(first, end):
-            meeting, hits = np.int64(found[np.uint64(place)]), np.int64(tree.hits[np.uint64(place)])
+            meeting, hits = signed(found[unsigned(place)]), signed(tree.hits[unsigned(place)])
             last = _append(found, last, hits, (meeting >> 4 << 8) + (meeting & LANES - 1), LANES)
         first = end
     return range(first, last)
