@@ -20,7 +20,8 @@ TESTS = Path(__file__).parent
 PROBE = """
 import nonmax
 from nonmax._cpu.pairwise import each_with_each
-print(nonmax.iou([[0, 0, 4, 1]], [[0, 0, 1, 1]]).item(), "cached" if each_with_each.stats.cache_hits else "compiled")
+overlap = nonmax.iou([[0, 0, 4, 1]], [[0, 0, 1, 1]]).item()
+print(overlap, "cached" if each_with_each.stats.cache_hits else "compiled")
 """
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from nonmax._cpu.heads.activations import NONE, activate, highest, sigmoid
 from nonmax._cpu.heads.sheets import Sheet, locate, read, widen
 from nonmax._cpu.heads.sifting import ALL_BELOW, sift
-from nonmax._cpu.jit import inline, loop, routine
+from nonmax._cpu.jit import inline, loop, routine, signed, unsigned
 from nonmax._cpu.machine import lowest_bit
 from nonmax._cpu.memory import scratch
 from nonmax._cpu.simd import LANES, bits, cast, load, repeat, store
@@ -52,7 +52,7 @@ def _collect(
     (values, powers), (anchors, classes, scores) = buffers, found
     count, width = 0, len(values) - LANES
     for at in range(len(passed)):
-        anchor = np.int64(passed[at])
+        anchor = signed(passed[at])
         start, step = locate(sheet, image, anchor)
         if not _score(data, sheet, scoring, start, step, values, powers):
             return count, anchor
@@ -63,8 +63,8 @@ def _collect(
             best = 0 if scoring.multi_label else bits(lanes >= top)
             winners &= -1 if scoring.multi_label else best & -best
             while winners:
-                row, label = np.uint64(count), first + lowest_bit(winners)
-                anchors[row], classes[row], scores[row] = anchor, label, values[np.uint64(label)]
+                row, label = unsigned(count), first + lowest_bit(winners)
+                anchors[row], classes[row], scores[row] = anchor, label, values[unsigned(label)]
                 winners &= winners - 1
                 count += 1
             if best:
@@ -92,7 +92,7 @@ def _score(
         activate(values, width, scoring.activation, powers)
     weight = cast(1, dtype)
     if scoring.objectness >= 0:
-        weight = widen(data[np.uint64(start + scoring.objectness * step)], sheet, dtype)
+        weight = widen(data[unsigned(start + scoring.objectness * step)], sheet, dtype)
         weight = weight if scoring.activation == NONE else cast(sigmoid(weight), dtype)
     sound = ALL_BELOW if weight <= scoring.ceiling else 0
     for first in range(0, width, LANES):

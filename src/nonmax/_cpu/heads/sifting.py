@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.heads.sheets import Sheet, below, load_apart, locate, unscaled
-from nonmax._cpu.jit import inline, loop, method
+from nonmax._cpu.jit import inline, loop, method, signed, unsigned
 from nonmax._cpu.machine import lowest_bit, prefetch
 from nonmax._cpu.simd import LANES, bits, load
 
@@ -27,7 +27,7 @@ def sift(sieve: NamedTuple, data: np.ndarray, sheet: Sheet, image: int, anchors:
 @inline
 def _append(anchors: np.ndarray, count: int, first: int, lanes: int) -> int:
     while lanes:
-        anchors[np.uint64(count)] = first + lowest_bit(lanes)
+        anchors[unsigned(count)] = first + lowest_bit(lanes)
         lanes &= lanes - 1
         count += 1
     return count
@@ -49,7 +49,7 @@ class Planes(NamedTuple):
             for row in range(len(self.watched)):
                 _mark(data, start, sheet.cells, self.watched[row], self.cuts, marks)
             for block in range(blocks):
-                count = _append(anchors, count, group * sheet.cells + block * LANES, np.int64(marks[block]))
+                count = _append(anchors, count, group * sheet.cells + block * LANES, signed(marks[block]))
         return count
 
 
@@ -115,7 +115,7 @@ class Rows(NamedTuple):
                     quiet = quiet & below(load(data, at + first), load(self.cuts, first))
                 if bits(quiet) == ALL_BELOW:
                     continue
-            anchors[np.uint64(count)] = anchor
+            anchors[unsigned(count)] = anchor
             count += 1
         return count
 
@@ -133,13 +133,13 @@ class Leads(NamedTuple):
             if anchor < whole:
                 at = start + anchor * sheet.channels
                 prefetch(data, at + AHEAD)
-                base = unscaled(data[np.uint64(at + self.background)], dtype)
+                base = unscaled(data[unsigned(at + self.background)], dtype)
                 quiet = unscaled(load(data, at), dtype) - base < load(self.cuts, 0)
                 for first in range(LANES, sheet.channels, LANES):
                     prefetch(data, at + first + AHEAD)
                     quiet = quiet & (unscaled(load(data, at + first), dtype) - base < load(self.cuts, first))
                 if bits(quiet) == ALL_BELOW:
                     continue
-            anchors[np.uint64(count)] = anchor
+            anchors[unsigned(count)] = anchor
             count += 1
         return count
