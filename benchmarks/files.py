@@ -9,13 +9,12 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from harness import scenes, timed
 
-CANDIDATES = Path(__file__).parents[1] / "tests" / "data" / "coco_yolox.npz"
 CORNERS = ["xmin", "ymin", "xmax", "ymax"]
 
 POLARS = """
@@ -37,7 +36,7 @@ frame.take(numpy.sort(numpy.concatenate(kept))).to_csv(sys.argv[2], index=False)
 
 
 def write_input(path: Path, rows: int, shuffled: bool) -> None:
-    real = np.load(CANDIDATES)
+    real = scenes.real_candidates()
     order = np.random.default_rng(0).permutation(rows) if shuffled else np.arange(rows)
     repeat, row = np.divmod(order, len(real["scores"]))
     boxes = (real["boxes"][row] + 0.37 * repeat[:, None]).round(2)
@@ -51,9 +50,7 @@ def write_input(path: Path, rows: int, shuffled: bool) -> None:
 
 def seconds(arguments: list, output: Path) -> float:
     output.unlink(missing_ok=True)
-    start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments, output], check=True, capture_output=True)
-    return time.perf_counter() - start
+    return timed(subprocess.run, [sys.executable, *arguments, output], check=True, capture_output=True)[1]
 
 
 def main() -> None:

@@ -7,22 +7,19 @@ Each time is the median wall time of a call, until the device is idle again. It 
 """
 
 import os
-import sys
 import time
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
 import torchvision
 import triton
+from harness import scenes
 
 import nonmax
 from nonmax.heads import padded_postprocess
 
 os.environ["YOLO_OFFLINE"] = "true"
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-import scenes
 from ultralytics.utils.nms import non_max_suppression
 
 ANCHORS, CLASSES, LIMIT = 8400, 80, 300

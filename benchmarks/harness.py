@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 import scenes  # noqa: E402
 
-TURN = 0.02  # seconds: long enough for the threads of the previous entrant to stop spinning
+TURNS = 5
 
 
 def timed(function, *arguments, **options):
@@ -26,8 +26,9 @@ def timed(function, *arguments, **options):
 def race(entrants, seconds=0.5):
     """Seconds a call for each entrant, a function and a list of its arguments: the best pass over that list.
 
-    Entrants take turns, so that a change in the machine's speed falls on all. One whose pass outlasts the
-    whole race runs twice, since the first time it may compile.
+    Entrants take turns, so that a change in the machine's speed falls on all. A turn holds many passes, since
+    torch's threads keep a core busy for a while after a call. An entrant whose pass outlasts the whole race
+    runs just twice: the first time, it may compile.
     """
 
     def one_pass(function, inputs):
@@ -40,7 +41,7 @@ def race(entrants, seconds=0.5):
     deadline = time.perf_counter() + seconds
     while (quick := [name for name in best if best[name] < seconds]) and time.perf_counter() < deadline:
         for name in quick:
-            turn_ends = time.perf_counter() + TURN
+            turn_ends = time.perf_counter() + seconds / TURNS / len(quick)
             while time.perf_counter() < turn_ends:
                 best[name] = min(best[name], one_pass(*entrants[name]))
     return {name: best[name] / len(inputs) for name, (_, inputs) in entrants.items()}

@@ -8,16 +8,15 @@ photos, in the layout's own terms, and is filled up with anchors of the same pho
 
 import os
 import sys
-import time
 from functools import partial
-from pathlib import Path
 
 import numpy as np
+from harness import race, scenes
 
 from nonmax import postprocess
 from nonmax.heads import ssd_priors
 
-RAW = np.load(Path(__file__).parent.parent / "tests/data/head_yolox.npz")["output"]
+RAW = np.load(scenes.DATA / "head_yolox.npz")["output"]
 ANCHORS = 10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326
 RNG = np.random.default_rng(0)
 
@@ -91,21 +90,9 @@ def layouts():
     yield "boxes", "boxes", [plain[..., :4].copy(), scores(plain)], {"box_format": "cxcywh"}
 
 
-def race(calls, inputs, turn=0.04):
-    """Microseconds an input for each call, in its best pass.
-
-    A turn holds many passes, since torch's threads keep a core busy for a while after a call.
-    """
-    best = dict.fromkeys(calls, np.inf)
-    for call in calls.values():
-        call(inputs[0])
-    for name, call in [*calls.items()] * 5:
-        deadline = time.perf_counter() + turn
-        while (start := time.perf_counter()) < deadline:
-            for output in inputs:
-                call(output)
-            best[name] = min(best[name], (time.perf_counter() - start) * 1e6 / len(inputs))
-    return best
+def microseconds(calls, inputs, seconds=0.4):
+    entrants = {name: (call, [[output] for output in inputs]) for name, call in calls.items()}
+    return {name: time * 1e6 for name, time in race(entrants, seconds).items()}
 
 
 def read_once(tensors):
@@ -117,7 +104,8 @@ def floors():
     print(f"{'layout':22} {'MB':>5} {'us':>7} {'reading':>8} {'ratio':>6}")
     for name, layout, tensors, options in layouts():
         images = [[tensor[k : k + 1] for tensor in tensors] for k in range(3)]
-        ours, floor = race({0: partial(postprocess, layout=layout, **options), 1: read_once}, images).values()
+        calls = {"nonmax": partial(postprocess, layout=layout, **options), "reading": read_once}
+        ours, floor = microseconds(calls, images).values()
         size = sum(tensor.nbytes for tensor in images[0]) / 1e6
         print(f"{name:22} {size:5.1f} {ours:7.0f} {floor:8.0f} {ours / floor:6.1f}", flush=True)
 
@@ -164,7 +152,7 @@ def peers():
         }
         if layout == "yolov8":
             calls["Ultralytics"] = partial(ultralytics, **theirs)
-        times = race(calls, inputs, 0.1)
+        times = microseconds(calls, inputs, 1.5)
         mine = times.pop("nonmax")
         print(
             f"{name:22} {mine:7.0f} us",

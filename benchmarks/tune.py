@@ -10,11 +10,11 @@ import argparse
 import contextlib
 import io
 import json
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
+from harness import timed
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from torchvision.ops import batched_nms
@@ -54,12 +54,6 @@ def sweep(data, truth, **options):
     return tune(data["boxes"], data["scores"], truth, **labels, **options)
 
 
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    with contextlib.redirect_stdout(io.StringIO()):
-        return function(*arguments, **options), time.perf_counter() - start
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("candidates", type=Path)
@@ -73,7 +67,8 @@ def main():
     sweep(data, truth, thresholds=[0.5], sigmas=[0.5])  # compiles the kernels
     ours, our_time = timed(sweep, data, truth, methods=["nms"], thresholds=THRESHOLDS)
     everything, full_time = timed(sweep, data, truth)
-    theirs, their_time = timed(usual_loop, data, truth)
+    with contextlib.redirect_stdout(io.StringIO()):  # pycocotools prints as it goes
+        theirs, their_time = timed(usual_loop, data, truth)
 
     print(f"{len(data['scores']):,} candidates in {len(present):,} images\n\n{everything}\n")
     print("threshold  mAP by tune  by the loop")
