@@ -1,11 +1,14 @@
 """NumPy or torch in, the same kind out. Torch is never imported: a caller with a tensor already has it."""
 
 import sys
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 Array: TypeAlias = Any  # a NumPy array or a torch tensor; as an argument, also nested lists
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def is_tensor(value: object) -> bool:
@@ -15,13 +18,29 @@ def is_tensor(value: object) -> bool:
 
 def is_traced() -> bool:
     """Whether torch, which must be imported, is recording the call to replay it on other values."""
-    torch = sys.modules["torch"]
-    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return _is_compiling() or sys.modules["torch"].jit.is_tracing()
+
+
+def _is_compiling() -> bool:
+    compiler: Any = sys.modules.get("torch.compiler")
+    return hasattr(compiler, "is_compiling") and compiler.is_compiling()  # new in torch 2.3
 
 
 def stays_in_torch(value: Any) -> bool:
     """Whether `value` is a tensor that is on a CUDA device, or is being traced and may have no values."""
     return is_tensor(value) and (value.is_cuda or is_traced())
+
+
+def outside_graphs(function: Function) -> Function:
+    """Have `torch.compile` run a function as it is. It would otherwise try to trace Numba, and fail."""
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        if _is_compiling():
+            return sys.modules["torch.compiler"].disable(function)(*arguments, **options)
+        return function(*arguments, **options)
+
+    return cast(Function, call)
 
 
 def to_numpy(value: Array, name: str) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nonmax._arrays import Array, like
+from nonmax._arrays import Array, like, outside_graphs
 from nonmax._cpu.overlap import IOS
 from nonmax._cpu.pairwise import box_ratios, chosen_pairs, each_with_each
 from nonmax._cpu.polygons import ANCHOR, XS, YS, enclosing_rectangles
@@ -27,6 +27,7 @@ MAX_PAIRS = 1 << 32
 PAIRS_A_TASK = 1 << 18
 
 
+@outside_graphs
 def iou(a: Array, b: Array, *, box_format: str = "xyxy", metric: str = "iou", paired: bool = False) -> Array:
     """The overlap of each box in `a` with each box in `b`, worked out in float64.
 
@@ -74,6 +75,7 @@ def iou(a: Array, b: Array, *, box_format: str = "xyxy", metric: str = "iou", pa
     return like(a, out)
 
 
+@outside_graphs
 def convert(boxes: Array, source: str, target: str) -> Array:
     """The same boxes in another format.
 

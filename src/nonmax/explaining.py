@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nonmax._arrays import Array, like, to_numpy
+from nonmax._arrays import Array, like, outside_graphs, to_numpy
 from nonmax._candidates import BATCH, Candidates, box_candidates
 from nonmax._cpu.pairwise import chosen_pairs
 from nonmax._cpu.ranking import ranked
@@ -87,6 +87,7 @@ def _beside(overlap: float, threshold: float) -> str:
     return repr(overlap)
 
 
+@outside_graphs
 def explain(
     boxes: Array,
     scores: Array,

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nonmax._arrays import Array, like
+from nonmax._arrays import Array, like, outside_graphs
 from nonmax._candidates import Candidates
 from nonmax._cpu.overlap import OTHER
 from nonmax._cpu.poses import Poses, measure_poses
@@ -15,6 +15,7 @@ from nonmax._inputs import read_column, read_number, read_reals, read_threshold
 COCO_SIGMAS = np.repeat([26, 25, 35, 79, 72, 62, 107, 87, 89], 2)[1:] / 1000
 
 
+@outside_graphs
 def keypoint_nms(
     keypoints: Array,
     scores: Array,

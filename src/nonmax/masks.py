@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nonmax._arrays import Array, like, to_numpy
+from nonmax._arrays import Array, like, outside_graphs, to_numpy
 from nonmax._candidates import Candidates
 from nonmax._cpu.masks import WORD, Masks, pack_masks
 from nonmax._cpu.threads import slices, spread
@@ -12,6 +12,7 @@ from nonmax._inputs import read_threshold
 PIXELS_A_TASK = 1 << 21
 
 
+@outside_graphs
 def mask_nms(
     masks: Array,
     scores: Array,

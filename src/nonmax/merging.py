@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nonmax._arrays import Array, like, to_numpy
+from nonmax._arrays import Array, like, outside_graphs, to_numpy
 from nonmax._candidates import BATCH, Candidates, box_candidates
 from nonmax._cpu.fusion import cluster, enclose, rate, renumber, vote
 from nonmax._cpu.ranking import best_first
@@ -16,6 +16,7 @@ from nonmax.detections import Detections
 CONF_TYPES = ("avg", "max", "box_and_model_avg", "absent_model_aware_avg")
 
 
+@outside_graphs
 def merge(
     boxes: Array,
     scores: Array,
@@ -64,6 +65,7 @@ def merge(
     )
 
 
+@outside_graphs
 def fuse(
     boxes: Array,
     scores: Array,

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from nonmax._arrays import Array, like
+from nonmax._arrays import Array, like, outside_graphs
 from nonmax._candidates import BATCH, box_candidates
 from nonmax._cpu import decay
 from nonmax._cpu.ranking import best_first, ranked
 from nonmax._inputs import read_choice, read_number, read_threshold
 
 
+@outside_graphs
 def soft_nms(
     boxes: Array,
     scores: Array,

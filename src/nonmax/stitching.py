@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nonmax._arrays import Array, like
+from nonmax._arrays import Array, like, outside_graphs
 from nonmax._candidates import box_candidates
 from nonmax._cpu.blocks import Rule
 from nonmax._cpu.overlap import OTHER
@@ -12,6 +12,7 @@ from nonmax._formats import UPRIGHT, box_fault, read_boxes, rewritten
 from nonmax._inputs import join_labels, read_choice, read_threshold
 
 
+@outside_graphs
 def stitch(
     boxes: Array,
     scores: Array,

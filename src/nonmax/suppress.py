@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import empty, ndarray
 
-from nonmax._arrays import Array, is_tensor, like, stays_in_torch, to_numpy
+from nonmax._arrays import Array, is_tensor, like, outside_graphs, stays_in_torch, to_numpy
 from nonmax._candidates import BATCH, Candidates, box_candidates
 from nonmax._cpu.greedy import suppress_boxes
 from nonmax._cpu.overlap import OTHER
@@ -123,6 +123,7 @@ def _on_tensors(
     return like(boxes, kept)
 
 
+@outside_graphs
 def overlap_nms(
     overlaps: Array,
     scores: Array,

@@ -54,6 +54,12 @@ def test_tensors_are_answered_on_their_device(name):
     check(CALLS[name](lambda array: torch.tensor(array, device=DEVICE)), CALLS[name](lambda array: array))
 
 
+def test_a_compiled_model_may_call_any_function():
+    on = torch.compiler.disable(lambda array: torch.tensor(array, device=DEVICE))
+    for call in CALLS.values():
+        check(torch.compile(call, backend="eager")(on), call(lambda array: array))
+
+
 def test_the_drop_in_answers_on_the_device():
     boxes, scores, labels = (torch.tensor(array, device=DEVICE) for array in (BOXES, SCORES, LABELS))
     check(drop_in.nms(boxes, scores, 0.5), nonmax.nms(BOXES, SCORES))

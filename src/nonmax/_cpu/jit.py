@@ -80,6 +80,14 @@ def method(stub: Function) -> Function:
 
 
 class _Draft(JITCodeLibrary):
+    kept_apart = False  # a hot loop that is merged into a large caller loses its registers
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if self.kept_apart and function.blocks and not function.linkage:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         pass
 
@@ -93,10 +101,8 @@ def _draft(function: Callable[..., Any], kinds: tuple[Any, ...], *, allocates: b
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model, flags.nrt, flags.forceinline = "numpy", allocates, inlined
     library = _Draft(target.codegen(), function.__qualname__)
-    draft = compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library)
-    if not (inlined or allocates):  # a hot loop merged into a large caller loses its registers
-        library.get_function(draft.fndesc.mangled_name).add_function_attribute("noinline")
-    return draft
+    library.kept_apart = not (inlined or allocates)
+    return compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library)
 
 
 def _register(function: Function, draft: Callable[[tuple[Any, ...]], Any]) -> Function:

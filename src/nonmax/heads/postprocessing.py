@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from numpy import ndarray
 
-from nonmax._arrays import Array, like, stays_in_torch
+from nonmax._arrays import Array, like, outside_graphs, stays_in_torch
 from nonmax._cpu.threads import spread
 from nonmax.detections import Detections
 from nonmax.heads.head import Options
@@ -16,6 +16,7 @@ from nonmax.heads.tensors import flatten_all, split
 THREADS_FROM = 1 << 22  # bytes in a batch: less is read sooner than another thread wakes
 
 
+@outside_graphs
 def postprocess(
     output: Array | Sequence[Array],
     layout: str,
@@ -92,13 +93,8 @@ def postprocess(
         priors is not None or None, variances, background, activation, box_format,
     )  # fmt: skip
     if type(given[0]) is not ndarray and stays_in_torch(given[0]):
-        from torch import compiler
-
         from nonmax.heads import devices
 
-        if compiler.is_dynamo_compiling():  # it would try to trace the engine, and fail
-            keywords = Options(*options)._replace(priors=priors)._asdict()
-            return compiler.disable(postprocess)(output, layout, image_sizes=image_sizes, **keywords)
         if (on_device := devices.postprocess(given, layout, Options(*options), image_sizes)) is not None:
             return on_device
     tensors, forms = flatten_all(given)
