@@ -38,6 +38,8 @@ from nonmax.tables.columns import BOX_WIDTHS, Hints, find_columns
         ("x1 y1 x2 y2 x3 y3 x4 y4 score", "x1 y1 x2 y2 x3 y3 x4 y4", "xyxyxyxy", None, ""),
         ("x1 y1 z1 x2 y2 z2 score", "x1 y1 z1 x2 y2 z2", "xyzxyz", None, ""),
         ("xyxy score", "xyxy", "xyxy", None, ""),
+        ("width height cx cy box_w box_h score pred_class", "cx cy box_w box_h", "cxcywh", "pred_class", ""),
+        ("x1 y1 x2 y2 score species", "x1 y1 x2 y2", "xyxy", "species", ""),
     ],
 )
 def test_usual_names(header, box, box_format, label, groups):
@@ -105,6 +107,13 @@ def pile(**columns):
         {"aufnahme": list("aabb"), "frame": [1, 2, 1, 2]},
         {"name": list("aabb")},
         {"id": list("aabb")},
+        {"name": list("aabb"), "label": list("cccc")},
+        {"name": ["cat", "cat", "dog", "dog"], "image": list("aaaa")},
+        {"time": [0.04, 0.08, 0.12, 0.16]},
+        {"timestamp": ["10:00", "10:01", "10:02", "10:03"], "camera": list("aaaa")},
+        {"aufnahme": list("aabc"), "camera": list("aaaa")},
+        {"frame_time": [1, 1, 2, 2], "file": ["v.mp4"] * 4},
+        {"slice": [1, 1, 2, 2], "image_id": list("aaaa")},
     ],
 )
 def test_unrecognised_image_column_is_asked_about(columns):
@@ -127,3 +136,8 @@ def test_unrecognised_image_column_is_asked_about(columns):
 )
 def test_other_columns_are_not_asked_about(columns):
     assert len(suppress(pile(**columns))) == 1
+
+
+def test_a_column_that_follows_the_class_or_the_image_is_not_asked_about():
+    assert len(suppress(pile(cls=[0, 0, 1, 1], name=["cat", "cat", "dog", "dog"]))) == 2
+    assert len(suppress(pile(image=list("aabb"), timestamp=[1, 1, 2, 2]))) == 2

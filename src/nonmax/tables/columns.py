@@ -57,6 +57,11 @@ class Columns:
             dict.fromkeys(name for name in (self.label, *self.groups, self.model) if name is not None)
         )
 
+    @property
+    def name_files(self) -> bool:
+        """Whether images go by their own names: a frame's number recurs in every video."""
+        return bool(_matching(self.groups, usual.IMAGES))
+
     def renamed(self, names: dict[str, str]) -> "Columns":
         """With the labels under new names."""
         groups, doubtful = (
@@ -113,6 +118,8 @@ def refuse_unrecognised_images(columns: Columns, could_name_images: Callable[[st
     """Ask, rather than let boxes of different images suppress each other."""
     for name in filter(could_name_images, columns.doubtful):
         otherwise = f"group_columns={list(columns.groups)}"
+        if columns.label is None:
+            otherwise += f"; if it holds classes, class_column={name!r}"
         raise ValueError(
             f"does the column {name!r} tell images apart? If so pass "
             f"group_columns={[name, *columns.groups]}; if not, {otherwise}"
@@ -125,27 +132,30 @@ def looks_like_images(column: pl.Series, frame: pl.DataFrame, columns: Columns) 
         return False
     column = column.fill_nan(None) if column.dtype.is_float() else column
     distinct, filled = column.drop_nulls().n_unique(), column.count()
-    if 2 * distinct > filled:  # few repeats: an id or a measurement, unless images have one box each
+    name = plain(column.name)
+    # With few repeats it is an id or a measurement, unless images have one box each.
+    if 2 * distinct > filled and not usual.MOMENTS.fullmatch(name):
         numbers = column.cast(pl.Float64, strict=False) if column.dtype == pl.String else column
         fractions = numbers.dtype.is_float() and (numbers % 1 != 0).any()
-        if columns.groups or fractions or (plain(column.name) == "id" and distinct == filled):
+        if fractions or (distinct == filled and (columns.groups or name == "id")):
             return False
-    if not columns.groups:
+    known = {*columns.groups, columns.label} if name == "name" and columns.label else {*columns.groups}
+    if not known:
         return distinct > 1
-    groups = frame.select(frame[name] for name in columns.groups)
+    groups = frame.select(other for other in frame if other.name in known)
     return groups.with_columns(column).n_unique() > groups.n_unique()
 
 
 def _doubtful(names: Sequence[str], columns: Columns) -> tuple[str, ...]:
-    if _matching(
-        columns.groups, usual.IMAGES
-    ):  # a frame's number, unlike a file's name, recurs in every video
-        return ()
     taken = {*columns.numeric, *columns.labels}
     for sets in usual.BOXES.values():
         taken.update(*_complete(names, sets, usual.BOX_PREFIXES))
-    details = usual.DETAILS | {"name"} if columns.label else usual.DETAILS
-    return tuple(name for name in names if name not in taken and plain(name) not in details)
+    others = [name for name in names if name not in taken and plain(name) not in usual.DETAILS]
+    if not columns.name_files:
+        return tuple(others)
+    # A file may be a video, and a bare "name" may be the class.
+    unlabelled = "name" if columns.label is None else None
+    return tuple(name for name in others if usual.MOMENTS.fullmatch(plain(name)) or plain(name) == unlabelled)
 
 
 def _box(names: Sequence[str], hints: Hints) -> tuple[tuple[str, ...], str]:

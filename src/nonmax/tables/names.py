@@ -14,7 +14,9 @@ def _sets(*spellings: str) -> list[tuple[str, ...]]:
 
 
 def _with_sizes(*points: str) -> list[tuple[str, ...]]:
-    return _sets(*(f"{point} {size}" for point, size in product(points, ["w h", "width height"])))
+    # Beside box_w and box_h, a bare width and height are the image's.
+    sizes = [f"{of}{w} {of}{h}" for of in ("bbox", "box", "") for w, h in ("wh", ("width", "height"))]
+    return _sets(*(f"{point} {size}" for point, size in product(points, sizes)))
 
 
 def _joined(stems: str, endings: str) -> list[str]:
@@ -47,7 +49,11 @@ ANGLES = ["angle", "theta", "rotation", "r", "angledeg", "anglerad"]
 SCORES = _joined("score conf confidence prob probability", "s") + _joined(
     "confidencescore detectionscore", ""
 )
-CLASSES = _joined("class category label cls classification", "id idx index name label s es")
+CLASSES = [
+    prefix + name
+    for prefix in ("", "pred", "predicted", "object", "detection")
+    for name in _joined("class category label cls classification species", "id idx index name label s es")
+]
 MODELS = _joined("model detector", "id name")
 
 # An image is named by every such column together: a video and a frame, say.
@@ -56,6 +62,11 @@ IMAGES = _joined(
 )
 FRAMES = _joined("frame page", "id idx index no num number")
 SERIES = _joined("video sequence seq clip camera cam scene folder document", "id name path file")
+
+# A column that may pick an image out of a video or a volume, or may only say when each row was logged.
+MOMENTS = re.compile(
+    r"(frame|time|date|slice).*|.*(frame|time|timestamp)|t|z|ts|pts|sec|seconds|plane|source"
+)
 
 # These describe a box, so they cannot be what names its image.
 DETAILS = {
