@@ -5,6 +5,7 @@ import oracle
 import pandas as pd
 import polars as pl
 import pytest
+import torch
 from scenes import clusters, real_candidates
 
 import nonmax
@@ -188,3 +189,22 @@ def test_bad_arguments():
             suppress(frame, **options)
     with pytest.raises(TypeError, match="not ndarray"):
         suppress(np.zeros((1, 5)))
+
+
+@pytest.mark.parametrize("wrap", [lambda label: [label], np.atleast_1d, torch.tensor])
+@pytest.mark.parametrize("name", ["image", "label"])
+def test_pandas_labels_in_lists_arrays_or_tensors_are_compared_by_value(name, wrap):
+    frame = pd.DataFrame(cells(np.tile([0, 0, 9, 9], (3, 1)), [0.9, 0.8, 0.7]))
+    frame[name] = pd.Series([wrap(label) for label in (1, 1, 2)], dtype=object)
+    assert suppress(frame)["id"].tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "Float32", "float32[pyarrow]"])
+def test_a_narrow_score_passes_its_own_threshold(dtype):
+    frame = pd.DataFrame(cells(np.array([[0, 0, 9, 9]]), [0.9])).astype({"score": dtype})
+    assert len(suppress(frame, score_threshold=0.9)) == 1
+
+
+def test_one_numbered_image_column():
+    frame = pd.DataFrame([[0, 0, 9, 9, 0.5, "a"], [0, 0, 9, 9, 0.7, "b"]])
+    assert len(suppress(frame, box_columns=range(4), box_format="xyxy", score_column=4, group_columns=5)) == 2

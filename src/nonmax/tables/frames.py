@@ -128,4 +128,6 @@ def _name(given: object) -> str | None:
 
 
 def _names(given: str | Sequence[str] | None) -> list[str] | None:
-    return None if given is None else [given] if isinstance(given, str) else [str(name) for name in given]
+    if given is None:
+        return None
+    return [str(name) for name in ([given] if isinstance(given, str | int) else given)]

@@ -18,7 +18,8 @@ def names_of(frame: pd.DataFrame) -> list[str]:
 
 def to_polars(frame: pd.DataFrame, columns: Columns) -> pl.DataFrame:
     """The columns that `columns` names, with labels as integer codes."""
-    labels = {name: coded(column_of(frame, name)) for name in (*columns.doubtful, *columns.labels)}
+    labels = {name: coded(column_of(frame, name)) for name in columns.doubtful}
+    labels |= {name: coded(_by_value(column_of(frame, name))) for name in columns.labels}
     if columns.model is not None:  # weights go by the order of the models' names, so these must stay
         codes, names = pd.factorize(column_of(frame, columns.model))
         labels[columns.model] = _values(names).gather(pl.Series(codes).replace(-1, None))
@@ -67,13 +68,24 @@ def coded(column: Any) -> pl.Series:
     return codes.replace(-1, None) if (codes < 0).any() else codes
 
 
+def _by_value(column: Any) -> Any:
+    """Lists and arrays have no hash, and a tensor's is its address, so such cells become text."""
+    if column.dtype != object:
+        return column
+    kinds = set(map(type, column.to_numpy()))
+    if not any(kind.__hash__ is None or hasattr(kind, "detach") for kind in kinds):
+        return column
+    return column.map(
+        lambda cell: str(cell.tolist() if hasattr(cell, "tolist") else cell), na_action="ignore"
+    )
+
+
 def _values(column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
         return pl.Series(column.to_numpy())
     if pd.api.types.is_numeric_dtype(column):
-        return pl.Series(
-            column.to_numpy(np.float32 if column.dtype.type is np.float32 else float, na_value=np.nan)
-        )
+        own = getattr(column.dtype, "numpy_dtype", np.dtype(float))
+        return pl.Series(column.to_numpy(own if own.kind == "f" else float, na_value=np.nan))
     try:
         return pl.Series(np.array(column.tolist(), float))
     except (ValueError, TypeError):  # as text, the cell at fault can be named
