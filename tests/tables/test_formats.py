@@ -271,3 +271,37 @@ def test_dota():
     succeeds("run", "in", "-o", "out")
     assert contents("out") == {"Task1_ship.txt": "".join(lines[1:]), "Task1_plane.txt": lines[0]}
     assert succeeds("run", save("ships.txt", "".join(lines))).out == "".join(lines[1:])
+
+
+@pytest.mark.parametrize(
+    ("line", "answer"),
+    [
+        ("0 .5 .5 .2 .2 .8\n", ["--one-image"]),
+        ("1,-1,0,0,10,10,.8\n", ["--group-columns", "frame"]),
+        ("x1,y1,x2,y2,score\n0,0,10,10,.8\n", ["--one-image"]),
+    ],
+)
+def test_files_that_may_be_different_images_are_not_pooled_unasked(line, answer):
+    for name in ("a.txt", "b.txt"):
+        Path(name).write_text(line)
+    assert f"If so pass {' '.join(answer)}" in fails("run", "a.txt", "b.txt")
+    assert succeeds("run", "a.txt", "b.txt", *answer).out == line
+
+
+def test_dota_files_of_different_classes_are_not_pooled():
+    for name in ("Task1_ship.txt", "Task1_harbor.txt"):
+        Path(name).write_text("P1 .8 0 0 1 0 1 1 0 1\n")
+    assert "pass their folder" in fails("run", "Task1_ship.txt", "Task1_harbor.txt")
+
+
+def test_one_model_may_write_its_classes_as_floats():
+    Path("a.txt").write_text("3 .5 .5 .2 .2 .75\n")
+    Path("b.txt").write_text("3.0 .5 .5 .2 .2 .25\n")
+    assert succeeds("run", "a.txt", "b.txt", "--method", "fuse").out.split()[::5] == ["3", "0.5"]
+
+
+def test_the_name_of_the_output_tells_the_truth():
+    Path("a.csv").write_text(text := "x1,y1,x2,y2,score\n0,0,10,10,.8\n")
+    assert "cannot write .xlsx" in fails("run", "a.csv", "-o", "kept.xlsx")
+    assert succeeds("run", "a.csv", "-o", "-").out == text
+    assert [path.name for path in Path().iterdir()] == ["a.csv"]

@@ -101,6 +101,7 @@ def run(
         tile_columns,
         model_column,
     )
+    output = None if output == Path("-") else output
     if any(path.is_dir() and (format or format_of(path, hints)) == "parquet" for path in inputs):
         _on_cluster(inputs, output, hints, settings, scheduler, workers, worker_memory)
     elif scheduler or workers or worker_memory:
@@ -152,6 +153,8 @@ def _in_memory(
             for path in inputs:
                 step(f"reading {path}")
                 sources.append(options.read(path, hints, format))
+            if settings.method not in ("fuse", "stitch"):  # whose inputs are models, or tiles
+                files.refuse_unrelated(sources)
             predictions = files.combined(sources)
         step(f"suppressing {len(predictions):,} boxes")
         kept = survivors(predictions, settings)

@@ -30,6 +30,20 @@ SUFFIXES = {
     ".json": "coco",
     ".geojson": "geojson",
 }
+# Names that promise another format. Under any other unknown name, the output has the input's.
+FOREIGN_SUFFIXES = (
+    ".xlsx",
+    ".xls",
+    ".gz",
+    ".zip",
+    ".zst",
+    ".jsonl",
+    ".xml",
+    ".shp",
+    ".gpkg",
+    ".feather",
+    ".npy",
+)
 
 
 def read(path: Path, hints: Hints | None = None, format: str | None = None) -> Source:
@@ -60,6 +74,24 @@ def format_of(path: Path, hints: Hints) -> str:
     if suffix not in SUFFIXES:
         raise ValueError(f"{path} is none of {', '.join(SUFFIXES)} or .txt: say what it holds with format=")
     return SUFFIXES[suffix]
+
+
+def refuse_unrelated(sources: Sequence[Source]) -> None:
+    """Ask, rather than pool files that may each be an image, a video or a class, as `labels/*.txt` are."""
+    first, *others = sources
+    if not others:
+        return
+    names = {source.path.name.lower() for source in sources}
+    if isinstance(first, Dota) and len(names) > 1 and all(name.startswith("task1_") for name in names):
+        raise ValueError(f"{first.path} and {others[0].path} hold a class each: pass their folder instead")
+    for source in sources:
+        if len(source.frame) and source.hints.group_columns is None and not source.columns.name_files:
+            what = "video" if source.columns.groups else "image"
+            apart = "pass their folder" if isinstance(source, Yolo | Mot) else "run each by itself"
+            raise ValueError(
+                f"do {first.path} and {others[0].path} show the same {what}? "
+                f"If so pass group_columns={list(source.columns.groups)}; if not, {apart}"
+            )
 
 
 def combined(sources: Sequence[Source]) -> Predictions:
@@ -99,7 +131,11 @@ def write(sources: Sequence[Source], survivors: Survivors, output: Path | None) 
 
 def _converts(source: Source, output: Path) -> bool:
     suffix = output.suffix.lower()
-    if suffix not in SUFFIXES or suffix == source.path.suffix.lower():
+    if suffix == source.path.suffix.lower():
+        return False
+    if suffix in FOREIGN_SUFFIXES:
+        raise ValueError(f"cannot write {suffix}: the output is one of {', '.join(SUFFIXES)} or .txt")
+    if suffix not in SUFFIXES:
         return False
     if isinstance(source, delimited.Delimited) and SUFFIXES[suffix] == "csv":
         return (suffix == ".tsv") != (source.header.separator == "\t")

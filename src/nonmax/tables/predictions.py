@@ -151,6 +151,8 @@ def concatenate(parts: Sequence[Predictions]) -> Predictions:
         return parts[part].place(row - int(starts[part]))
 
     def joined(labels: Sequence[pl.Series]) -> pl.Series:
+        if any(column.dtype in (pl.String, pl.Categorical) for column in labels):  # one's 3 is another's 3.0
+            labels = [column.cast(pl.String).str.replace(r"^(\d+)\.0+$", "$1") for column in labels]
         return pl.concat([column.to_frame("label") for column in labels], how="vertical_relaxed").to_series()
 
     models = pl.Series(list(map(str, range(len(parts)))))
@@ -260,7 +262,7 @@ def _not_a_number(name: str, text: str | None) -> str:
 def _floats(cells: list[pl.Series]) -> list[pl.Series]:
     # As one query, the columns are parsed in parallel.
     frame = pl.DataFrame({str(index): column for index, column in enumerate(cells)})
-    return frame.with_columns(pl.exclude(pl.Float32).cast(pl.Float64, strict=False)).get_columns()
+    return frame.with_columns(pl.exclude(pl.Float16, pl.Float32).cast(pl.Float64, strict=False)).get_columns()
 
 
 def _matrix(columns: list[pl.Series]) -> np.ndarray:
