@@ -66,6 +66,16 @@ def test_strips_on_many_cores_give_the_answer_of_one(name, monkeypatch):
             same(nonmax.nms(*made[:2], **option), wanted)
 
 
+def test_a_pile_that_falls_in_doubt_is_left_to_the_last_sweep(monkeypatch):
+    boxes, scores = scenes.clusters(np.random.default_rng(8), 8 * BATCH)
+    right = boxes.max() * 0.9
+    boxes[::3], boxes[1], scores[1] = [right, 0, right + 99, 99], [0, 0, right + 1, 1], 2  # a bridge to it
+    monkeypatch.setenv("NONMAX_THREADS", "1")
+    wanted = nonmax.nms(boxes, scores, 0.0)
+    monkeypatch.setenv("NONMAX_THREADS", "2")
+    same(nonmax.nms(boxes, scores, 0.0), wanted)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_a_vast_contest_is_the_sum_of_its_separate_scenes(dtype):
     rng = np.random.default_rng(6)

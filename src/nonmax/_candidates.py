@@ -1,7 +1,6 @@
 """The checked input of any method of suppression, and the steps that all methods share."""
 
 from collections.abc import Callable
-from functools import partial
 from itertools import pairwise
 from typing import TypeVar
 
@@ -9,12 +8,13 @@ import numpy as np
 
 from nonmax._arrays import Array
 from nonmax._cpu.blocks import Rule
+from nonmax._cpu.doubt import Fates, settle_part
 from nonmax._cpu.greedy import suppress
 from nonmax._cpu.overlap import IOU
 from nonmax._cpu.ranking import best_first, gathered, ranked
 from nonmax._cpu.screening import first_unusable, screen
 from nonmax._cpu.shapes import Shapes, Upright
-from nonmax._cpu.strips import cut, settle_strip
+from nonmax._cpu.strips import Strip, cut, rows_in
 from nonmax._cpu.threads import spread
 from nonmax._formats import UPRIGHT, box_fault, read_boxes, read_metric, to_shapes
 from nonmax._inputs import (
@@ -73,12 +73,7 @@ class Candidates:
 
         def run_batch(rows: np.ndarray) -> np.ndarray:
             strips = cut(self.shapes.bounds, rows) if removers is NO_REMOVERS and self._is_vast(rows) else []
-            if not strips:
-                return run(rows)
-            kept, settled = np.zeros((2, len(self.scores)), bool)
-            spread(partial(settle_strip, self.shapes, self.scores, rows, rule, kept, settled), strips)
-            kept[run(rows[~settled.take(rows)])] = True
-            return best_first(kept, self.scores)
+            return self._in_strips(strips, rows, rule, run) if strips else run(rows)
 
         if len(self.groups) == 0 and limit < len(self.rows) // 16:
             return run(self.rows.copy(), limit)[:limit]
@@ -93,6 +88,21 @@ class Candidates:
         """Whether a batch is one contest, and too large a part of the work to leave to one core."""
         large = len(batch) >= max(2 * BATCH, len(self.rows) // 4)
         return large and (len(self.labels) == 0 or self.labels[batch[0]] == self.labels[batch[-1]])
+
+    def _in_strips(
+        self, strips: list[Strip], rows: np.ndarray, rule: Rule, run: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """Each core settles a strip, and the few rows that they leave in doubt are `run` together."""
+        crossing, settled, kept = np.zeros((3, len(self.scores)), bool)
+        fates = Fates(crossing, settled, kept, NO_REMOVERS)
+
+        def settle(strip: Strip) -> None:
+            inside = rows_in(strip, self.shapes.bounds, rows, crossing)
+            settle_part(self.shapes, self.scores, NO_LABELS, inside, rule, fates)
+
+        spread(settle, strips)
+        kept[run(rows[~settled.take(rows)])] = True
+        return best_first(kept, self.scores)
 
     def rule(self, threshold: float) -> Rule:
         """For the methods that need each overlap as a number."""

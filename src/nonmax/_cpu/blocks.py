@@ -31,6 +31,7 @@ from nonmax._cpu.simd import (
 )
 
 X1, Y1, X2, Y2, LOOSE, TIGHT, BLOCK = range(0, 7 * LANES, LANES)  # the columns' offsets, and a block's size
+COLUMNS = BLOCK // LANES
 ALL_LANES = (1 << LANES) - 1
 NUMBERS = np.arange(LANES, dtype=np.int32)
 UNCACHED = 1 << 16  # shapes: more are worth prefetching
@@ -82,10 +83,8 @@ def boxes_in(blocks: np.ndarray, at: int) -> Box:
 @inline
 def may_exceed(blocks: np.ndarray, block: int, probe: Probe, metric: int) -> int:
     """The lanes of a block whose overlap with the probe may exceed the threshold."""
-    shared, loose = (
-        intersection(boxes_in(blocks, block * BLOCK), probe.box),
-        load(blocks, block * BLOCK + LOOSE),
-    )
+    shared = intersection(boxes_in(blocks, block * BLOCK), probe.box)
+    loose = load(blocks, block * BLOCK + LOOSE)
     return bits(shared > (minimum(loose, probe.loose) if metric == IOS else loose + probe.loose))
 
 
@@ -106,6 +105,7 @@ def verdicts(blocks: np.ndarray, block: int, over: Value) -> int:
 def fill(shapes: Shapes, rows: np.ndarray, rule: Rule, origin: Point, blocks: np.ndarray) -> None:
     """Write the shapes of `rows`, in that order. Lanes past the last one overlap nothing."""
     bounds, count, covered, share = shapes.bounds, len(rows), on_stack(np.float64), _share(rule)
+    step = STEP if bounds.itemsize == 8 else 0.0
     for first in range(0, count, LANES):
         if len(bounds) > UNCACHED:
             for ahead in range(first + 2 * LANES, minimum(first + 3 * LANES, count)):
@@ -115,10 +115,7 @@ def fill(shapes: Shapes, rows: np.ndarray, rule: Rule, origin: Point, blocks: np
         exact = Box(*load_rows(bounds, rows, first))
         present = (exact.x1 < exact.x2) & (exact.y1 < exact.y2) & (load(NUMBERS, 0) < count - first)
         part = cast(box_area(widened(exact)) * load(covered, 0) * share, np.float32)
-        step = STEP if bounds.itemsize == 8 else 0.0
-        _seal(
-            _outer(exact, origin, step), step, part, present, rule.decisive, blocks[first // LANES * BLOCK :]
-        )
+        _seal(_outer(exact, origin, step), step, part, present, rule.decisive, blocks[first * COLUMNS :])
 
 
 @inline
@@ -127,11 +124,8 @@ def origin_of(bounds: np.ndarray, rows: np.ndarray) -> Point:
     if bounds.itemsize == 4 or len(rows) == 0:
         return 0.0, 0.0
     a, b, c = rows[0], rows[len(rows) >> 1], rows[len(rows) - 1]
-    x, y = (
-        _median(bounds[a, 0], bounds[b, 0], bounds[c, 0]),
-        _median(bounds[a, 1], bounds[b, 1], bounds[c, 1]),
-    )
-    return x, y
+    x = _median(bounds[a, 0], bounds[b, 0], bounds[c, 0])
+    return x, _median(bounds[a, 1], bounds[b, 1], bounds[c, 1])
 
 
 @inline

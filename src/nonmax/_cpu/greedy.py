@@ -41,12 +41,8 @@ def suppress_boxes(
 
     Returns the number of `survivors`, which has room for every box: Numba is slow to return an array.
     """
-    boxes, scores, labels, survivors = (
-        borrowed(boxes),
-        borrowed(scores),
-        borrowed(labels),
-        borrowed(survivors),
-    )
+    boxes, scores = borrowed(boxes), borrowed(scores)
+    labels, survivors = borrowed(labels), borrowed(survivors)
     count, floor = len(scores), cast(floor, scores.dtype)
     fits = len(boxes) == count and boxes.shape[1] == 4 and (len(labels) == count or len(labels) == 0)
     if not (fits and 0 <= threshold <= 1 and floor == floor) or first_fault(boxes, scores, floor) >= 0:
@@ -108,12 +104,8 @@ def _survivors(
     survivors: np.ndarray,
 ) -> int:
     count, tree_from = len(rows), TREE_FROM if rule.decisive else TREE_FROM_UNDECIDED
-    members, ranks, edges = (
-        scratch(count, np.uint32),
-        scratch(count, np.uint32),
-        scratch(count + 2, np.uint32),
-    )
-    kept, alive = scratch(count, np.bool_), scratch(block_count(count) + 1, np.uint32)
+    members, ranks = scratch(count, np.uint32), scratch(count, np.uint32)
+    edges, kept = scratch(count + 2, np.uint32), scratch(count, np.bool_)
     for at in range(count):
         kept[at] = False
     first, contests = 0, gather(labels, rows, Contests(members, ranks, edges))
@@ -126,18 +118,12 @@ def _survivors(
         if len(packed) < tree_from:
             blocks = scratch(block_count(len(packed)) * BLOCK, np.float32)
             fill(shapes, packed, rule, origin_of(shapes.bounds, packed), blocks)
-            sweep_flat(
-                Field(shapes, rule, blocks, packed, alive, removers),
-                edges[first : end + 1],
-                limit,
-                ranks,
-                kept,
-                scratch(len(packed), np.uint32),
-            )
+            field, winners = Field(shapes, rule, blocks, packed, removers), scratch(len(packed), np.uint32)
+            sweep_flat(field, edges[first : end + 1], limit, ranks, kept, winners)
         else:
-            tree = plant(shapes, packed, rule)
-            field = Field(shapes, rule, tree.blocks, tree.rows, alive, removers)
-            sweep_tree(field, tree, tree.slots, alive[:0], limit, ranks[start:], kept)
+            tree, alive = plant(shapes, packed, rule), allocate(block_count(len(packed)), np.uint32)
+            field = Field(shapes, rule, tree.blocks, tree.rows, removers)
+            sweep_tree(field, tree, tree.slots, alive, alive[:0], limit, ranks[start:], kept)
         first = end
     found = 0
     for at in range(count):

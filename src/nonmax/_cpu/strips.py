@@ -1,23 +1,13 @@
-"""One vast contest on several cores, still exactly.
-
-The scene is cut into strips. A shape that crosses a cut is in doubt, and so is whatever a shape in doubt
-overlaps. Each strip settles all the others by itself, and leaves the few in doubt for one last sweep.
-"""
+"""Cutting one vast contest into strips, so that each core can settle a part of it."""
 
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.blocks import ALL_LANES, Rule, block_count
-from nonmax._cpu.jit import kernel, loop, unsigned
-from nonmax._cpu.memory import allocate, scratch
-from nonmax._cpu.ranking import rank
-from nonmax._cpu.shapes import Shapes
-from nonmax._cpu.simd import LANES
-from nonmax._cpu.sweeps import Field, sweep_tree
+from nonmax._cpu.jit import kernel, unsigned
+from nonmax._cpu.memory import allocate
 from nonmax._cpu.threads import thread_count
-from nonmax._cpu.tree import Tree, plant
 
 SMALLEST = 1 << 13  # shapes in a strip
 SAMPLE = 512
@@ -47,57 +37,13 @@ def cut(bounds: np.ndarray, rows: np.ndarray) -> list[Strip]:
 
 
 @kernel
-def settle_strip(
-    shapes: Shapes,
-    scores: np.ndarray,
-    rows: np.ndarray,
-    rule: Rule,
-    kept: np.ndarray,
-    settled: np.ndarray,
-    strip: Strip,
-) -> None:
-    """Mark the shapes whose fate this strip can tell as `settled`, and the survivors among them as `kept`."""
-    inside = allocate(len(rows) + 1, np.uint32)
-    inside = inside[: _select(shapes.bounds, rows, strip, inside)]
-    count, tree = len(inside), plant(shapes, inside, rule)
-    alive, sure = allocate(block_count(count) + 1, np.uint32), allocate(block_count(count) + 1, np.uint32)
-    _doubt_crossers(shapes.bounds, inside, strip, tree, sure)
-    ranking, slots, own_scores = (
-        allocate(count, np.uint32),
-        allocate(count, np.uint32),
-        allocate(count, scores.dtype),
-    )
-    for at in range(count):
-        ranking[at], own_scores[at] = at, scores[inside[at]]
-    rank(own_scores, ranking)
-    for at in range(count):
-        slots[at], ranking[at] = tree.slots[ranking[at]], inside[ranking[at]]
-    field = Field(shapes, rule, tree.blocks, tree.rows, alive, scratch(0, np.int64))
-    sweep_tree(field, tree, slots, sure, count, ranking, kept)
-    _mark_settled(inside, tree, alive, settled)
-
-
-@loop
-def _select(bounds: np.ndarray, rows: np.ndarray, strip: Strip, inside: np.ndarray) -> int:
-    (axis, low, high), count = strip, 0
+def rows_in(strip: Strip, bounds: np.ndarray, rows: np.ndarray, crossing: np.ndarray) -> np.ndarray:
+    """Those of `rows` that reach into the strip. The ones that also reach out of it are marked `crossing`."""
+    (axis, low, high), inside, count = strip, allocate(len(rows), np.uint32), 0
     for at in range(len(rows)):
         row = inside[unsigned(count)] = rows[at]
-        count += (bounds[row, axis + 2] >= low) & (bounds[row, axis] <= high)
-    return count
-
-
-@loop
-def _doubt_crossers(bounds: np.ndarray, rows: np.ndarray, strip: Strip, tree: Tree, sure: np.ndarray) -> None:
-    axis, low, high = strip
-    for leaf in range(len(sure)):
-        sure[leaf] = ALL_LANES
-    for at in range(len(rows)):
-        if bounds[rows[at], axis] <= low or bounds[rows[at], axis + 2] >= high:
-            sure[tree.slots[at] >> 4] ^= 1 << (tree.slots[at] & LANES - 1)
-
-
-@loop
-def _mark_settled(rows: np.ndarray, tree: Tree, alive: np.ndarray, settled: np.ndarray) -> None:
-    for at in range(len(rows)):
-        if not alive[tree.slots[at] >> 4] >> (tree.slots[at] & LANES - 1) & 1:
-            settled[rows[at]] = True
+        start, end = bounds[row, axis], bounds[row, axis + 2]
+        count += (end >= low) & (start <= high)
+        if ((start <= low) & (low <= end)) | ((start <= high) & (high <= end)):
+            crossing[row] = True
+    return inside[:count]

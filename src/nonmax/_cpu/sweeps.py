@@ -25,15 +25,16 @@ from nonmax._cpu.shapes import Shapes, overlap
 from nonmax._cpu.simd import LANES, at_least, maximum, repeat
 from nonmax._cpu.tree import Tree, search
 
+PATIENCE = 8  # leaves visited for the shapes in doubt, for each shape: a pile of them would need N squared
+
 
 class Field(NamedTuple):
-    """Shapes in blocks, and a word for each block that says which of them are still undecided."""
+    """Shapes in blocks. A set of a block's lanes, such as those still alive, is the bits of a word."""
 
     shapes: Shapes
     rule: Rule
     blocks: np.ndarray
     rows: np.ndarray
-    alive: np.ndarray
     removers: np.ndarray
 
 
@@ -57,10 +58,8 @@ def sweep_flat(
             while alive:
                 lane = lowest_bit(alive)
                 alive &= alive - 1
-                winners[unsigned(count)], kept[ranks[unsigned(block * LANES + lane)]] = (
-                    cell(block, lane, 0),
-                    True,
-                )
+                winners[unsigned(count)] = cell(block, lane, 0)
+                kept[ranks[unsigned(block * LANES + lane)]] = True
                 count += 1
             if count >= limit:
                 break
@@ -72,32 +71,33 @@ def sweep_tree(
     field: Field,
     tree: Tree,
     slots: np.ndarray,
+    alive: np.ndarray,
     sure: np.ndarray,
     limit: int,
     ranks: np.ndarray,
     kept: np.ndarray,
 ) -> None:
-    """For one contest in spatial order, whose `slots` are given by rank. Its best meet in the spare leaf.
+    """For one contest in spatial order, whose `slots` are given by rank.
 
-    Unless `sure` is empty, a shape without a bit in it is in doubt. If alive at its turn it stays so, and
-    casts doubt on those that it may overlap.
+    The best 16 alive meet in the spare leaf, the ring. Unless `sure` is empty, a shape without a bit in it
+    is in doubt: if alive at its turn it stays so, and casts doubt on those that it may overlap. Whatever is
+    alive in the end is undecided.
     """
-    alive, ring, picks, at = field.alive, block_count(len(slots)), on_stack(np.uint32), 0
+    ring, picks, at, patience = block_count(len(slots)), on_stack(np.uint32), 0, PATIENCE * len(slots)
     for block in range(ring):
         alive[block] = ALL_LANES
-    while at < len(slots) and limit > 0:
-        count = 0
+    while at < len(slots) and limit > 0 and patience > 0:
+        count = doubted = 0
         while at < len(slots) and count < LANES:
             picks[unsigned(count)] = at
-            count += _bit(alive, slots[unsigned(at)])
+            count += bit_at(alive, slots[unsigned(at)])
             at += 1
-        doubted = 0
         for lane in range(count):
-            slot = slots[picks[lane]]
-            _copy(field, signed(slot), ring, lane)
-            doubted |= (len(sure) > 0 and not _bit(sure, slot)) << lane
+            _copy(field, signed(slots[picks[lane]]), ring, lane)
+            doubted |= (len(sure) > 0 and not bit_at(sure, slots[picks[lane]])) << lane
         if doubted:
-            doubted = _spread_doubt(field, tree, ring, count, doubted, sure)
+            doubted, visits = _spread_doubt(field, tree, ring, count, doubted, sure)
+            patience -= visits
         winners = _settle(field, ring, (1 << count) - 1 & ~doubted)
         for lane in range(count):
             slot = slots[picks[lane]]
@@ -105,11 +105,11 @@ def sweep_tree(
             if winners >> lane & 1:
                 kept[ranks[picks[lane]]] = True
         limit -= bit_count(winners)
-        _strike_leaves(field, tree, ring, winners)
+        _strike_leaves(field, tree, ring, winners, alive)
 
 
 @inline
-def _bit(words: np.ndarray, slot: int) -> int:
+def bit_at(words: np.ndarray, slot: int) -> int:
     return words[unsigned(slot >> 4)] >> (slot & LANES - 1) & 1
 
 
@@ -121,23 +121,25 @@ def _copy(field: Field, slot: int, block: int, lane: int) -> None:
 
 
 @loop
-def _spread_doubt(field: Field, tree: Tree, ring: int, count: int, doubted: int, sure: np.ndarray) -> int:
-    """From the lanes `doubted` of the ring to its later lanes, which it returns too, and on to the leaves."""
-    blocks, metric = field.blocks, field.rule.metric
+def _spread_doubt(
+    field: Field, tree: Tree, ring: int, count: int, doubted: int, sure: np.ndarray
+) -> tuple[int, int]:
+    """Through the ring, then to the leaves. Returns the lanes now in doubt, and the leaves visited."""
+    blocks, metric, visits = field.blocks, field.rule.metric, 0
     for lane in range(count):
         if doubted >> lane & 1:
-            doubted |= may_exceed(blocks, ring, probe_at(blocks, ring, lane), metric) & (1 << count) - (
-                1 << lane
-            )
+            later = (1 << count) - (1 << lane)
+            doubted |= may_exceed(blocks, ring, probe_at(blocks, ring, lane), metric) & later
     for place in search(tree, ring, doubted, metric):
         leaf, lane = signed(tree.found[place] >> 4), signed(tree.found[place] & LANES - 1)
         sure[leaf] &= ~may_exceed(blocks, leaf, probe_at(blocks, ring, lane), metric)
-    return doubted
+        visits += 1
+    return doubted, visits
 
 
 @inline
-def _strike_leaves(field: Field, tree: Tree, ring: int, winners: int) -> None:
-    blocks, alive, found, count = field.blocks, field.alive, tree.found, 0
+def _strike_leaves(field: Field, tree: Tree, ring: int, winners: int, alive: np.ndarray) -> None:
+    blocks, found, count = field.blocks, tree.found, 0
     for place in search(tree, ring, winners, field.rule.metric):  # drop dead leaves without a branch
         meeting = found[unsigned(count)] = found[unsigned(place)]
         count += alive[unsigned(meeting >> 4)] != 0
@@ -196,9 +198,8 @@ def _spare(field: Field, outcome: int, alive: int) -> tuple[int, int]:
 @inline
 def _judge(field: Field, source: int, lane: int, target: int, doubtful: int) -> int:
     """The `doubtful` lanes of `target` that one winner removes."""
-    near = (
-        may_exceed(field.blocks, target, probe_at(field.blocks, source, lane), field.rule.metric) & doubtful
-    )
+    probe = probe_at(field.blocks, source, lane)
+    near = may_exceed(field.blocks, target, probe, field.rule.metric) & doubtful
     if not near:
         return 0
     winner, rivals = field.rows[source * LANES + lane], field.rows[target * LANES :]

@@ -56,9 +56,8 @@ def plant(shapes: Shapes, rows: np.ndarray, rule: Rule) -> Tree:
     fill(shapes, slot_rows[:count], rule, origin, blocks)
     work = allocate((leaves + 2 * inner + 1) * LANES, np.uint32)
     levels, hits, found = work[:LANES], work[LANES : (inner + 1) * LANES], work[(inner + 1) * LANES :]
-    return Tree(
-        blocks, levels[: _raise_levels(blocks, leaves, levels)], origin, slot_rows, slots, found, hits
-    )
+    height = _raise_levels(blocks, leaves, levels)
+    return Tree(blocks, levels[:height], origin, slot_rows, slots, found, hits)
 
 
 @loop
