@@ -150,3 +150,19 @@ def test_wrong_answers_are_not_copied():
         1,
     ]
     assert torchvision.box_iou(torch.zeros(1, 4), torch.zeros(1, 4)).item() == 0
+
+
+def test_none_is_opencvs_default():
+    given = [(0, 0, 10, 10), (1, 0, 10, 10), (20, 0, 10, 10)], [0.8, 0.9, 0.7], 0.1, 0.5
+    alike(opencv.NMSBoxes(*given, None, None), cv2.dnn.NMSBoxes(*given, None, None))
+    alike(opencv.softNMSBoxes(*given, None, None, None)[1], cv2.dnn.softNMSBoxes(*given, None, None, None)[1])
+
+
+def test_batched_nms_takes_fractional_categories_and_any_empty_input():
+    boxes, scores = torch.tensor([[0.0, 0, 9, 9]] * 3), torch.tensor([0.7, 0.8, 0.9])
+    for given in (
+        (boxes, scores, torch.tensor([0, 1.5, 0]), 0.5),
+        (boxes, scores, torch.tensor([0, 1, 0]), torch.tensor([0.5])),
+        (boxes[:0], torch.empty(0, 1), torch.empty(0, 1), 0.5),
+    ):
+        alike(torchvision.batched_nms(*given), ops.batched_nms(*given))

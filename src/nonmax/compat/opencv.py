@@ -29,8 +29,8 @@ def NMSBoxes(
     scores: Array,
     score_threshold: float,
     nms_threshold: float,
-    eta: float = 1.0,
-    top_k: int = 0,
+    eta: float | None = 1.0,
+    top_k: int | None = 0,
 ) -> Indices:
     """NMS on x, y, width, height boxes, among the `top_k` best whose score is over `score_threshold`.
 
@@ -50,8 +50,8 @@ def NMSBoxesBatched(
     class_ids: Array,
     score_threshold: float,
     nms_threshold: float,
-    eta: float = 1.0,
-    top_k: int = 0,
+    eta: float | None = 1.0,
+    top_k: int | None = 0,
 ) -> Indices:
     """`NMSBoxes` within each class. The classes share `top_k` and the threshold that `eta` lowers."""
     floor = read_number(score_threshold, "score_threshold")
@@ -63,8 +63,8 @@ def NMSBoxesRotated(
     scores: Array,
     score_threshold: float,
     nms_threshold: float,
-    eta: float = 1.0,
-    top_k: int = 0,
+    eta: float | None = 1.0,
+    top_k: int | None = 0,
 ) -> Indices:
     """`NMSBoxes` on `((cx, cy), (width, height), degrees)` tuples or `cv2.RotatedRect` objects."""
     parts = ((box.center, box.size, box.angle) if hasattr(box, "center") else box for box in bboxes)
@@ -81,21 +81,21 @@ def softNMSBoxes(
     scores: Array,
     score_threshold: float,
     nms_threshold: float,
-    top_k: int = 0,
-    sigma: float = 0.5,
-    method: int = SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN,
+    top_k: int | None = 0,
+    sigma: float | None = 0.5,
+    method: int | None = SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN,
 ) -> tuple[Indices, Indices]:
     """Soft-NMS: the float32 decayed scores and the indices of at most `top_k` boxes, or two empty tuples."""
-    if method not in (SOFT_NMSMETHOD_SOFTNMS_LINEAR, SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN):
+    if method not in (None, SOFT_NMSMETHOD_SOFTNMS_LINEAR, SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN):
         raise ValueError(f"method must be 1 (linear) or 2 (Gaussian), not {method!r}")
     boxes, values = _read(bboxes, "xywh", scores)
     indices, decayed = soft_nms(
         *_tolerated(boxes, "xywh", values),
         min(_not_negative(nms_threshold, "nms_threshold"), 1.0),
         method="linear" if method == SOFT_NMSMETHOD_SOFTNMS_LINEAR else "gaussian",
-        sigma=max(_not_negative(sigma, "sigma"), 1e-300),
+        sigma=max(_not_negative(0.5 if sigma is None else sigma, "sigma"), 1e-300),
         score_threshold=_not_negative(score_threshold, "score_threshold"),
-        max_detections=top_k if top_k > 0 else None,
+        max_detections=top_k if top_k and top_k > 0 else None,
         box_format="xywh",
     )
     return decayed if len(indices) else (), _as_opencv(indices)
@@ -124,10 +124,11 @@ def _suppress(
     classes: Array | None,
     floor: float,
     threshold: float,
-    eta: float,
-    top_k: int,
+    eta: float | None,
+    top_k: int | None,
 ) -> Indices:
     threshold = _not_negative(threshold, "nms_threshold")
+    eta, top_k = 1.0 if eta is None else eta, top_k or 0  # to OpenCV, None is the default
     if read_number(eta, "eta") <= 0:
         raise ValueError(f"eta must be above 0, not {eta:g}")
     boxes, values, over_floor = *_read(bboxes, box_format, scores), _just_over(floor)

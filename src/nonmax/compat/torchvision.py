@@ -37,7 +37,11 @@ def _suppress(boxes: Tensor, scores: Tensor, classes: Tensor | None, threshold: 
     try:
         return suppress.nms(boxes, scores, threshold, classes=classes)
     except ValueError:  # torchvision checks no values; a wrong shape is refused again below
-        threshold = read_number(threshold, "iou_threshold")
+        threshold = read_number(float(threshold), "iou_threshold")
+    if classes is not None:
+        if boxes.numel() == 0:
+            return boxes.new_empty(0, dtype=torch.int64)
+        classes = torch.as_tensor(classes).unique(return_inverse=True)[1]  # fractions are labels too
     corners, ranks = harmless(read_boxes(boxes, "xyxy"), "xyxy"), read_reals(scores, "scores")
     if threshold < 0:  # even no overlap exceeds it
         corners = np.broadcast_to(np.array([0, 0, 1, 1], corners.dtype), corners.shape)
