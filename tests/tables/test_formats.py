@@ -305,3 +305,25 @@ def test_the_name_of_the_output_tells_the_truth():
     assert "cannot write .xlsx" in fails("run", "a.csv", "-o", "kept.xlsx")
     assert succeeds("run", "a.csv", "-o", "-").out == text
     assert [path.name for path in Path().iterdir()] == ["a.csv"]
+
+
+def write_polygons(name, rings, **members):
+    features = [
+        {"properties": {"score": 0.5}, "geometry": {"type": "Polygon", "coordinates": [[*ring, ring[0]]]}}
+        for ring in rings
+    ]
+    Path(name).write_text(json.dumps({"type": "FeatureCollection", **members, "features": features}))
+
+
+def test_one_triangle_leaves_the_quadrilaterals_rotated():
+    crossed = [[0, 0], [1, 0], [11, 10], [10, 10]], [[10, 0], [11, 0], [1, 10], [0, 10]]
+    write_polygons("a.geojson", [*crossed, [[50, 0], [51, 0], [51, 1]]])
+    assert "kept 3 of 3" in succeeds("run", "a.geojson").err
+    assert "--method merge needs upright" in fails("run", "a.geojson", "--method", "merge")
+
+
+def test_files_in_different_coordinate_systems_are_not_joined():
+    for zone in (32632, 32633):
+        crs = {"type": "name", "properties": {"name": f"EPSG:{zone}"}}
+        write_polygons(f"{zone}.geojson", [[[0, 0], [1, 0], [1, 1], [0, 1]]], crs=crs)
+    assert "differ in their CRS" in fails("run", "32632.geojson", "32633.geojson", "--method", "fuse")

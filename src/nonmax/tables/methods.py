@@ -104,6 +104,8 @@ def survivors(predictions: Predictions, settings: Settings) -> Survivors:
 def _survivors(predictions: Predictions, settings: Settings) -> Survivors:
     boxes, scores, options = predictions.boxes, predictions.scores, settings.arguments(predictions)
     family, _, variant = settings.method.partition("-")
+    if family in ("merge", "fuse", "stitch") and BOX_WIDTHS[predictions.box_format] != 4:
+        raise ValueError(f"method={family!r} needs upright 2-D boxes, not {predictions.box_format}")
     with predictions.placing_errors():
         if family == "nms":
             return _chosen(nonmax.nms(boxes, scores, **options), len(scores))
@@ -136,8 +138,6 @@ def _tiles(predictions: Predictions) -> np.ndarray:
             "stitching needs each box's tile: add the columns tile_xmin, tile_ymin, tile_xmax and tile_ymax, "
             "or name them with tile_columns="
         )
-    if BOX_WIDTHS[predictions.box_format] != 4:
-        raise ValueError(f"stitching needs upright boxes, not {predictions.box_format}")
     return nonmax.convert(predictions.tiles, "xyxy", predictions.box_format)
 
 

@@ -1,6 +1,8 @@
 """GeoJSON: a FeatureCollection of polygons, with the score among each feature's properties."""
 
+import json
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,11 +10,12 @@ import polars as pl
 
 from nonmax.tables.columns import Hints
 from nonmax.tables.formats.json_text import JsonSource, frame_of, read_records, with_value
+from nonmax.tables.formats.source import Parts
 from nonmax.tables.methods import Survivors
 
 
 class GeoJson(JsonSource):
-    """Boxes are the polygons themselves if all are convex quadrilaterals, else their upright bounds."""
+    """Where most polygons are convex quadrilaterals, these are the boxes. Any other gives its bounds."""
 
     def load(self) -> None:
         self.records = read_records(self.path, ["features"])
@@ -31,6 +34,16 @@ class GeoJson(JsonSource):
         self.columns = self.find_columns(self.frame.columns, defaults)
         if self.columns.label is None and "classification.name" in frame:  # QuPath
             self.columns = replace(self.columns, label="classification.name")
+
+    def write(self, parts: Parts, output: Path | None) -> None:
+        for source, _ in parts[1:]:
+            if source.crs() != self.crs():
+                raise ValueError(f"{self.path} and {source.path} differ in their CRS: reproject one of them")
+        super().write(parts, output)
+
+    def crs(self) -> Any:
+        collection = json.loads(self.records.holding([]))
+        return collection.get("crs") if type(collection) is dict else None
 
     def texts(self, survivors: Survivors) -> list[str]:
         texts = [self.records.own_text(row) for row in survivors.rows.tolist()]
@@ -64,16 +77,23 @@ class GeoJson(JsonSource):
 
 
 def _boxes(outlines: list[list[tuple[float, float]]]) -> np.ndarray:
-    if not all(len(outline) == 4 for outline in outlines):
-        return np.array([_bounds(outline) for outline in outlines])
-    corners = np.array(outlines).reshape(-1, 4, 2)
+    fours = np.flatnonzero([len(outline) == 4 for outline in outlines])
+    corners = np.array([outlines[row] for row in fours.tolist()]).reshape(-1, 4, 2)
     edges = np.roll(corners, -1, axis=1) - corners
-    turns = edges[..., 0] * np.roll(edges[..., 1], -1, axis=1) - edges[..., 1] * np.roll(
-        edges[..., 0], -1, axis=1
-    )
-    convex = ((turns >= 0).all(axis=1) | (turns <= 0).all(axis=1)).all()
-    upright = (edges == 0).any(axis=2).all()
-    return corners.reshape(-1, 8) if convex and not upright else np.hstack([corners.min(1), corners.max(1)])
+    following = np.roll(edges, -1, axis=1)
+    turns = edges[..., 0] * following[..., 1] - edges[..., 1] * following[..., 0]
+    convex = (turns >= 0).all(axis=1) | (turns <= 0).all(axis=1)
+    bounds = np.empty((len(outlines), 4))
+    bounds[fours] = np.hstack([corners.min(1), corners.max(1)])
+    for row, outline in enumerate(outlines):
+        if len(outline) != 4:
+            bounds[row] = _bounds(outline)
+    if 2 * convex.sum() <= len(outlines) or (edges[convex] == 0).any(axis=2).all():
+        return bounds
+    # A few other shapes, such as boxes clipped by a border, must not cost the rest their rotation.
+    quadrilaterals = bounds.take([0, 1, 2, 1, 2, 3, 0, 3], axis=1)
+    quadrilaterals[fours[convex]] = corners[convex].reshape(-1, 8)
+    return quadrilaterals
 
 
 def _bounds(points: list[Any]) -> list[float]:
