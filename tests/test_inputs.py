@@ -158,3 +158,12 @@ def test_errors_name_the_cause(options, message):
 def test_overlap_nms_errors(overlaps, message):
     with pytest.raises(ValueError, match=message):
         nonmax.overlap_nms(overlaps, [1, 2])
+
+
+def test_a_list_of_float32_scores_meets_the_threshold_as_their_array_does():
+    assert nonmax.nms([[0, 0, 1, 1]], [np.float32(0.7)], score_threshold=0.7).tolist() == [0]
+
+
+def test_boxes_from_a_map_whose_y_points_up():
+    with pytest.raises(ValueError, match=r"y2 < y1 in row 0: .*swap y1 and y2"):
+        nonmax.nms([[5e5, 4e6, 5e5 + 9, 4e6 - 9]], [0.9])

@@ -92,6 +92,8 @@ def box_fault(boxes: np.ndarray, box_format: str, row: int, name: str = "boxes")
             if axes == 2
             else "the low corner is first"
         )
+        if box_format == "xyxy" and (boxes[:, 0] <= boxes[:, 2]).all() and (boxes[:, 3] <= boxes[:, 1]).all():
+            cause += "; if y points up, as on a map, swap y1 and y2"
         return f"{name} has {axis}2 < {axis}1 in row {row}: {cause}"
     if min(box[2:4]) < 0:
         return f"{name} has a negative {'width' if box[2] < 0 else 'height'} in row {row}: {box.tolist()}"

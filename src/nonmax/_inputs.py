@@ -59,11 +59,11 @@ def read_floor(score_threshold: float | None, scores: Array) -> float:
     floor = read_number(score_threshold, "score_threshold")
     if is_tensor(scores):
         return float(scores.new_tensor(floor, device="cpu")) if scores.is_floating_point() else floor
-    if isinstance(score_threshold, np.generic | np.ndarray) or not hasattr(scores, "dtype"):
+    if isinstance(score_threshold, np.generic | np.ndarray):
         return floor
-    dtype = np.asarray(scores).dtype
+    dtype = to_numpy(scores, "scores").dtype
     with np.errstate(over="ignore"):
-        return floor if dtype.kind in "biuO" else float(dtype.type(floor))
+        return floor if dtype.kind not in "fV" else float(dtype.type(floor))
 
 
 def read_reals(value: Array, name: str) -> np.ndarray:

@@ -6,7 +6,11 @@ from nonmax.heads.head import Head, Layout, Options, Shape
 
 LAYOUTS = {**grids.LAYOUTS, **yolo.LAYOUTS, **ssd.LAYOUTS}
 SPECIAL_OPTIONS = sorted({name for layout in LAYOUTS.values() for name in layout.takes})
-KIN = {"yolov4": "yolov3", "yolov7": "yolov5", **dict.fromkeys(("yolov9", "yolo11", "yolo12"), "yolov8")}
+KIN = {
+    "yolov4": "yolov3",
+    "yolov7": "yolov5",
+    **dict.fromkeys(("yolov9", "yolo11", "yolov11", "yolo12", "yolov12"), "yolov8"),
+}
 CHANNEL_AXES = {"yolov5": 2, "yolov8": 1, "yolox": 2}
 MANY_CHANNELS = 500  # more than this, and more than there are anchors: the two axes must be swapped
 
