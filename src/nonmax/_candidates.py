@@ -73,7 +73,7 @@ class Candidates:
 
         def run_batch(rows: np.ndarray) -> np.ndarray:
             strips = cut(self.shapes.bounds, rows) if removers is NO_REMOVERS and self._is_vast(rows) else []
-            return self._in_strips(strips, rows, rule, run) if strips else run(rows)
+            return self._in_strips(strips, rows, rule) if strips else run(rows)
 
         if len(self.groups) == 0 and limit < len(self.rows) // 16:
             return run(self.rows.copy(), limit)[:limit]
@@ -89,19 +89,17 @@ class Candidates:
         large = len(batch) >= max(2 * BATCH, len(self.rows) // 4)
         return large and (len(self.labels) == 0 or self.labels[batch[0]] == self.labels[batch[-1]])
 
-    def _in_strips(
-        self, strips: list[Strip], rows: np.ndarray, rule: Rule, run: Callable[[np.ndarray], np.ndarray]
-    ) -> np.ndarray:
-        """Each core settles a strip, and the few rows that they leave in doubt are `run` together."""
+    def _in_strips(self, strips: list[Strip], rows: np.ndarray, rule: Rule) -> np.ndarray:
+        """Each core settles a strip. The few rows left in doubt then form a part with no border."""
         crossing, settled, kept = np.zeros((3, len(self.scores)), bool)
-        fates = Fates(crossing, settled, kept, NO_REMOVERS)
 
-        def settle(strip: Strip) -> None:
-            inside = rows_in(strip, self.shapes.bounds, rows, crossing)
-            settle_part(self.shapes, self.scores, NO_LABELS, inside, rule, fates)
+        def settle(part: np.ndarray) -> None:
+            fates = Fates(crossing, settled, kept, NO_REMOVERS)
+            settle_part(self.shapes, self.scores, NO_LABELS, part, rule, fates)
 
-        spread(settle, strips)
-        kept[run(rows[~settled.take(rows)])] = True
+        spread(lambda strip: settle(rows_in(strip, self.shapes.bounds, rows, crossing)), strips)
+        crossing[:] = False
+        settle(rows[~settled.take(rows)])
         return best_first(kept, self.scores)
 
     def rule(self, threshold: float) -> Rule:
