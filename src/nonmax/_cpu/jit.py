@@ -17,6 +17,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
+from numpy import ndarray
 
 from nonmax._cpu.cache import KernelCache
 
@@ -43,11 +44,14 @@ def shortcut(*accepted: list[Any]) -> Callable[[Function], Function]:
 
     def decorate(function: Function) -> Function:
         dispatcher: Any = kernel(function)
-        build = dispatcher._compile_for_args
+        build, declined = dispatcher._compile_for_args, set()  # Numba takes 10 µs to name each array's type
 
         def build_or_decline(*arguments: Any) -> Any:
-            wanted = all(map(contains, accepted, map(dispatcher.typeof_pyval, arguments)))
-            return build(*arguments) if wanted else lambda *_: None
+            kinds = tuple([(a.dtype, a.ndim, a.flags.num) if type(a) is ndarray else type(a) for a in arguments])
+            if kinds not in declined and all(map(contains, accepted, map(dispatcher.typeof_pyval, arguments))):
+                return build(*arguments)
+            declined.add(kinds)
+            return lambda *_: None
 
         dispatcher._compile_for_args = build_or_decline
         return cast(Function, dispatcher)
