@@ -3,7 +3,7 @@
 import numpy as np
 
 from nonmax._arrays import Array, like, outside_graphs
-from nonmax._cpu.overlap import IOS
+from nonmax._cpu.overlap import CIOU
 from nonmax._cpu.pairwise import box_ratios, chosen_pairs, each_with_each
 from nonmax._cpu.polygons import ANCHOR, XS, YS, enclosing_rectangles
 from nonmax._cpu.screening import first_bad_box
@@ -64,7 +64,7 @@ def iou(a: Array, b: Array, *, box_format: str = "xyxy", metric: str = "iou", pa
     if paired:
         left, right = np.arange(2 * rows, dtype=np.int64).reshape(2, rows)
         spread(lambda part: chosen_pairs(shapes, left[part], right[part], code, out[part]), tasks)
-    elif box_format in UPRIGHT and code <= IOS and columns >= LANES:
+    elif box_format in UPRIGHT and code != CIOU and columns >= LANES:
         others = np.empty((5, columns))
         others[:4] = shapes.bounds[rows:].T
         with np.errstate(all="ignore"):

@@ -47,8 +47,12 @@ def shortcut(*accepted: list[Any]) -> Callable[[Function], Function]:
         build, declined = dispatcher._compile_for_args, set()  # Numba takes 10 µs to name each array's type
 
         def build_or_decline(*arguments: Any) -> Any:
-            kinds = tuple([(a.dtype, a.ndim, a.flags.num) if type(a) is ndarray else type(a) for a in arguments])
-            if kinds not in declined and all(map(contains, accepted, map(dispatcher.typeof_pyval, arguments))):
+            kinds = tuple(
+                [(a.dtype, a.ndim, a.flags.num) if type(a) is ndarray else type(a) for a in arguments]
+            )
+            if kinds not in declined and all(
+                map(contains, accepted, map(dispatcher.typeof_pyval, arguments))
+            ):
                 return build(*arguments)
             declined.add(kinds)
             return lambda *_: None

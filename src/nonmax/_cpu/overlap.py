@@ -61,16 +61,22 @@ def box_overlap(a: Box, b: Box, metric: int) -> float:
 
 @loop
 def _penalised(a: Box, b: Box, shared: float, iou: float, metric: int) -> float:
-    """GIoU, DIoU or CIoU: never above the IoU. `maximum(..., 0)` also turns 0 / 0 into no penalty."""
+    """GIoU, DIoU or CIoU: never above the IoU."""
+    penalised = iou - hull_penalty(a, b, shared, metric)
+    if metric != CIOU:
+        return penalised
+    turn = math.atan2(a.x2 - a.x1, a.y2 - a.y1) - math.atan2(b.x2 - b.x1, b.y2 - b.y1)
+    aspect = 4 / (math.pi * math.pi) * (turn * turn)
+    return penalised - maximum(aspect * aspect / (1 - iou + aspect), 0.0)
+
+
+@inline
+def hull_penalty(a: Box, b: Box, shared: Value, metric: int) -> Value:
+    """What GIoU, or else DIoU, takes off the IoU. `maximum(..., 0)` also turns 0 / 0 into no penalty."""
     hull_width = maximum(a.x2, b.x2) - minimum(a.x1, b.x1)
     hull_height = maximum(a.y2, b.y2) - minimum(a.y1, b.y1)
     if metric == GIOU:
         hull = hull_width * hull_height
-        return iou - maximum((hull - (box_area(a) + box_area(b) - shared)) / hull, 0.0)
+        return maximum((hull - (box_area(a) + box_area(b) - shared)) / hull, 0.0)
     dx, dy = ((a.x1 + a.x2) - (b.x1 + b.x2)) / 2, ((a.y1 + a.y2) - (b.y1 + b.y2)) / 2
-    diou = iou - maximum((dx * dx + dy * dy) / (hull_width * hull_width + hull_height * hull_height), 0.0)
-    if metric == DIOU:
-        return diou
-    turn = math.atan2(a.x2 - a.x1, a.y2 - a.y1) - math.atan2(b.x2 - b.x1, b.y2 - b.y1)
-    aspect = 4 / (math.pi * math.pi) * (turn * turn)
-    return diou - maximum(aspect * aspect / (1 - iou + aspect), 0.0)
+    return maximum((dx * dx + dy * dy) / (hull_width * hull_width + hull_height * hull_height), 0.0)

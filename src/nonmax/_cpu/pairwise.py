@@ -3,9 +3,9 @@
 import numpy as np
 
 from nonmax._cpu.jit import inline, kernel
-from nonmax._cpu.overlap import IOS, IOU, Box, box_area, box_at, intersection, ratio
+from nonmax._cpu.overlap import IOS, IOU, Box, box_area, box_at, hull_penalty, intersection, ratio
 from nonmax._cpu.shapes import Shapes, overlap
-from nonmax._cpu.simd import LANES, load, minimum, store
+from nonmax._cpu.simd import LANES, load, maximum, minimum, store
 
 STRIP = 512  # columns at a time, so that their boxes stay in the first-level cache
 
@@ -28,15 +28,15 @@ def chosen_pairs(shapes: Shapes, better: np.ndarray, worse: np.ndarray, metric: 
 
 @kernel
 def box_ratios(boxes: np.ndarray, columns: np.ndarray, metric: int, out: np.ndarray) -> None:
-    """IoU or IoS of upright boxes with at least 16 others, given as float64 columns: x1, y1, x2, y2, area."""
+    """Any metric but CIoU, with at least 16 others given as float64 columns: x1, y1, x2, y2, area."""
     count = out.shape[1]
     for start in range(0, count, STRIP):
         stop = minimum(start + STRIP, count)
         for row in range(len(boxes)):
-            if metric == IOS:
-                _ratios_with(box_at(boxes, row), columns, start, stop, IOS, out[row])
-            else:
+            if metric == IOU:
                 _ratios_with(box_at(boxes, row), columns, start, stop, IOU, out[row])
+            else:
+                _ratios_with(box_at(boxes, row), columns, start, stop, metric, out[row])
 
 
 @inline
@@ -50,4 +50,8 @@ def _ratios_with(box: Box, columns: np.ndarray, start: int, stop: int, metric: i
             load(columns, 2 * count + at),
             load(columns, 3 * count + at),
         )
-        store(out, at, ratio(intersection(others, box), area, load(columns, 4 * count + at), metric))
+        shared = intersection(others, box)
+        values = ratio(shared, area, load(columns, 4 * count + at), metric)
+        if metric > IOS:
+            values = values - hull_penalty(box, others, maximum(shared, 0.0), metric)
+        store(out, at, values)
