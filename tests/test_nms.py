@@ -8,7 +8,7 @@ import torch
 import torchvision
 
 import nonmax
-from nonmax._candidates import BATCH
+from nonmax._candidates import BATCH, Candidates
 from nonmax._cpu.greedy import TREE_FROM, TREE_FROM_UNDECIDED
 from nonmax._cpu.memory import SMALL_ARRAY
 from nonmax._cpu.sorting import FEW, MANY
@@ -50,7 +50,7 @@ def test_reported_cases(case):
 
 
 @pytest.mark.parametrize("name", [*scenes.HARD, "grid", "rotated"])
-def test_strips_on_many_cores_give_the_answer_of_one(name, monkeypatch):
+def test_strips_give_the_answer_of_one_plain_sweep(name, monkeypatch):
     rng, count = np.random.default_rng(7), 4 * BATCH
     made = getattr(scenes, name)(rng, count) if name not in scenes.HARD else scenes.hard(name, count)
     options = (
@@ -59,9 +59,10 @@ def test_strips_on_many_cores_give_the_answer_of_one(name, monkeypatch):
         else [{}, {"iou_threshold": 0.0}, {"metric": "ios"}]
     )
     for option in options:
-        monkeypatch.setenv("NONMAX_THREADS", "1")
-        wanted = nonmax.nms(*made[:2], **option)
-        for threads in ("2", "7"):
+        with monkeypatch.context() as patch:
+            patch.setattr(Candidates, "_is_vast", lambda *_: False)
+            wanted = nonmax.nms(*made[:2], **option)
+        for threads in ("1", "2", "7"):
             monkeypatch.setenv("NONMAX_THREADS", threads)
             same(nonmax.nms(*made[:2], **option), wanted)
 

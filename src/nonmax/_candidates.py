@@ -14,7 +14,7 @@ from nonmax._cpu.overlap import IOU
 from nonmax._cpu.ranking import best_first, gathered, ranked
 from nonmax._cpu.screening import first_unusable, screen
 from nonmax._cpu.shapes import Shapes, Upright
-from nonmax._cpu.strips import Strip, cut, rows_in
+from nonmax._cpu.strips import cut, rows_in
 from nonmax._cpu.threads import spread
 from nonmax._formats import UPRIGHT, box_fault, read_boxes, read_metric, to_shapes
 from nonmax._inputs import (
@@ -72,8 +72,7 @@ class Candidates:
             )
 
         def run_batch(rows: np.ndarray) -> np.ndarray:
-            strips = cut(self.shapes.bounds, rows) if removers is NO_REMOVERS and self._is_vast(rows) else []
-            return self._in_strips(strips, rows, rule) if strips else run(rows)
+            return self._in_strips(rows, rule, removers) if self._is_vast(rows) else run(rows)
 
         if len(self.groups) == 0 and limit < len(self.rows) // 16:
             return run(self.rows.copy(), limit)[:limit]
@@ -89,17 +88,19 @@ class Candidates:
         large = len(batch) >= max(2 * BATCH, len(self.rows) // 4)
         return large and (len(self.labels) == 0 or self.labels[batch[0]] == self.labels[batch[-1]])
 
-    def _in_strips(self, strips: list[Strip], rows: np.ndarray, rule: Rule) -> np.ndarray:
+    def _in_strips(self, rows: np.ndarray, rule: Rule, removers: np.ndarray) -> np.ndarray:
         """Each core settles a strip. The few rows left in doubt then form a part with no border."""
         crossing, settled, kept = np.zeros((3, len(self.scores)), bool)
 
         def settle(part: np.ndarray) -> None:
-            fates = Fates(crossing, settled, kept, NO_REMOVERS)
+            fates = Fates(crossing, settled, kept, removers)
             settle_part(self.shapes, self.scores, NO_LABELS, part, rule, fates)
 
+        # A strip finds one shape that removes another, but not always the first.
+        strips = cut(self.shapes.bounds, rows) if removers is NO_REMOVERS else []
         spread(lambda strip: settle(rows_in(strip, self.shapes.bounds, rows, crossing)), strips)
         crossing[:] = False
-        settle(rows[~settled.take(rows)])
+        settle(rows[~settled.take(rows)] if strips else rows)
         return best_first(kept, self.scores)
 
     def rule(self, threshold: float) -> Rule:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nonmax._arrays import Array, is_tensor, to_numpy
-from nonmax._cpu.screening import MAX_BOXES
+from nonmax._cpu.screening import MAX_BOXES, to_integers
 
 NO_LIMIT = MAX_BOXES
 FLOATS = FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -97,9 +97,8 @@ def read_labels(value: Array, name: str, count: int) -> np.ndarray:
     if isinstance(value, list | tuple) and not any(map(is_tensor, value[:1])):
         return _numbered(list(value), name)  # NumPy makes 1 and "1", or two huge integers, equal
     if _is_real(labels.dtype):
-        with np.errstate(invalid="ignore"):
-            codes = labels.astype(INT64)
-        if (codes == labels).all() and (codes < 2**63 - 1).all():
+        codes = np.empty(count, INT64)
+        if to_integers(labels.astype(FLOAT64), codes):
             return codes
     return _numbered(labels.tolist(), name)
 

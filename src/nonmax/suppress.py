@@ -9,10 +9,12 @@ from nonmax._cpu.greedy import suppress_boxes
 from nonmax._cpu.overlap import OTHER
 from nonmax._cpu.shapes import Tabulated
 from nonmax._inputs import (
+    FLOATS,
     INT64,
     NO_LABELS,
     NO_LIMIT,
     read_floor,
+    read_labels,
     read_number,
     read_reals,
     read_threshold,
@@ -83,6 +85,10 @@ def nms(
         limit = NO_LIMIT if max_detections is None else max_detections
         kept = empty(count, INT64)
         survivors = suppress_boxes(boxes, scores, labels, iou_threshold, floor, limit, kept)
+        if survivors is None and scores.dtype in FLOATS:  # such as the columns of one (N, 6) array
+            labels = NO_LABELS if classes is None else read_labels(classes, "classes", count)
+            plain = read_reals(boxes, "boxes"), read_reals(scores, "scores"), labels
+            survivors = suppress_boxes(*plain, iou_threshold, floor, limit, kept)
         if survivors is not None:
             return kept[:survivors]
     threshold = read_threshold(iou_threshold)

@@ -17,7 +17,6 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
-from numpy import ndarray
 
 from nonmax._cpu.cache import KernelCache
 
@@ -44,15 +43,11 @@ def shortcut(*accepted: list[Any]) -> Callable[[Function], Function]:
 
     def decorate(function: Function) -> Function:
         dispatcher: Any = kernel(function)
-        build, declined = dispatcher._compile_for_args, set()  # Numba takes 10 µs to name each array's type
+        build, name_type, declined = dispatcher._compile_for_args, dispatcher.typeof_pyval, set()
 
         def build_or_decline(*arguments: Any) -> Any:
-            kinds = tuple(
-                [(a.dtype, a.ndim, a.flags.num) if type(a) is ndarray else type(a) for a in arguments]
-            )
-            if kinds not in declined and all(
-                map(contains, accepted, map(dispatcher.typeof_pyval, arguments))
-            ):
+            kinds = tuple(map(_outline, arguments))
+            if kinds not in declined and all(map(contains, accepted, map(name_type, arguments))):
                 return build(*arguments)
             declined.add(kinds)
             return lambda *_: None
@@ -61,6 +56,11 @@ def shortcut(*accepted: list[Any]) -> Callable[[Function], Function]:
         return cast(Function, dispatcher)
 
     return decorate
+
+
+def _outline(value: Any) -> Any:
+    """Enough to know a declined argument again: Numba takes 10 µs to name an array's type."""
+    return (value.dtype, value.ndim, value.flags.num) if type(value) is np.ndarray else type(value)
 
 
 def routine(function: Function) -> Function:

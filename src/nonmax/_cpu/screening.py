@@ -36,6 +36,16 @@ def first_unusable(weights: np.ndarray, rows: np.ndarray) -> int:
     return -1
 
 
+@kernel
+def to_integers(labels: np.ndarray, codes: np.ndarray) -> bool:
+    """Write the labels as `codes`, and say whether they all are whole and fit."""
+    for row in range(len(labels)):
+        if not (abs(labels[row]) < 2.0**63 and labels[row] == np.floor(labels[row])):
+            return False
+        codes[row] = labels[row]
+    return True
+
+
 @loop
 def first_fault(boxes: np.ndarray, scores: np.ndarray, floor: float) -> int:
     """The first row with a NaN score, or with a passing score and a bad box; else -1."""
