@@ -32,6 +32,9 @@ def settle_part(
     shapes: Shapes, scores: np.ndarray, labels: np.ndarray, rows: np.ndarray, rule: Rule, fates: Fates
 ) -> None:
     """Settle those of the rising `rows` whose fate this part can tell."""
+    if len(labels) == 0:  # spares a vast contest two copies
+        _settle_contest(shapes, scores, rows, rule, fates)
+        return
     members, _, edges = contests(labels, rows)
     for contest in range(len(edges) - 1):
         _settle_contest(shapes, scores, members[edges[contest] : edges[contest + 1]], rule, fates)
@@ -40,32 +43,31 @@ def settle_part(
 @routine
 def _settle_contest(shapes: Shapes, scores: np.ndarray, rows: np.ndarray, rule: Rule, fates: Fates) -> None:
     """The tree is planted before ranking, as input order is the order in memory and often nearly spatial."""
-    count, tree = len(rows), plant(shapes, rows, rule)
-    ranking, slots = scratch(count, np.uint32), scratch(count, np.uint32)
-    own_scores = scratch(count, scores.dtype)
-    for at in range(count):
-        ranking[at], own_scores[at] = at, scores[rows[at]]
-    rank(own_scores, ranking)
-    for at in range(count):
-        slots[at], ranking[at] = tree.slots[ranking[at]], rows[ranking[at]]
-    alive, sure = scratch(block_count(count), np.uint32), scratch(block_count(count), np.uint32)
-    _doubt_crossers(rows, tree, fates.crossing, sure)
+    tree, count, leaves = plant(shapes, rows, rule), len(rows), block_count(len(rows))
+    by_slot = scratch(count, scores.dtype)
+    alive, sure, won = scratch(leaves, np.uint32), scratch(leaves, np.uint32), scratch(leaves, np.uint32)
+    _read_in(tree, scores, fates.crossing, by_slot, sure)
+    rank(by_slot, tree.slots)
     field = Field(shapes, rule, tree.blocks, tree.rows, fates.removers)
-    sweep_tree(field, tree, slots, alive, sure, count, ranking, fates.kept)
-    _mark_settled(rows, tree, alive, fates.settled)
+    sweep_tree(field, tree, tree.slots, alive, sure, won, count)
+    _write_out(tree.rows[:count], alive, won, fates)
 
 
 @loop
-def _doubt_crossers(rows: np.ndarray, tree: Tree, crossing: np.ndarray, sure: np.ndarray) -> None:
+def _read_in(
+    tree: Tree, scores: np.ndarray, crossing: np.ndarray, by_slot: np.ndarray, sure: np.ndarray
+) -> None:
     for leaf in range(len(sure)):
         sure[leaf] = ALL_LANES
-    for at in range(len(rows)):
-        if crossing[rows[at]]:
-            sure[tree.slots[at] >> 4] ^= 1 << (tree.slots[at] & LANES - 1)
+    for slot in range(len(by_slot)):
+        by_slot[slot] = scores[tree.rows[slot]]
+        if crossing[tree.rows[slot]]:
+            sure[slot >> 4] ^= 1 << (slot & LANES - 1)
 
 
 @loop
-def _mark_settled(rows: np.ndarray, tree: Tree, alive: np.ndarray, settled: np.ndarray) -> None:
-    for at in range(len(rows)):
-        if not bit_at(alive, tree.slots[at]):
-            settled[rows[at]] = True
+def _write_out(rows: np.ndarray, alive: np.ndarray, won: np.ndarray, fates: Fates) -> None:
+    """Other parts may write of a crossing shape too, but only ever that it was removed."""
+    for slot in range(len(rows)):
+        if not bit_at(alive, slot):
+            fates.settled[rows[slot]], fates.kept[rows[slot]] = True, bit_at(won, slot)

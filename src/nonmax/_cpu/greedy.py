@@ -11,7 +11,7 @@ from nonmax._cpu.ranking import Contests, gather, rank
 from nonmax._cpu.screening import first_fault, select
 from nonmax._cpu.shapes import Shapes, Upright
 from nonmax._cpu.simd import cast, minimum
-from nonmax._cpu.sweeps import Field, sweep_flat, sweep_tree
+from nonmax._cpu.sweeps import Field, bit_at, sweep_flat, sweep_tree
 from nonmax._cpu.tree import plant
 
 # Shapes in one contest. Fewer are swept faster than a tree is built, the more so if the blocks decide alone.
@@ -121,12 +121,29 @@ def _survivors(
             field, winners = Field(shapes, rule, blocks, packed, removers), scratch(len(packed), np.uint32)
             sweep_flat(field, edges[first : end + 1], limit, ranks, kept, winners)
         else:
-            tree, alive = plant(shapes, packed, rule), allocate(block_count(len(packed)), np.uint32)
-            field = Field(shapes, rule, tree.blocks, tree.rows, removers)
-            sweep_tree(field, tree, tree.slots, alive, alive[:0], limit, ranks[start:], kept)
+            _sweep_large(shapes, packed, rule, limit, removers, ranks[start:], kept)
         first = end
     found = 0
     for at in range(count):
         survivors[unsigned(found)] = rows[at]
         found += kept[at]
     return found
+
+
+@routine
+def _sweep_large(
+    shapes: Shapes,
+    rows: np.ndarray,
+    rule: Rule,
+    limit: int,
+    removers: np.ndarray,
+    ranks: np.ndarray,
+    kept: np.ndarray,
+) -> None:
+    tree, leaves = plant(shapes, rows, rule), block_count(len(rows))
+    alive, won = allocate(leaves, np.uint32), allocate(leaves, np.uint32)
+    sweep_tree(
+        Field(shapes, rule, tree.blocks, tree.rows, removers), tree, tree.slots, alive, alive[:0], won, limit
+    )
+    for at in range(len(rows)):
+        kept[ranks[at]] = bit_at(won, tree.slots[at])

@@ -73,11 +73,10 @@ def sweep_tree(
     slots: np.ndarray,
     alive: np.ndarray,
     sure: np.ndarray,
+    won: np.ndarray,
     limit: int,
-    ranks: np.ndarray,
-    kept: np.ndarray,
 ) -> None:
-    """For one contest in spatial order, whose `slots` are given by rank.
+    """For one contest in spatial order, whose `slots` are given by rank. Sets the bits of `won`.
 
     The best 16 alive meet in the spare leaf, the ring. Unless `sure` is empty, a shape without a bit in it
     is in doubt: if alive at its turn it stays so, and casts doubt on those that it may overlap. Whatever is
@@ -85,25 +84,24 @@ def sweep_tree(
     """
     ring, picks, at, patience = block_count(len(slots)), on_stack(np.uint32), 0, PATIENCE * len(slots)
     for block in range(ring):
-        alive[block] = ALL_LANES
+        alive[block], won[block] = ALL_LANES, 0
     while at < len(slots) and limit > 0 and patience > 0:
         count = doubted = 0
         while at < len(slots) and count < LANES:
-            picks[unsigned(count)] = at
+            picks[unsigned(count)] = slots[unsigned(at)]
             count += bit_at(alive, slots[unsigned(at)])
             at += 1
         for lane in range(count):
-            _copy(field, signed(slots[picks[lane]]), ring, lane)
-            doubted |= (len(sure) > 0 and not bit_at(sure, slots[picks[lane]])) << lane
+            _copy(field, signed(picks[lane]), ring, lane)
+            doubted |= (len(sure) > 0 and not bit_at(sure, picks[lane])) << lane
         if doubted:
             doubted, visits = _spread_doubt(field, tree, ring, count, doubted, sure)
             patience -= visits
         winners = _settle(field, ring, (1 << count) - 1 & ~doubted)
         for lane in range(count):
-            slot = slots[picks[lane]]
+            slot = picks[lane]
             alive[slot >> 4] ^= (~doubted >> lane & 1) << (slot & LANES - 1)
-            if winners >> lane & 1:
-                kept[ranks[picks[lane]]] = True
+            won[slot >> 4] |= (winners >> lane & 1) << (slot & LANES - 1)
         limit -= bit_count(winners)
         _strike_leaves(field, tree, ring, winners, alive)
 
