@@ -73,7 +73,6 @@ def nms(
         type(scores) is ndarray
         and (count := scores.size) < THREADED
         and (classes is None or (type(classes) is ndarray and classes.size == count))
-        and type(iou_threshold) is float
         and (score_threshold is None or type(score_threshold) is float)
         and (max_detections is None or (type(max_detections) is int and 0 <= max_detections <= NO_LIMIT))
         and groups is None

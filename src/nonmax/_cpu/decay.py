@@ -40,7 +40,11 @@ def soft(
     """Set `final` for each of the rising `rows` that is picked: at most `limit` of a label."""
     members, _, edges = contests(labels, rows)
     for contest in range(len(edges) - 1):
-        scene = survey(shapes, members[edges[contest] : edges[contest + 1]], rule, True)
+        start, stop = edges[contest], edges[contest + 1]
+        if stop - start == 1:  # common, and not worth a tree
+            final[members[start]] = scores[members[start]]
+            continue
+        scene = survey(shapes, members[start:stop], rule, True)
         size = (scene.tree.levels[-1] + 1) * LANES
         games = Tournament(scratch(size, np.float64), scratch(size, np.float64))
         _enter(scene.tree, games, scores)

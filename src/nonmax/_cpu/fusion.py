@@ -69,8 +69,11 @@ def cluster(
     rank(weights, rows)
     members, _, edges = contests(labels, rows)
     for contest in range(len(edges) - 1):
-        scene = survey(Upright(boxes), members[edges[contest] : edges[contest + 1]], rule, False)
-        _join_in_turn(scene, weights, seeds)
+        start, stop = edges[contest], edges[contest + 1]
+        if stop - start == 1:  # common, and not worth a tree
+            seeds[members[start]] = members[start]
+        else:
+            _join_in_turn(survey(Upright(boxes), members[start:stop], rule, False), weights, seeds)
 
 
 @loop
@@ -112,7 +115,8 @@ def rate(
     """Turn each cluster's sum of weighted scores into its fused score. Returns which rows are seeds."""
     zeros, is_seed = np.zeros((5, len(seeds))), allocate(len(seeds), np.bool_)
     tally, everyone, heaviest = Tally(zeros[0], zeros[1], zeros[2], zeros[3], zeros[4]), 0.0, 0.0
-    _count(contests(models, rows).rows, seeds, scores, models, weights, tally)
+    in_turn = rows if conf_type <= MAX else contests(models, rows).rows
+    _count(in_turn, seeds, scores, models, weights, tally)
     for model in range(len(weights)):
         everyone, heaviest = everyone + weights[model], maximum(heaviest, weights[model])
     for seed in range(len(seeds)):
@@ -140,7 +144,7 @@ def _count(
     weights: np.ndarray,
     tally: Tally,
 ) -> None:
-    """`rows` come a model at a time."""
+    """`by_model` is right only if `rows` come a model at a time."""
     for at in range(len(rows)):
         seed, model = seeds[rows[at]], models[rows[at]]
         first_of_model = (tally.members[seed] == 0) | (tally.last_model[seed] != model)
