@@ -1,11 +1,13 @@
 """The same detections as Ultralytics and torchvision, from the same tensors."""
 
 import os
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 from naive_heads import as_yolov8, assert_same
+from PIL import Image
 from torchvision.models import detection
 from torchvision.models.detection.anchor_utils import DefaultBoxGenerator
 from torchvision.models.detection.image_list import ImageList
@@ -18,10 +20,17 @@ PHOTOS = [(427, 640), (641, 333), (1080, 1920)]
 
 @pytest.fixture(scope="module")
 def ultralytics(tmp_path_factory):
-    os.environ.update(YOLO_OFFLINE="1", YOLO_CONFIG_DIR=str(tmp_path_factory.mktemp("ultralytics")))
-    import ultralytics.utils.nms
-    import ultralytics.utils.ops
-
+    """Importing it changes NumPy's printing, Pillow, `torch.save` and the environment: put them back."""
+    with (
+        np.printoptions(),
+        patch.dict(os.environ),
+        patch.object(Image, "open", Image.open),
+        patch.object(torch, "save", torch.save),
+    ):
+        folder = str(tmp_path_factory.mktemp("ultralytics"))
+        os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=folder)
+        import ultralytics.utils.nms
+        import ultralytics.utils.ops
     return ultralytics.utils
 
 
