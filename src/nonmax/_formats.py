@@ -58,6 +58,8 @@ def _shape_hint(shape: tuple[int, ...], columns: int, name: str) -> str:
 
 def rewritten(boxes: np.ndarray, source: str, target: str, dtype: np.dtype = FLOAT64) -> np.ndarray:
     """Upright boxes in another upright format."""
+    if source == target:
+        return boxes.astype(dtype)
     out = np.empty(boxes.shape, dtype)
     corners.rewrite(boxes, UPRIGHT[source], UPRIGHT[target], out)
     return out
