@@ -19,9 +19,9 @@ import numpy as np
 import polars as pl
 
 from nonmax.tables import suppress
-from nonmax.tables.cluster.folders import Folder, connected
-from nonmax.tables.columns import Hints
-from nonmax.tables.methods import Settings
+from nonmax.tables._cluster.folders import Folder, connected
+from nonmax.tables._columns import Hints
+from nonmax.tables._methods import Settings
 
 FILE_ROWS = 1_000_000
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nonmax._cpu.threads import thread_count
+from nonmax._core.threads import thread_count
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))

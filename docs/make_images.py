@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import nonmax
-from nonmax.cli.demo import demo
+from nonmax.cli._demo import demo
 from nonmax.plot import animate, before_after, draw, side_by_side
 from nonmax.plot._canvas import BLANK, INK, PALETTE, Canvas, captioned
 from nonmax.tuning import tune

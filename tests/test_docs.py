@@ -50,3 +50,11 @@ def test_docstrings(name):
 def test_the_reference_has_every_public_name():
     reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert [name for name in nonmax.__all__ if not re.search(rf"\b{name}\b", reference)] == []
+
+
+def test_nothing_installs_nonmax_by_name():
+    """It is not on PyPI, where the name may one day be a stranger's."""
+    texts = {path.name: path.read_text(encoding="utf-8") for path in [*PAGES, *SOURCE.rglob("*.py")]}
+    assert [
+        name for name, text in texts.items() if re.search(r"pip install[^\n#`]* \W*nonmax(?!-)", text)
+    ] == []

@@ -1,6 +1,6 @@
-"""Wild input gives a sound answer or a ValueError, never a crash. Needs NumPy and Numba only."""
+"""Wild input gives a sound answer, or an error about a row that is bad. Needs NumPy only."""
 
-from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import oracle
@@ -12,6 +12,7 @@ from nonmax.compat import opencv
 WILD = [0, -0.0, 1, -1, 5e-324, 1e-300, 1e-45, 1e-20, 1e17, 3e38, -3e38, 1e155, 1.7e308, -1.7e308]
 BAD = [np.nan, np.inf, -np.inf]
 COLUMNS = {"xyxy": 4, "xywh": 4, "cxcywh_deg": 5, "cxcywh_rad": 5, "xyxyxyxy": 8, "xyzxyz": 6}
+SEEDS = range(150)
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
 
 
@@ -42,33 +43,49 @@ def scene(seed, box_format):
     return boxes, abs(numbers(rng, count)), float(rng.choice([0, 1e-300, 0.3, 0.5, 1])), options
 
 
-def indices_of(call, seeds=150):
-    """`call(seed)` gives indices and the count of boxes. Many seeds must get that far."""
-    answered = 0
-    for seed in range(seeds):
-        with suppress(ValueError):
-            indices, count = call(seed)
-            assert len(set(indices)) == len(indices) and all(0 <= index < count for index in indices), seed
-            answered += 1
-    assert answered > seeds / 3
+def answer(call, given, scores, weighs=False):
+    """What `call` returns, or None if it rightly refuses: `given` has a row of numbers for each score."""
+    try:
+        result = call()
+    except nonmax.InputError as error:
+        if error.argument == "scores":
+            assert np.isnan(scores[error.row]) or (weighs and np.isinf(scores[error.row])), error
+        else:
+            assert not (abs(given[error.row]) < 1e150).all(), error  # not finite, or its area may overflow
+        return None
+    assert not np.isnan(scores).any()
+    return result
+
+
+def check(indices, scores, options, lowest=None):
+    """Only rows that pass, each once; and unless there is a limit, one of every class and group."""
+    lowest, limit = options.get("score_threshold", lowest), options.get("max_detections")
+    passing = oracle.ranking(scores, lowest)
+    assert len(set(indices)) == len(indices) and set(indices) <= set(passing)
+    classes, groups = (options.get(name, np.zeros(len(scores))) for name in ("classes", "groups"))
+    if limit is None:
+        assert {(classes[row], groups[row]) for row in indices} == {
+            (classes[row], groups[row]) for row in passing
+        }
+    else:
+        assert set(groups[indices]) == set(groups[passing] if limit else [])
+        assert np.unique(groups[indices], return_counts=True)[1].max(initial=0) <= limit
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_nms_is_exact_on_any_finite_numbers(dtype):
-    def call(seed):
+    for seed in SEEDS:
         boxes, scores, threshold, options = scene(seed, "xyxy")
         options = {name: value for name, value in options.items() if name != "metric" or value == "ios"}
-        with np.errstate(over="ignore"):
-            boxes, scores = (
-                boxes.clip(-np.finfo(dtype).max, np.finfo(dtype).max).astype(dtype),
-                scores.astype(dtype),
-            )
-        kept = nonmax.nms(boxes, scores, threshold, **options)
         with np.errstate(all="ignore"):
-            assert kept.tolist() == oracle.nms(boxes, scores, threshold, **options).tolist(), seed
-        return kept, len(boxes)
-
-    indices_of(call)
+            most = np.finfo(dtype).max
+            boxes, scores = (
+                np.nan_to_num(boxes.clip(-most, most)).astype(dtype),
+                np.nan_to_num(scores).astype(dtype),
+            )
+            boxes = np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+            wanted = oracle.nms(boxes, scores, threshold, **options)
+        assert nonmax.nms(boxes, scores, threshold, **options).tolist() == wanted.tolist(), seed
 
 
 METHODS = {
@@ -91,45 +108,48 @@ METHODS = {
     + [("gaussian", "cxcywh_deg")],
 )
 def test_methods_on_boxes(method, box_format):
-    def call(seed):
+    soft = method in ("gaussian", "linear", "matrix")
+    for seed in SEEDS:
         boxes, scores, threshold, options = scene(seed, box_format)
-        return METHODS[method](boxes, scores, threshold, box_format=box_format, **options), len(boxes)
-
-    indices_of(call)
+        if COLUMNS[box_format] > 4 and "metric" in options:
+            options["metric"] = "ios"
+        call = partial(METHODS[method], boxes, scores, threshold, box_format=box_format, **options)
+        if (indices := answer(call, boxes, scores, soft or method in ("weighted", "fuse"))) is not None:
+            check(indices, scores, options, 0.001 if soft else None)
 
 
 @pytest.mark.parametrize("box_format", COLUMNS)
 def test_iou_and_convert(box_format):
-    def call(seed):
+    for seed in SEEDS:
         boxes = scene(seed, box_format)[0][:100]
         for target in COLUMNS if box_format != "xyzxyz" else ():
             if target != "xyzxyz":
                 assert nonmax.convert(boxes, box_format, target).shape == (len(boxes), COLUMNS[target])
-        overlaps = nonmax.iou(boxes, boxes[::2], box_format=box_format)
-        assert ((overlaps >= 0) & (overlaps <= 1)).all(), seed
-        return [], 0
+        overlaps = answer(partial(nonmax.iou, boxes, boxes[::2], box_format=box_format), boxes, np.empty(0))
+        if overlaps is not None:
+            assert overlaps.shape == (len(boxes), len(boxes[::2]))
+            assert ((overlaps >= 0) & (overlaps <= 1)).all(), seed
 
-    indices_of(call)
 
-
-def test_masks_poses_and_opencv():
-    def masks(seed):
+def test_masks_and_poses():
+    for seed in SEEDS:
         rng, (_, scores, threshold, options) = np.random.default_rng(seed), scene(seed, "xyxy")
+        options.pop("metric", None)
         pixels = rng.random((len(scores), *rng.choice([0, 1, 3, 63, 64, 65], 2))) < rng.choice(
             [0.001, 0.5, 1]
         )
-        return nonmax.mask_nms(pixels, scores, threshold, **options), len(scores)
-
-    def poses(seed):
-        rng, (_, scores, threshold, options) = np.random.default_rng(seed), scene(seed, "xyxy")
         points = numbers(rng, (len(scores), rng.integers(0, 4), rng.integers(2, 4)))
-        options.pop("metric", None)
-        return nonmax.keypoint_nms(points, scores, threshold, sigmas=0.1, **options), len(scores)
+        for function, given in (nonmax.mask_nms, pixels), (partial(nonmax.keypoint_nms, sigmas=0.1), points):
+            if (
+                indices := answer(partial(function, given, scores, threshold, **options), given, scores)
+            ) is not None:
+                check(indices, scores, options)
 
-    def adaptive(seed):
+
+def test_opencv_refuses_no_value():
+    for seed in SEEDS:
         rng = np.random.default_rng(seed)
         boxes, scores = numbers(rng, (90, 4)), numbers(rng, 90)
-        return opencv.NMSBoxes(boxes, scores, 0, 0.9, rng.choice([1, 0.99, 1e-30]), seed % 50), 90
-
-    for call in (masks, poses, adaptive):
-        indices_of(call)
+        indices = opencv.NMSBoxes(boxes, scores, 0, 0.9, rng.choice([1, 0.99, 1e-30]), seed % 50)
+        passing = oracle.ranking(scores.astype(np.float32), 1e-45)[: seed % 50 or None]
+        assert indices[0] == passing[0] and len(set(indices)) == len(indices) and set(indices) <= set(passing)

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import oracle
 import pytest
@@ -6,7 +8,7 @@ import torch
 from ensemble_boxes import weighted_boxes_fusion
 
 import nonmax
-from nonmax.merging import CONF_TYPES
+from nonmax._api.fuse import CONF_TYPES
 
 same, close = np.testing.assert_array_equal, np.testing.assert_allclose
 
@@ -110,7 +112,8 @@ def test_fuse_of_nothing_and_of_zero_scores(conf_type):
         ({"models": [1, 2], "weights": [1, 1]}, "numbered 0 to 1"),
         ({"models": ["a", "b"], "weights": [1, 1]}, "pass a dict"),
         ({"models": ["a", "b"], "weights": {"a": 1}}, "no entry for the model 'b'"),
-        ({"models": [0, 1], "weights": [1, 0]}, "above 0"),
+        ({"models": [0, 1], "weights": [1, -1]}, "from 0 up"),
+        ({"models": [0, 1], "weights": [0, 0]}, "not all 0"),
         ({"models": [0, 1], "weights": 2}, "for each model"),
         ({"models": [0]}, r"models must have shape \(2,\)"),
         ({"models": [0, 1], "box_format": "cxcywh_deg"}, "box_format must be one of"),
@@ -119,3 +122,31 @@ def test_fuse_of_nothing_and_of_zero_scores(conf_type):
 def test_fuse_errors(options, message):
     with pytest.raises(ValueError, match=message):
         nonmax.fuse([[0, 0, 1, 1]] * 2, [1, 1], **options)
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_of_two_clusters_that_overlap_a_box_equally_the_better_takes_it(order):
+    boxes, scores = np.array([[0, 0, 10, 10], [6, 0, 16, 10], [3, 0, 13, 10]]), np.array([0.8, 0.9, 0.5])
+    fused = nonmax.fuse(boxes[[*order]], scores[[*order]], 0.5, models=[0, 0, 0])
+    assert [sorted(np.take(order, rows)) for rows in fused.members] == [[0], [1, 2]]
+
+
+@pytest.mark.parametrize("conf_type", CONF_TYPES)
+def test_a_model_that_weighs_nothing_is_left_out(conf_type):
+    boxes, scores = scenes.clusters(np.random.default_rng(0), 300)
+    models = np.arange(300) % 3
+    rest = np.flatnonzero(models < 2)
+    fused = nonmax.fuse(boxes, scores, models=models, weights=[2, 1, 0], conf_type=conf_type)
+    wanted = nonmax.fuse(boxes[rest], scores[rest], models=models[rest], weights=[2, 1], conf_type=conf_type)
+    np.testing.assert_array_equal(fused.indices, rest[wanted.indices])
+    np.testing.assert_array_equal(np.c_[fused.boxes, fused.scores], np.c_[wanted.boxes, wanted.scores])
+    assert set(fused.assignment[models == 2]) == {-1}
+
+
+@pytest.mark.parametrize(
+    ("models", "weights"),
+    [([1.0, 0.0], [3, 1]), (np.float32([1, 0]), [3, 1]), ((1, 0.0), [3, 1]), ([1, "1"], {"1": 3, 1: 1})],
+)
+def test_each_model_gets_its_own_weight(models, weights):
+    fused = nonmax.fuse([[0, 0, 10, 10], [2, 0, 12, 10]], [0.5, 0.5], models=models, weights=weights)
+    assert fused.boxes.tolist() == [[1.5, 0, 11.5, 10]]

@@ -8,10 +8,10 @@ import torch
 import torchvision
 
 import nonmax
-from nonmax._candidates import BATCH, Candidates
-from nonmax._cpu.greedy import TREE_FROM, TREE_FROM_UNDECIDED
-from nonmax._cpu.memory import SMALL_ARRAY
-from nonmax._cpu.sorting import FEW, MANY
+from nonmax._core.batches import BATCH
+from nonmax._cpu.compiler.intrinsics import SMALL_ARRAY
+from nonmax._cpu.engine.greedy import TREE_FROM, TREE_FROM_UNDECIDED
+from nonmax._cpu.engine.sort import FEW, MANY
 
 same = np.testing.assert_array_equal
 CASES = json.loads((scenes.DATA / "cases.json").read_text())
@@ -60,7 +60,7 @@ def test_strips_give_the_answer_of_one_plain_sweep(name, monkeypatch):
     )
     for option in options:
         with monkeypatch.context() as patch:
-            patch.setattr(Candidates, "_is_vast", lambda *_: False)
+            patch.setattr("nonmax._core.hard_nms.BATCH", count)  # so that one core does it all
             wanted = nonmax.nms(*made[:2], **option)
         for threads in ("1", "2", "7"):
             monkeypatch.setenv("NONMAX_THREADS", threads)

@@ -7,6 +7,7 @@ import scenes
 import torch
 
 from nonmax import nms, padded_nms
+from nonmax.heads import padded_postprocess
 
 
 def batch(seed, images=4, count=200, scene=scenes.clusters):
@@ -86,3 +87,11 @@ def test_shapes_and_options_are_still_checked(change, message):
         padded_nms(
             **{"boxes": np.zeros((2, 5, 4)), "scores": np.zeros((2, 5)), "max_detections": 3, **change}
         )
+
+
+@pytest.mark.parametrize(("images", "width"), [(1, 10**10), (1000, 10**6)])
+def test_a_result_too_large_to_pad_is_refused(images, width):
+    with pytest.raises(ValueError, match="the limit of a padded result"):
+        padded_nms(np.ones((images, 1, 4)), np.ones((images, 1)), max_detections=width)
+    with pytest.raises(ValueError, match="the limit of a padded result"):
+        padded_postprocess(np.ones((images, 5, 9)), "yolov8", max_detections=width)

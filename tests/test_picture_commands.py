@@ -12,7 +12,7 @@ from commands import fails, succeeds
 from labelled import CATEGORIES, labelled_scene, pycocotools
 from PIL import Image
 
-from nonmax.cli.demo import SAMPLE
+from nonmax.cli._demo import SAMPLE
 from nonmax.plot import before_after
 from nonmax.tuning import tune
 

@@ -194,3 +194,14 @@ def test_every_box_of_thousands_is_drawn():
     picture = draw(boxes, np.linspace(1, 0, 2400), image=np.zeros((400, 600)), size=600 + 2 * MAT)
     cells = np.asarray(picture)[MAT:-MAT, MAT:-MAT].reshape(40, 10, 60, 10, 3)
     assert cells.max((1, 3, 4)).min() > 100
+
+
+def test_captions_count_scores_as_nms_does(monkeypatch):
+    notes = []
+    for module in "_pictures", "_animation":
+        monkeypatch.setattr(
+            f"nonmax.plot.{module}.captioned", lambda picture, _, note: notes.append(note) or picture
+        )
+    given = [[0, 0, 9, 9], [20, 0, 29, 9]], np.float32([0.7, 0.1])
+    before_after(*given, score_threshold=0.7), animate(*given, score_threshold=0.7)
+    assert notes[0] == "2 candidates, 1 scoring 0.7 or more" and notes[3] == "1 left"

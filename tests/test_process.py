@@ -1,88 +1,18 @@
 """nonmax among threads, forks, other processes and other processors."""
 
 import os
-import shutil
-import subprocess
-import sys
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from importlib.metadata import version
 
 import numpy as np
 import pytest
 import scenes
+from processes import run
 
 import nonmax
-from nonmax._cpu.threads import spread
-
-TESTS = Path(__file__).parent
-# The smallest kernel whose answer comes from a function in another file.
-PROBE = """
-import nonmax
-from nonmax._cpu.pairwise import each_with_each
-overlap = nonmax.iou([[0, 0, 4, 1]], [[0, 0, 1, 1]]).item()
-print(overlap, "cached" if each_with_each.stats.cache_hits else "compiled")
-"""
-
-
-def start(code, **settings):
-    environment = {name: str(value) for name, value in {**os.environ, **settings}.items() if value}
-    command = [sys.executable, "-c", code]
-    return subprocess.Popen(command, env=environment, cwd=TESTS, stdout=subprocess.PIPE, text=True)
-
-
-def finish(process):
-    output, _ = process.communicate(timeout=600)
-    assert process.returncode == 0
-    return output.strip()
-
-
-@pytest.fixture
-def installed(tmp_path):
-    """A copy of the package with no kernels cached, and the settings that make a process use it."""
-    package = tmp_path / "site" / "nonmax"
-    shutil.copytree(Path(nonmax.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    home = tmp_path / "home"
-    return package, {
-        "PYTHONPATH": package.parent,
-        "HOME": home,
-        "XDG_CACHE_HOME": home,
-        "NUMBA_CACHE_DIR": None,
-    }
-
-
-def test_an_upgrade_never_runs_a_stale_kernel(installed):
-    package, settings = installed
-    assert [finish(start(PROBE, **settings)) for _ in range(2)] == ["0.25 compiled", "0.25 cached"]
-    callee = package / "_cpu" / "overlap.py"
-    callee.write_text(callee.read_text().replace("shared / whole", "2 * shared / whole"))
-    assert finish(start(PROBE, **settings)) == "0.5 compiled"
-
-
-def test_a_damaged_cache_is_rebuilt(installed):
-    package, settings = installed
-    finish(start(PROBE, **settings))
-    for saved in package.rglob("*.kernel"):
-        saved.write_bytes(saved.read_bytes()[:-100])
-    assert [finish(start(PROBE, **settings)) for _ in range(2)] == ["0.25 compiled", "0.25 cached"]
-
-
-def test_a_read_only_install_and_an_unwritable_home(installed):
-    package, settings = installed
-    (package / "_cpu" / "__pycache__").touch()  # a file in a folder's place stops even root
-    assert [finish(start(PROBE, **settings)) for _ in range(2)] == ["0.25 compiled", "0.25 cached"]
-    shutil.rmtree(settings["HOME"])
-    settings["HOME"].touch()
-    assert finish(start(PROBE, **settings)) == "0.25 compiled"
-
-
-def test_eight_processes_start_cold_at_once(tmp_path):
-    code = (
-        "import nonmax, numpy as np; print(nonmax.nms(np.{0}([[0, 0, 9, 9], [1, 0, 9, 9]]), np.{0}([1, 2])))"
-    )
-    for _ in ("cold", "from what they saved"):
-        crowd = [start(code.format(dtype), NUMBA_CACHE_DIR=tmp_path) for dtype in ["float32", "float64"] * 4]
-        assert [finish(process) for process in crowd] == ["[1]"] * 8
+from nonmax._core.threads import parallel_map
 
 
 def test_a_numpy_caller_imports_no_extra():
@@ -92,7 +22,7 @@ import sys, nonmax, nonmax.compat.opencv
 nonmax.nms([[0, 0, 1, 1]], [1])
 print([name for name in ("torch", "triton", "polars", "pandas", "PIL", "cv2") if name in sys.modules])
 """
-    assert finish(start(code)) == "[]"
+    assert run(code) == "[]"
 
 
 def test_a_processor_without_wide_vectors():
@@ -102,7 +32,7 @@ for count in (50, 700, 4000):
     boxes, scores = scenes.borderline(np.random.default_rng(0), count, 0.6)
     print(np.array_equal(nonmax.nms(boxes, scores, 0.6), oracle.nms(boxes, scores, 0.6)))
 """
-    assert finish(start(code, NUMBA_CPU_NAME="generic")).split() == ["True"] * 3
+    assert run(code, NUMBA_CPU_NAME="generic", NONMAX_CPU="baseline").split() == ["True"] * 3
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="the system has no fork")
@@ -116,7 +46,7 @@ wanted = work(0)
 with multiprocessing.get_context("fork").Pool(2) as pool:
     print(pool.map(work, range(4)) == [wanted] * 4, wanted[1])
 """
-    assert finish(start(code, NONMAX_THREADS=3, PYTHONWARNINGS="ignore")) == "True True"
+    assert run(code, NONMAX_THREADS=3, PYTHONWARNINGS="ignore") == "True True"
 
 
 def test_calls_from_many_threads(monkeypatch):
@@ -135,9 +65,73 @@ def test_calls_from_many_threads(monkeypatch):
 def test_nonmax_threads_limits_the_cores(monkeypatch):
     meeting = threading.Barrier(2, timeout=30)
     monkeypatch.setenv("NONMAX_THREADS", "2")
-    assert sorted(spread(lambda _: meeting.wait(), range(2))) == [0, 1]
+    assert sorted(parallel_map(lambda _: meeting.wait(), range(2))) == [0, 1]
     monkeypatch.setenv("NONMAX_THREADS", "1")
-    assert set(spread(lambda _: threading.get_ident(), range(50))) == {threading.get_ident()}
+    assert set(parallel_map(lambda _: threading.get_ident(), range(50))) == {threading.get_ident()}
     monkeypatch.setenv("NONMAX_THREADS", "all")
     with pytest.raises(ValueError, match="NONMAX_THREADS"):
-        spread(str, range(2))
+        parallel_map(str, range(2))
+
+
+def test_of_several_errors_the_first_tasks_is_raised(monkeypatch):
+    monkeypatch.setenv("NONMAX_THREADS", "4")
+    later_failed = threading.Event()
+
+    def work(task):
+        if task == 1:
+            later_failed.wait(30)
+        elif task == 2:
+            later_failed.set()
+        return 1 / 0 if task == 1 else [][task] if task else None
+
+    with pytest.raises(ZeroDivisionError):
+        parallel_map(work, range(3))
+
+
+def test_each_task_runs_once(monkeypatch):
+    monkeypatch.setenv("NONMAX_THREADS", "8")
+    done = []
+    parallel_map(done.append, range(20_000))
+    assert sorted(done) == list(range(20_000))
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="the system has no timer signal")
+def test_ctrl_c_is_always_a_keyboard_interrupt():
+    code = """
+import nonmax, numpy as np, scenes, signal
+boxes, scores = scenes.clusters(np.random.default_rng(0), 40_000)
+head = np.random.default_rng(0).random((1, 84, 8400), np.float32) * 0.252
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for call in (
+    lambda: nonmax.postprocess(head, "yolov8"),
+    lambda: nonmax.nms(boxes, scores),
+    lambda: nonmax.nms(boxes[:9000], scores[:9000]),
+    lambda: nonmax.soft_nms(boxes[:9000], scores[:9000]),
+):
+    call()
+    for attempt in range(20):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.002 + attempt * 1e-4)
+            while True:
+                call()
+        except KeyboardInterrupt:
+            print(".", end="")
+"""
+    assert run(code) == "." * 80
+
+
+def test_the_package_can_be_looked_at_without_its_extras():
+    code = """
+import sys, pydoc
+sys.modules.update(dict.fromkeys(["matplotlib", "PIL", "polars", "hotcoco", "torch"]))
+import nonmax
+print(hasattr(nonmax, "plot"), "Keep one box" in pydoc.render_doc(nonmax), nonmax.__version__)
+try:
+    from nonmax import tables
+except ModuleNotFoundError as error:
+    print(error)
+"""
+    assert run(code).splitlines() == [
+        f"False True {version('nonmax')}",
+        'polars is not installed: in a clone of nonmax, run pip install ".[tables]"',
+    ]

@@ -12,8 +12,8 @@ from pycocotools.cocoeval import Params
 from torchvision import ops
 
 import nonmax
-from nonmax._cpu.greedy import TREE_FROM
-from nonmax.keypoints import COCO_SIGMAS
+from nonmax._api.keypoint_nms import COCO_SIGMAS
+from nonmax._cpu.engine.greedy import TREE_FROM
 
 same, close = np.testing.assert_array_equal, np.testing.assert_allclose
 
@@ -236,3 +236,28 @@ def test_pose_similarity_is_cocos():
 def test_pose_errors(poses, options, message):
     with pytest.raises(ValueError, match=message):
         nonmax.keypoint_nms(poses, [1, 2], **options)
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+def test_unseen_keypoints_written_as_zeros_do_not_count(columns):
+    person = np.c_[np.random.default_rng(0).uniform((900, 500), (960, 660), (17, 2)), np.full(17, 0.9)]
+    poses = np.stack([person, person + np.array([70, 0, 0]), person + np.array([1, 0, 0])])
+    poses[:, 5:] = 0, 0, 0.2
+    assert nonmax.keypoint_nms(poses[..., :columns], [0.9, 0.8, 0.7], 0.5).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("x", [0.0, 30.0, 5e6])
+def test_a_pose_with_one_visible_point_can_be_removed(x):
+    whole, nose, other = [[x, 9, 1], [x + 50, 90, 1]], [[x, 9, 1], [7, 7, 0]], [[x + 40, 9, 1], [7, 7, 0]]
+    assert nonmax.keypoint_nms([nose, nose, other], [3, 2, 1], sigmas=0.1).tolist() == [0, 2]
+    assert nonmax.keypoint_nms([whole, nose, other], [3, 2, 1], sigmas=0.1).tolist() == [0, 2]
+
+
+def test_the_first_soft_mask_is_the_one_named(monkeypatch):
+    monkeypatch.setattr("nonmax._api.mask_nms.PIXELS_A_TASK", 1)
+    monkeypatch.setenv("NONMAX_THREADS", "4")
+    masks = np.zeros((40, 200, 200), np.float32)
+    masks[20:, 0, 0] = 0.5
+    for _ in range(30):
+        with pytest.raises(ValueError, match="in row 20:"):
+            nonmax.mask_nms(masks, np.ones(40))

@@ -194,7 +194,7 @@ def test_ids_that_all_exist_but_are_off_by_one_are_refused():
     ]  # 0 is a parent category, as Roboflow has
     for entry in truth["annotations"]:
         entry["category_id"] = list(CATEGORIES).index(entry["category_id"]) + 1
-    with pytest.raises(ValueError, match="--category-ids 1,2,3,4"):
+    with pytest.raises(ValueError, match=r"category_ids=\[1, 2, 3, 4\]"):
         quick(truth, classes=POSITIONS)
     assert figures(quick(truth, classes=POSITIONS, category_ids=[1, 2, 3, 4])) == pytest.approx(
         figures(quick())
@@ -214,7 +214,7 @@ def with_annotation(**changes):
             "all stand for image",
         ),
         ({"groups": None}, "image of each box"),
-        ({"classes": POSITIONS}, "category ids do not match.*--category-ids sorted"),
+        ({"classes": POSITIONS}, "category ids do not match.*category_ids='sorted'"),
         ({"classes": GIVEN["classes"] + 100}, "category ids do not match.*other classes"),
         ({"classes": None}, "no classes, but the truth has 3"),
         ({"boxes": GIVEN["boxes"] + 5000}, "no predicted box lies on any"),

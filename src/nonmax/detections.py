@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Generic
 
 import numpy as np
 
-from nonmax._arrays import Array, like, to_numpy
+from nonmax._core.arrays import Array, like, to_numpy
 
 
 @dataclass(frozen=True, eq=False)
-class Detections:
+class Detections(Generic[Array]):
     """K detections, best first. The arrays are NumPy or torch, as the input was.
 
     Attributes:
@@ -39,12 +39,12 @@ class Detections:
         return len(self.scores)
 
     @property
-    def members(self) -> list[Any]:
+    def members(self) -> list[Array]:
         """For each detection, the input rows that went into it, in input order."""
         if self.assignment is None:
             return list(self.indices[:, None])
         assignment = to_numpy(self.assignment, "assignment")
         rows = assignment.argsort(kind="stable")
         edges = assignment[rows].searchsorted(np.arange(len(self) + 1)).tolist()
-        rows = like(self.assignment, rows)
-        return [rows[start:stop] for start, stop in pairwise(edges)]
+        members = like(self.assignment, rows)
+        return [members[start:stop] for start, stop in pairwise(edges)]

@@ -30,8 +30,8 @@ def compile_only(kernel, queue, programs, *arguments, dtypes=None):
 
 Kernel.__call__ = compile_only
 boxes, scores = torch.zeros(1, 9000, 4), torch.zeros(1, 9000)
-_gpu.padded_nms(boxes, scores, None, _gpu.Options(0.5, 0.0, 10, "xyxy", "iou"))
-_gpu.padded_nms(boxes[:, :9], scores[:, :9], scores[:, :9], _gpu.Options(0.5, 0.0, 10, "cxcywh", "diou"))
+_gpu.padded_nms(boxes, scores, None, _gpu.Request(0.5, 0.0, 10, "xyxy", "iou"))
+_gpu.padded_nms(boxes[:, :9], scores[:, :9], scores[:, :9], _gpu.Request(0.5, 0.0, 10, "cxcywh", "diou"))
 head, floors = torch.zeros(1, 200, 85), torch.zeros(80)
 _gpu.padded_postprocess(head.mT, _gpu.Selection(False, 80, 0.0, None, 1.0, False, False), 0.5, 10)
 selection = _gpu.Selection(True, 80, 0.0, floors, 1.0, True, True)

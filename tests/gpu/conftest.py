@@ -14,12 +14,13 @@ if DEVICE == "cpu":
 def device(monkeypatch):
     """Where to put tensors so that they go to the kernels."""
     if DEVICE == "cpu":
-        from nonmax import _arrays, _devices, _gpu
+        from nonmax import _gpu
+        from nonmax._core.arrays import is_tensor
         from nonmax._gpu import greedy, heads, ranking, rows
 
-        monkeypatch.setattr(_devices, "kernels_for", lambda device: _gpu)
-        for module in "suppress", "padded", "heads.postprocessing", "heads.padded":
-            monkeypatch.setattr(f"nonmax.{module}.stays_in_torch", _arrays.is_tensor)
+        monkeypatch.setattr("nonmax._torch.devices.kernels_for", lambda device: _gpu)
+        for module in "_api.nms", "_api.padded_nms", "heads._postprocess", "heads._padded_postprocess":
+            monkeypatch.setattr(f"nonmax.{module}.stays_in_torch", is_tensor)
         # The interpreter is slow. With small chunks and runs, a few hundred boxes reach every path.
         monkeypatch.setattr(greedy, "LONE", greedy.Tiles(128, 32, 32, 64))
         monkeypatch.setattr(greedy, "WIDE", greedy.Tiles(64, 64, 32, 64))
@@ -37,7 +38,7 @@ def device(monkeypatch):
 @pytest.fixture
 def only_kernels(device, monkeypatch):
     """Like `device`, but it is a failure if the CPU engine is asked instead."""
-    for engine in "_candidates.Candidates.survivors", "heads.postprocessing.detect", "heads.padding.detect":
+    for engine in "_core.hard_nms.suppress", "_api.nms.suppress_boxes", "heads._pipeline.select":
         monkeypatch.setattr(f"nonmax.{engine}", lambda *_: pytest.fail("ran on the CPU"))
     return device
 

@@ -140,7 +140,7 @@ def test_known_cases(device, case):
         (4, np.nan, "NaN in row 7"),
         (2, -1e6, "x2 < x1 in row 7"),
         (1, -np.inf, "infinite"),
-        (5, 0.5, "row 7 is 0.5"),
+        (5, 0.5, "0.5 in row 7"),
     ],
 )
 def test_bad_values_get_the_usual_errors(device, column, value, message):

@@ -10,7 +10,7 @@ import scenes
 import torch
 
 import nonmax
-from nonmax import operators
+import nonmax.operators
 from nonmax.compat import torchvision as drop_in
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -88,9 +88,11 @@ def test_inductor():
 @pytest.mark.parametrize("count", [0, 40])
 def test_opcheck(count):
     boxes, scores, classes = scene(count)
-    torch.library.opcheck(operators.nms, (boxes, scores, 0.5, classes, None, 0.1, 5, "xyxy", "iou"))
     torch.library.opcheck(
-        operators.padded_nms, (boxes[None], scores[None], 0.5, 5, None, None, "xyxy", "iou")
+        torch.ops.nonmax.nms.default, (boxes, scores, 0.5, classes, None, 0.1, 5, "xyxy", "iou")
+    )
+    torch.library.opcheck(
+        torch.ops.nonmax.padded_nms.default, (boxes[None], scores[None], 0.5, 5, None, None, "xyxy", "iou")
     )
     torch.library.opcheck(torch.ops.nonmax.torchvision_nms, (boxes, scores, classes, 0.5))
     batch = boxes.detach().expand(2, -1, -1)
@@ -118,7 +120,9 @@ def test_a_raw_head_compiles_and_exports(dtype):
     assert expected[-1].min() > 0
     torch.testing.assert_close(torch.compile(Model(), fullgraph=True, backend="aot_eager")(output), expected)
     torch.testing.assert_close(torch.export.export(Model(), (output,)).module()(output), expected)
-    torch.library.opcheck(operators.padded_postprocess, (output, "yolov8", 20, 0.25, 0.5, True, False, None))
+    torch.library.opcheck(
+        torch.ops.nonmax.padded_postprocess.default, (output, "yolov8", 20, 0.25, 0.5, True, False, None)
+    )
     assert not any(tensor.requires_grad for tensor in Model()(output.requires_grad_()))
     compiled = torch.compile(Model(), fullgraph=True, backend="aot_eager")
     assert not any(tensor.requires_grad for tensor in compiled(output))

@@ -106,15 +106,15 @@ def test_every_float16_is_read_and_compared_as_numpy_does():
 def test_float16_works_on_a_processor_without_instructions_for_it(tmp_path):
     script = """if True:
         import numpy as np
-        from nonmax._cpu.heads.sheets import Sheet, gather
+        from nonmax._cpu.heads.views import TensorView, read_channels
 
         halves = np.arange(0x7C00, dtype=np.uint16)
         out = np.empty((len(halves), 1), np.float32)
-        sheet = Sheet(1, len(halves), 1, False, 1.0, 0.0)
-        gather(halves, sheet, 0, np.arange(len(halves)), 0, out)
+        view = TensorView(1, len(halves), 1, False, 1.0, 0.0)
+        read_channels(halves, view, 0, np.arange(len(halves)), 0, out)
         assert (out[:, 0] == halves.view(np.float16)).all()
     """
-    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    generic = {"NUMBA_CPU_NAME": "generic", "NONMAX_CPU": "baseline", "NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", script], env={**os.environ, **generic}, check=True)
 
 

@@ -7,10 +7,10 @@ import pytest
 from scenes import borderline, clusters, grid
 
 import nonmax
-from nonmax.tables.cluster import borders
-from nonmax.tables.cluster.cells import IMAGE, X, Y, divide, extents_of
-from nonmax.tables.methods import Settings
-from nonmax.tables.predictions import Predictions
+from nonmax.tables._cluster import borders
+from nonmax.tables._cluster.cells import IMAGE, X, Y, divide, extents_of
+from nonmax.tables._methods import Settings
+from nonmax.tables._predictions import Predictions
 
 
 def in_cells(boxes, scores, leaves, settings):
@@ -22,7 +22,7 @@ def in_cells(boxes, scores, leaves, settings):
 
     def pending_from(cell):
         rows = np.unique(np.concatenate([pending_from(half) for half in cell.halves] or [next(shares)]))
-        final, pending = borders.settle(scene.take(rows), settings, cell.crossed_by(extents)[rows])
+        final, pending = borders.resolve(scene.take(rows), settings, cell.crossed_by(extents)[rows])
         kept.extend(rows[final])
         seen.append(len(rows))
         return rows[pending]
@@ -60,5 +60,5 @@ def test_a_pile_on_the_border_is_passed_on_whole():
         None,
         str,
     )
-    final, pending = borders.settle(scene, Settings(), np.ones(300_000, bool))
+    final, pending = borders.resolve(scene, Settings(), np.ones(300_000, bool))
     assert pending.all() and not final.any()

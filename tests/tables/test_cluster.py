@@ -18,7 +18,7 @@ from commands import fails, succeeds
 from scenes import clusters, grid, real_candidates
 
 from nonmax.tables import suppress
-from nonmax.tables.cluster import folders
+from nonmax.tables._cluster import folders
 
 CORNERS = ["xmin", "ymin", "xmax", "ymax"]
 
@@ -163,7 +163,7 @@ class DiesOnce(distributed.WorkerPlugin):
         self.worker = worker
 
     def transition(self, key, start, finish, **details):
-        if finish == "memory" and str(key).startswith("settle") and not self.mark.exists():
+        if finish == "memory" and str(key).startswith("resolve") and not self.mark.exists():
             self.mark.touch()
             os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
 

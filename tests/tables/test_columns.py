@@ -3,9 +3,8 @@
 import polars as pl
 import pytest
 
-from nonmax._formats import COLUMNS
 from nonmax.tables import suppress
-from nonmax.tables.columns import BOX_WIDTHS, Hints, find_columns
+from nonmax.tables._columns import Hints, find_columns
 
 
 @pytest.mark.parametrize(
@@ -64,10 +63,6 @@ def test_usual_names(header, box, box_format, label, groups):
 def test_doubt_is_asked_about(header, asks_for):
     with pytest.raises(ValueError, match=asks_for):
         find_columns(header.split(), Hints())
-
-
-def test_the_box_formats_are_the_engines():
-    assert BOX_WIDTHS == COLUMNS
 
 
 def test_hints_override_names():

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from commands import fails, succeeds
 
-from nonmax.tables.atomic import new_folder
+from nonmax.tables._atomic import new_folder
 
 SAMPLE = files("nonmax") / "sample" / "candidates.csv"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX devices and limits")
@@ -37,7 +37,7 @@ def test_a_missing_extra_is_one_line(module, extra):
     done = python(f"import sys; sys.modules[{module!r}] = None; {MAIN}", "run", SAMPLE)
     assert (done.returncode, done.stderr) == (
         1,
-        f"nonmax: {module} is not installed: pip install 'nonmax[{extra}]'\n",
+        f'nonmax: {module} is not installed: in a clone of nonmax, run pip install ".[{extra}]"\n',
     )
 
 

@@ -9,7 +9,8 @@ import torch
 from scenes import clusters, real_candidates
 
 import nonmax
-from nonmax.tables import methods, suppress
+from nonmax.tables import _methods as methods
+from nonmax.tables import suppress
 
 CORNERS = ["xmin", "ymin", "xmax", "ymax"]
 KINDS = pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame], ids=["pandas", "polars"])

@@ -7,6 +7,6 @@ call depend on shapes alone. No program ever waits for another.
 
 from nonmax._gpu.heads import Selection, padded_postprocess, postprocess
 from nonmax._gpu.overlap import METRICS
-from nonmax._gpu.rows import Options, nms, padded_nms
+from nonmax._gpu.rows import Request, nms, padded_nms
 
-__all__ = ["METRICS", "Options", "Selection", "nms", "padded_nms", "padded_postprocess", "postprocess"]
+__all__ = ["METRICS", "Request", "Selection", "nms", "padded_nms", "padded_postprocess", "postprocess"]

@@ -1,7 +1,7 @@
 """Greedy suppression of ranked candidates, a chunk at a time.
 
 A chunk takes two steps. `compare` finds, for each candidate, whether a box kept from an earlier chunk beats
-it, and which better candidates of its own chunk would. `settle` then works out who stays. Removed boxes are
+it, and which better candidates of its own chunk would. `resolve` then works out who stays. Removed boxes are
 never looked at again, and memory grows with the number of boxes, not with its square.
 """
 
@@ -11,17 +11,17 @@ import triton
 import triton.language as tl
 
 from nonmax._gpu.launch import Queue, kernel
-from nonmax._gpu.overlap import Boxes, doubt, estimate, exactly, spread
-from nonmax._gpu.work import KEPT, LISTED, Image, Style, Tally, Work, carve, count_of, counter, open_image
+from nonmax._gpu.overlap import Boxes, broadcast, error_bound, estimate, exactly
+from nonmax._gpu.work import KEPT, LISTED, Counters, Image, Style, Work, carve, count_of, counter, open_image
 
 FREE, IN_DOUBT, BEATEN = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)  # by the boxes kept so far
 
 
 class Tiles(NamedTuple):
     chunk: int
-    part: int  # how much of it is settled at once: the bits of a part's rivals must fit in registers
+    part: int  # how much of it is resolved at once: the bits of a part's suppressors must fit in registers
     rows: int  # candidates that a program compares at once, at most 32
-    columns: int  # and with how many rivals
+    columns: int  # and with how many suppressors
 
 
 LONE = Tiles(2048, 1024, 8, 512)  # where the whole GPU works on one image, and launches are the cost
@@ -33,19 +33,19 @@ DUPLICATES = 12  # candidates for each kept box, more than most detectors give
 class Chunk(NamedTuple):
     keys: Any  # pointer to its first
     size: Any
-    rivals: Any  # pointer to (chunk / 32, chunk) words: the better candidates that would remove each one
+    suppressors: Any  # pointer to (chunk / 32, chunk) words: the better candidates that would remove each one
     verdicts: Any  # pointer to (chunk,)
-    staying: Any  # pointer to (chunk / 32,) words: who stays, of the parts that are settled
+    staying: Any  # pointer to (chunk / 32,) words: who stays, of the parts that are resolved
     kept: Any  # how many boxes were kept before it
 
 
 @triton.jit
 def open_chunk(image: Image, keys: tl.tensor, start: tl.tensor, TILES: tl.constexpr) -> Chunk:
-    rivals, rest = carve(image.rest, TILES.chunk // 32 * TILES.chunk, tl.int32)
+    suppressors, rest = carve(image.rest, TILES.chunk // 32 * TILES.chunk, tl.int32)
     verdicts, rest = carve(rest, TILES.chunk, tl.int32)
     staying, rest = carve(rest, TILES.chunk // 32, tl.int32)
     size = tl.minimum(count_of(image, LISTED) - start, TILES.chunk)
-    return Chunk(image.keys + keys + start, size, rivals, verdicts, staying, count_of(image, KEPT))
+    return Chunk(image.keys + keys + start, size, suppressors, verdicts, staying, count_of(image, KEPT))
 
 
 @triton.jit
@@ -88,26 +88,26 @@ def judge(
     ROWS: tl.constexpr,
     test: tl.constexpr,
 ) -> tl.tensor:
-    """Write the rivals and the verdicts of ROWS candidates from `first` on. Returns which are in doubt."""
+    """Write the suppressors and verdicts of ROWS candidates from `first` on. Returns the ambiguous ones."""
     rows = first + tl.arange(0, ROWS)
-    ours = spread(boxes_of(image, keys_at(chunk, rows), STYLE), 1)
-    margin = doubt(ours)
+    ours = broadcast(boxes_of(image, keys_at(chunk, rows), STYLE), 1)
+    margin = error_bound(ours)
     worst = tl.full((ROWS, TILES.columns), float("-inf"), ours.x1.dtype)
 
     for column in range(0, first + ROWS, TILES.columns):
         columns = column + tl.arange(0, TILES.columns)
-        theirs = spread(boxes_of(image, keys_at(chunk, columns), STYLE), 0)
+        theirs = broadcast(boxes_of(image, keys_at(chunk, columns), STYLE), 0)
         over = test(ours, theirs, threshold, STYLE.metric)
         over = tl.where(columns[None, :] < rows[:, None], over, float("-inf"))
-        worst = tl.where(tl.abs(over) > margin, worst, 0)  # one doubtful pair puts its row in doubt
+        worst = tl.where(tl.abs(over) > margin, worst, 0)  # one ambiguous pair makes its row so
         bits = (over > 0).to(tl.int32) << (columns % 32)[None, :]
         words = column // 32 + tl.arange(0, TILES.columns // 32)
         packed = tl.sum(tl.reshape(bits, (ROWS, TILES.columns // 32, 32)), 2)
-        tl.store(chunk.rivals + words[None, :] * TILES.chunk + rows[:, None], packed)
+        tl.store(chunk.suppressors + words[None, :] * TILES.chunk + rows[:, None], packed)
 
     for column in range(0, chunk.kept, TILES.columns):
         columns = tl.minimum(column + tl.arange(0, TILES.columns), chunk.kept - 1)
-        theirs = spread(kept_at(image, columns, STYLE), 0)
+        theirs = broadcast(kept_at(image, columns, STYLE), 0)
         worst = tl.maximum(worst, test(ours, theirs, threshold, STYLE.metric), tl.PropagateNan.ALL)
     verdicts = tl.max(tl.where(worst > margin, BEATEN, tl.where(worst < -margin, FREE, IN_DOUBT)), 1)
     tl.store(chunk.verdicts + rows, verdicts)
@@ -123,7 +123,7 @@ def compare(
     STYLE: tl.constexpr,
     TILES: tl.constexpr,
 ) -> None:
-    """Judge a few candidates by the quick estimate, then the rare ones in doubt by the rule itself."""
+    """Judge a few candidates by the quick estimate, then the rare ambiguous ones by the rule itself."""
     threshold = tl.full((), threshold, tl.float64)
     in_doubt = judge(image, chunk, first, threshold, STYLE, TILES, TILES.rows, estimate)
     pending = tl.sum(in_doubt.to(tl.int32) << tl.arange(0, TILES.rows))
@@ -135,8 +135,8 @@ def compare(
 
 
 @triton.jit
-def unbeaten(rivals: tl.tensor, staying: tl.tensor) -> tl.tensor:
-    return tl.reduce_or(rivals & staying, 0) == 0
+def unsuppressed(suppressors: tl.tensor, staying: tl.tensor) -> tl.tensor:
+    return tl.reduce_or(suppressors & staying, 0) == 0
 
 
 @triton.jit
@@ -154,19 +154,21 @@ def survivors(chunk: Chunk, first: tl.tensor, TILES: tl.constexpr) -> tl.tensor:
     least the first wrong guess, and real scenes need a handful.
     """
     rows, words = tl.arange(0, TILES.part), tl.arange(0, TILES.part // 32)[:, None]
-    table = chunk.rivals + first + words * TILES.chunk + rows[None, :]
+    table = chunk.suppressors + first + words * TILES.chunk + rows[None, :]
     free = tl.load(chunk.verdicts + first + rows, first + rows < chunk.size, other=BEATEN) == FREE
     # Masks that change only between whole tiles and words let the loads be wide.
     written = (rows // TILES.rows < tl.cdiv(chunk.size - first, TILES.rows))[None, :]
     for word in range(0, first // 32, TILES.part // 32):
         earlier = tl.load(table + word * TILES.chunk, written, other=0)
-        free &= unbeaten(earlier, tl.load(chunk.staying + word + words))
-    rivals = tl.load(table + first // 32 * TILES.chunk, written & (words <= rows[None, :] // 32), other=0)
+        free &= unsuppressed(earlier, tl.load(chunk.staying + word + words))
+    suppressors = tl.load(
+        table + first // 32 * TILES.chunk, written & (words <= rows[None, :] // 32), other=0
+    )
 
     stays, staying, changed = free, pack(free), True
     while changed:
         guess = staying
-        stays = free & unbeaten(rivals, guess)
+        stays = free & unsuppressed(suppressors, guess)
         staying = pack(stays)
         changed = tl.max(tl.max((staying != guess).to(tl.int32), 0)) > 0
     tl.store(chunk.staying + first // 32 + words, staying)
@@ -174,7 +176,7 @@ def survivors(chunk: Chunk, first: tl.tensor, TILES: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def settle(image: Image, chunk: Chunk, STYLE: tl.constexpr, TILES: tl.constexpr) -> None:
+def resolve(image: Image, chunk: Chunk, STYLE: tl.constexpr, TILES: tl.constexpr) -> None:
     """Append the survivors of a chunk to the kept boxes."""
     kept = chunk.kept
     for first in range(0, chunk.size, TILES.part):
@@ -195,7 +197,7 @@ def settle(image: Image, chunk: Chunk, STYLE: tl.constexpr, TILES: tl.constexpr)
 @kernel(warps=8)
 def compare_chunk(
     scratch: tl.tensor,
-    tally: tl.tensor,
+    counters: tl.tensor,
     kept: tl.tensor,
     rows: tl.int32,
     capacity: tl.int32,
@@ -207,16 +209,16 @@ def compare_chunk(
     TILES: tl.constexpr,
 ) -> None:
     """Compare one chunk, across the whole GPU."""
-    image = open_image(scratch, tally, kept, rows, capacity, limit, STYLE)
+    image = open_image(scratch, counters, kept, rows, capacity, limit, STYLE)
     chunk, first = open_chunk(image, side * capacity, start, TILES), tl.program_id(1) * TILES.rows
     if (first < chunk.size) & (chunk.kept < limit):
         compare(image, chunk, first, threshold, STYLE, TILES)
 
 
 @kernel(warps=8)
-def settle_chunk(
+def resolve_chunk(
     scratch: tl.tensor,
-    tally: tl.tensor,
+    counters: tl.tensor,
     kept: tl.tensor,
     rows: tl.int32,
     capacity: tl.int32,
@@ -226,17 +228,17 @@ def settle_chunk(
     STYLE: tl.constexpr,
     TILES: tl.constexpr,
 ) -> None:
-    """Settle one chunk, in one program an image."""
-    image = open_image(scratch, tally, kept, rows, capacity, limit, STYLE)
+    """Resolve one chunk, in one program an image."""
+    image = open_image(scratch, counters, kept, rows, capacity, limit, STYLE)
     chunk = open_chunk(image, side * capacity, start, TILES)
     if (chunk.size > 0) & (chunk.kept < limit):
-        settle(image, chunk, STYLE, TILES)
+        resolve(image, chunk, STYLE, TILES)
 
 
 @kernel(warps=8)
 def finish(
     scratch: tl.tensor,
-    tally: tl.tensor,
+    counters: tl.tensor,
     kept: tl.tensor,
     rows: tl.int32,
     capacity: tl.int32,
@@ -247,14 +249,14 @@ def finish(
     STYLE: tl.constexpr,
     TILES: tl.constexpr,
 ) -> None:
-    """Compare and settle all the chunks from `start` on, however many, in one program an image."""
-    image = open_image(scratch, tally, kept, rows, capacity, limit, STYLE)
+    """Compare and resolve all the chunks from `start` on, however many, in one program an image."""
+    image = open_image(scratch, counters, kept, rows, capacity, limit, STYLE)
     while (start < count_of(image, LISTED)) & (count_of(image, KEPT) < limit):
         chunk = open_chunk(image, side * capacity, start, TILES)
         for first in range(0, chunk.size, TILES.rows):
             compare(image, chunk, first, threshold, STYLE, TILES)
         tl.debug_barrier()  # each step reads what other threads wrote in the one before
-        settle(image, chunk, STYLE, TILES)
+        resolve(image, chunk, STYLE, TILES)
         tl.debug_barrier()
         start += TILES.chunk
 
@@ -273,15 +275,17 @@ def decide(queue: Queue, work: Work, style: Style, side: int, threshold: float) 
 
 def decide_and_wait(
     queue: Queue, work: Work, style: Style, side: int, threshold: float, likely: int
-) -> Tally:
+) -> Counters:
     """For a caller who needs the counts anyway: look after `likely` candidates, and go on if need be."""
     start = 0
     while True:
         start = _share_chunks(queue, work, style, side, threshold, start, likely)
-        tally = Tally(*work.tally.tolist())
-        left = [listed for kept, listed in zip(tally.kept, tally.listed, strict=True) if kept < work.limit]
+        counters = Counters(*work.counters.tolist())
+        left = [
+            listed for kept, listed in zip(counters.kept, counters.listed, strict=True) if kept < work.limit
+        ]
         if not left or max(left) <= start:
-            return tally
+            return counters
         likely = min(max(left), DUPLICATES * start)
 
 
@@ -292,7 +296,7 @@ def _share_chunks(
     while start < stop:
         programs = -(-min(tiles.chunk, work.capacity - start) // tiles.rows)
         compare_chunk(queue, programs, *work, side, start, threshold, style, tiles)
-        settle_chunk(queue, 1, *work, side, start, style, tiles)
+        resolve_chunk(queue, 1, *work, side, start, style, tiles)
         start += tiles.chunk
     return start
 

@@ -26,8 +26,8 @@ class Selection(NamedTuple):
 
     objectness: bool
     classes: int
-    floor: float
-    floors: Tensor | None  # one for each class, none under `floor`; NaN for a class that is not wanted
+    lowest: float
+    thresholds: Tensor | None  # one for each class, none under `lowest`; NaN for a class that is not wanted
     ceiling: float
     multi_label: bool
     agnostic: bool
@@ -36,7 +36,7 @@ class Selection(NamedTuple):
 @kernel(warps=4)
 def report(
     scratch: tl.tensor,
-    tally: tl.tensor,
+    counters: tl.tensor,
     kept: tl.tensor,
     rows: tl.int32,
     capacity: tl.int32,
@@ -53,7 +53,7 @@ def report(
     BLOCK: tl.constexpr,
 ) -> None:
     """Write out the kept candidates, then padding."""
-    image = open_image(scratch, tally, kept, rows, capacity, limit, STYLE)
+    image = open_image(scratch, counters, kept, rows, capacity, limit, STYLE)
     count = tl.where(count_of(image, REFUSED) > 0, -1, count_of(image, KEPT))
     tl.store(counts + this_image(), count)
     slots = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
@@ -91,29 +91,37 @@ def postprocess(
     with torch.cuda.device_of(head):
         while True:
             queue, work, style, side = _ranked(head, selection, room)
-            tally = greedy.decide_and_wait(queue, work, style, side, threshold, likely=1)
-            needed = min(limit, max(tally.listed)) if room in tally.kept else 0
-            if any(tally.refused) or (needed > room and max(tally.listed) > MOST_CANDIDATES):
+            counters = greedy.decide_and_wait(queue, work, style, side, threshold, likely=1)
+            needed = min(limit, max(counters.listed)) if room in counters.kept else 0
+            if any(counters.refused) or (needed > room and max(counters.listed) > MOST_CANDIDATES):
                 return None
             if needed <= room:
-                return _report(queue, work, style, max(tally.kept), placements), tally.kept
+                return _report(queue, work, style, max(counters.kept), placements), counters.kept
             room = needed
 
 
 def _ranked(head: Tensor, selection: Selection, limit: int) -> tuple[Queue, Work, Style, int]:
     """List and sort the candidates."""
-    objectness, classes, floor, floors, ceiling, multi_label, agnostic = selection
+    objectness, classes, lowest, thresholds, ceiling, multi_label, agnostic = selection
     head = head if 1 in head.stride()[1:] else head.contiguous()
     (images, anchors, _), (image_step, anchor_step, channel_step) = head.shape, head.stride()
-    tally = head.new_zeros((3, images), dtype=torch.int64)
+    counters = head.new_zeros((3, images), dtype=torch.int64)
     capacity = anchors * classes if multi_label else anchors
-    kept, chunk = tally.new_empty((images, limit)), greedy.shared_tiles(images).chunk
-    queue, work = Queue.of(head, images), new_work(tally, kept, anchors, capacity, chunk)
+    kept, chunk = counters.new_empty((images, limit)), greedy.shared_tiles(images).chunk
+    queue, work = Queue.of(head, images), new_work(counters, kept, anchors, capacity, chunk)
     style = Style(METRICS.index("iou"), False, not agnostic, True, (classes - 1).bit_length())
     planar = anchor_step == 1
     tile = PLANAR_TILE if planar else ROW_TILE
-    reading = Reading(planar, int(objectness), multi_label, floors is not None, *tile)
-    arguments = head, image_step, channel_step if planar else anchor_step, classes, floor, floors, ceiling
+    reading = Reading(planar, int(objectness), multi_label, thresholds is not None, *tile)
+    arguments = (
+        head,
+        image_step,
+        channel_step if planar else anchor_step,
+        classes,
+        lowest,
+        thresholds,
+        ceiling,
+    )
     list_head(queue, -(-anchors // reading.anchors), *work, *arguments, style, reading, dtypes=head.dtype)
     return queue, work, style, rank(queue, work, style)
 

@@ -8,6 +8,9 @@ import torch
 import triton
 import triton.language as tl
 
+# The launcher of a compiled kernel is private to Triton, so it is used only where it has been tested.
+DIRECT = triton.__version__.split(".")[:2] in (["3", "6"], ["3", "8"])
+
 
 class Queue(NamedTuple):
     """Where the launches of one call go, and for how many images."""
@@ -44,11 +47,13 @@ class Kernel:
         key = queue.device, dtypes, arguments[self.first_constant :]
         if (compiled := self.compiled.get(key)) is None:
             self.compiled[key] = self.jit[queue.images, programs](*arguments, **self.options)
-        else:
+        elif DIRECT:
             handles = queue.stream, compiled.function, compiled.packed_metadata
             compiled.run(
                 queue.images, programs, 1, *handles, None, None, None, *arguments
             )  # no profiler hooks
+        else:
+            compiled[queue.images, programs, 1](*arguments, stream=queue.stream)
 
 
 def kernel(warps: int) -> Callable[[Callable[..., None]], Kernel]:

@@ -18,7 +18,7 @@ class Boxes(NamedTuple):
 
 
 @triton.jit
-def spread(boxes: Boxes, AXIS: tl.constexpr) -> Boxes:
+def broadcast(boxes: Boxes, AXIS: tl.constexpr) -> Boxes:
     """Add an axis, so that one block runs down and another across."""
     return Boxes(
         tl.expand_dims(boxes.x1, AXIS),
@@ -77,8 +77,8 @@ def exactly(a: Boxes, b: Boxes, threshold: tl.tensor, METRIC: tl.constexpr) -> t
 def estimate(a: Boxes, b: Boxes, threshold: tl.tensor, METRIC: tl.constexpr) -> tl.tensor:
     """By how much area a pair is over the threshold, found without dividing.
 
-    The sign agrees with `exactly` wherever the estimate is further from zero than `doubt(a)`. Areas so large
-    that they might overflow give NaN.
+    The sign agrees with `exactly` wherever the estimate is further from zero than `error_bound(a)`. Areas
+    so large that they might overflow give NaN.
     """
     factor = (threshold if METRIC == IOS else threshold / (1 + threshold)).to(a.x1.dtype)
     share_a = tl.where(area(a) < 2.0**60, factor * area(a), float("nan"))
@@ -93,7 +93,7 @@ def estimate(a: Boxes, b: Boxes, threshold: tl.tensor, METRIC: tl.constexpr) -> 
 
 
 @triton.jit
-def doubt(a: Boxes) -> tl.tensor:
+def error_bound(a: Boxes) -> tl.tensor:
     """A bound on the error of `estimate` near zero, where both of its terms are at most the area of `a`.
 
     Ten roundings of 2**-24 go into it, and the constant covers what underflow loses.

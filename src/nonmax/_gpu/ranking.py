@@ -30,7 +30,7 @@ def count_below(
 @kernel(warps=4)
 def merge_runs(
     scratch: tl.tensor,
-    tally: tl.tensor,
+    counters: tl.tensor,
     kept: tl.tensor,
     rows: tl.int32,
     capacity: tl.int32,
@@ -42,7 +42,7 @@ def merge_runs(
     KEYS: tl.constexpr,
 ) -> None:
     """Join sorted runs, RUNS at a time. Keys are unique, so a key's place is the number of keys below it."""
-    image = open_image(scratch, tally, kept, rows, capacity, limit, STYLE)
+    image = open_image(scratch, counters, kept, rows, capacity, limit, STYLE)
     source, target = image.keys + side * capacity, image.keys + (1 - side) * capacity
     count = count_of(image, LISTED)
     for first in range(tl.program_id(1) * KEYS, count, tl.num_programs(1) * KEYS):

@@ -42,7 +42,7 @@ class Given(NamedTuple):
     merits: Any  # what to rank by
     classes: Any
     rows: Any
-    floor: Any
+    lowest: Any
 
 
 @triton.jit
@@ -52,7 +52,7 @@ def read_rows(
     """The merits of some rows, which of them are candidates, and which `nms` refuses."""
     present = ids < given.rows
     score = tl.load(given.scores + ids, present).to(tl.float64)
-    wanted = present & ~(score < given.floor)
+    wanted = present & ~(score < given.lowest)
     sound, source = wanted & (score == score), given.boxes + ids * given.row_step
     for axis in tl.static_range(2):
         low = tl.load(source + axis * given.side_step, present).to(image.boxes.dtype.element_ty)
@@ -107,7 +107,7 @@ def place_rows(
 @kernel(warps=8)
 def list_rows(
     scratch: tl.tensor,
-    tally: tl.tensor,
+    counters: tl.tensor,
     kept: tl.tensor,
     rows: tl.int32,
     capacity: tl.int32,
@@ -119,14 +119,14 @@ def list_rows(
     scores: tl.tensor,
     merits: tl.tensor,
     classes: tl.tensor,
-    floor: tl.float64,
+    lowest: tl.float64,
     STYLE: tl.constexpr,
     FORMAT: tl.constexpr,
     BLOCK: tl.constexpr,
     OWN: tl.constexpr,
 ) -> None:
-    """List OWN rows, if they reach `floor` and `nms` would not refuse them."""
-    image, first = open_image(scratch, tally, kept, rows, capacity, limit, STYLE), this_image() * rows
+    """List OWN rows, if they reach `lowest` and `nms` would not refuse them."""
+    image, first = open_image(scratch, counters, kept, rows, capacity, limit, STYLE), this_image() * rows
     boxes += this_image() * image_step
 
     given = Given(
@@ -137,7 +137,7 @@ def list_rows(
         merits + first,
         classes + first,
         rows,
-        tl.full((), floor, tl.float64),
+        tl.full((), lowest, tl.float64),
     )
     if OWN < BLOCK:
         place_rows(image, given, STYLE, FORMAT, BLOCK, OWN)
@@ -148,27 +148,27 @@ def list_rows(
         refuse(image, bad)
 
 
-class Options(NamedTuple):
+class Request(NamedTuple):
     threshold: float
-    floor: float
+    lowest: float
     limit: int
     box_format: str
     metric: str
 
 
-def nms(boxes: Tensor, scores: Tensor, classes: Tensor | None, options: Options) -> Tensor | None:
+def nms(boxes: Tensor, scores: Tensor, classes: Tensor | None, options: Request) -> Tensor | None:
     """The kept rows of one image, or None if a value calls for an error."""
     rows = scores.shape[0]
     kept = scores.new_empty(min(options.limit, rows), dtype=torch.int64)
     with torch.cuda.device_of(kept):
         ranked = _ranked(1, boxes, (0, *boxes.stride()), scores, classes, kept, options, greedy.LONE.chunk)
         likely = min(rows, greedy.DUPLICATES * options.limit)
-        tally = greedy.decide_and_wait(*ranked, options.threshold, likely)
-    return None if tally.refused[0] else kept[: tally.kept[0]]
+        counters = greedy.decide_and_wait(*ranked, options.threshold, likely)
+    return None if counters.refused[0] else kept[: counters.kept[0]]
 
 
 def padded_nms(
-    boxes: Tensor, scores: Tensor, classes: Tensor | None, options: Options
+    boxes: Tensor, scores: Tensor, classes: Tensor | None, options: Request
 ) -> tuple[Tensor, Tensor]:
     images, rows = scores.shape
     kept = scores.new_full((images, options.limit), -1, dtype=torch.int64)
@@ -180,7 +180,7 @@ def padded_nms(
             images, boxes, boxes.stride(), scores, classes, kept, options, chunk
         )
         greedy.decide(queue, work, style, side, options.threshold)
-    return kept, work.tally[KEPT.value]
+    return kept, work.counters[KEPT.value]
 
 
 def _ranked(
@@ -190,20 +190,20 @@ def _ranked(
     scores: Tensor,
     classes: Tensor | None,
     kept: Tensor,
-    options: Options,
+    options: Request,
     chunk: int,
 ) -> tuple[Queue, Work, Style, int]:
     """List and sort the candidates."""
     rows, scores = scores.shape[-1], scores.contiguous()
     small = images * rows * rows <= FEW_PAIRS
     block, own = (FEW_BLOCK, FEW) if small else (BLOCK, BLOCK)
-    tally = (torch.empty if small else torch.zeros)(3, images, dtype=torch.int64, device=kept.device)
-    queue, work = Queue.of(kept, images), new_work(tally, kept, rows, rows, chunk)
+    counters = (torch.empty if small else torch.zeros)(3, images, dtype=torch.int64, device=kept.device)
+    queue, work = Queue.of(kept, images), new_work(counters, kept, rows, rows, chunk)
     single = boxes.dtype in FITS_FLOAT32 and options.box_format in ("xyxy", "yxyx")
     style = Style(METRICS.index(options.metric), not single, classes is not None)
     merits = scores if scores.dtype in FITS_FLOAT32 else _merits(scores)
     classes = scores if classes is None else classes.contiguous()  # any tensor will do for one never read
-    arguments = boxes, *steps, scores, merits, classes, options.floor, style, options.box_format, block, own
+    arguments = boxes, *steps, scores, merits, classes, options.lowest, style, options.box_format, block, own
     list_rows(queue, -(-rows // own), *work, *arguments, dtypes=(boxes.dtype, scores.dtype, classes.dtype))
     return queue, work, style, 0 if small else rank(queue, work, style)
 

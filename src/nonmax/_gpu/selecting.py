@@ -1,4 +1,4 @@
-"""From a raw head to candidates: sift the anchors, then score and decode only the tiles where some pass."""
+"""From a raw head to candidates: prefilter the anchors, then score and decode only tiles where some pass."""
 
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ class Reading(NamedTuple):
     planar: bool  # whether memory goes channel by channel, not anchor by anchor
     objectness: int  # 1 if such a channel comes before the classes
     multi_label: bool
-    per_class: bool  # whether each class has its own floor
+    per_class: bool  # whether each class has its own threshold
     anchors: int  # in a tile
     classes: int
 
@@ -43,17 +43,19 @@ def class_channels(tile: Tile, first: tl.tensor, mask: tl.tensor, READING: tl.co
 
 
 @triton.jit
-def sift(
-    tile: Tile, present: tl.tensor, floor: tl.tensor, ceiling: tl.tensor, READING: tl.constexpr
+def prefilter(
+    tile: Tile, present: tl.tensor, lowest: tl.tensor, ceiling: tl.tensor, READING: tl.constexpr
 ) -> tl.tensor:
     """Which anchors might hold a candidate. This is the one pass over the tensor. NaN is below nothing."""
     if READING.objectness:
-        passed = present & ~(channel(tile, 4, present) * ceiling < tl.where(floor > 0, floor, float("-inf")))
+        passed = present & ~(
+            channel(tile, 4, present) * ceiling < tl.where(lowest > 0, lowest, float("-inf"))
+        )
     else:
         reached = tl.full((READING.anchors, READING.classes), 0, tl.int1)
         for first in range(0, tile.classes, READING.classes):
             _, values, inside = class_channels(tile, first, present, READING)
-            reached |= inside & ~(values < floor)
+            reached |= inside & ~(values < lowest)
         passed = tl.max(reached.to(tl.int32), 1) > 0
     return passed
 
@@ -82,13 +84,13 @@ def select(
     image: Image,
     tile: Tile,
     passed: tl.tensor,
-    floor: tl.tensor,
-    floors: tl.tensor,
+    lowest: tl.tensor,
+    thresholds: tl.tensor,
     ceiling: tl.tensor,
     STYLE: tl.constexpr,
     READING: tl.constexpr,
 ) -> None:
-    """List each anchor's best class, or all its classes, where they reach their floors."""
+    """List each anchor's best class, or all its classes, where they reach their thresholds."""
     finite, ids = decode(image, tile, passed), tile.anchors << STYLE.class_bits
     weight = (channel(tile, 4, passed) if READING.objectness else tl.full(ids.shape, 1, tl.float32))[:, None]
     best = tl.full((READING.anchors, READING.classes), float("-inf"), tl.float32)
@@ -100,7 +102,8 @@ def select(
         bad |= inside & ~((values <= ceiling) & (weight <= ceiling) & (scores == scores))
         if READING.multi_label:
             chosen = inside & (
-                scores >= (tl.load(floors + labels, labels < tile.classes) if READING.per_class else floor)
+                scores
+                >= (tl.load(thresholds + labels, labels < tile.classes) if READING.per_class else lowest)
             )
             bad |= chosen & ~finite[:, None]
             enlist(image, tl.ravel(scores), tl.ravel(ids[:, None] | labels), tl.ravel(chosen))
@@ -110,7 +113,7 @@ def select(
     if not READING.multi_label:
         score = tl.max(best, 1)
         label = tl.min(tl.where(best == score[:, None], best_label, tile.classes), 1)
-        wanted = passed & (score >= (tl.load(floors + label) if READING.per_class else floor))
+        wanted = passed & (score >= (tl.load(thresholds + label) if READING.per_class else lowest))
         bad |= (wanted & ~finite)[:, None]
         enlist(image, score, ids | label, wanted)
     refuse(image, bad)
@@ -119,7 +122,7 @@ def select(
 @kernel(warps=4)
 def list_head(
     scratch: tl.tensor,
-    tally: tl.tensor,
+    counters: tl.tensor,
     kept: tl.tensor,
     rows: tl.int32,
     capacity: tl.int32,
@@ -128,8 +131,8 @@ def list_head(
     image_step: tl.int64,
     step: tl.int64,
     classes: tl.int32,
-    floor: tl.float32,
-    floors: tl.tensor,
+    lowest: tl.float32,
+    thresholds: tl.tensor,
     ceiling: tl.float32,
     STYLE: tl.constexpr,
     READING: tl.constexpr,
@@ -138,7 +141,7 @@ def list_head(
     anchors = tl.program_id(1) * READING.anchors + tl.arange(0, READING.anchors)
     source = head + this_image() * image_step + (anchors if READING.planar else anchors * step)
     tile = Tile(anchors, source, step if READING.planar else 1, classes)
-    passed = sift(tile, anchors < rows, floor, ceiling, READING)
+    passed = prefilter(tile, anchors < rows, lowest, ceiling, READING)
     if tl.max(passed.to(tl.int32)) > 0:
-        image = open_image(scratch, tally, kept, rows, capacity, limit, STYLE)
-        select(image, tile, passed, floor, floors, ceiling, STYLE, READING)
+        image = open_image(scratch, counters, kept, rows, capacity, limit, STYLE)
+        select(image, tile, passed, lowest, thresholds, ceiling, STYLE, READING)

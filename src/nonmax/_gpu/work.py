@@ -9,7 +9,7 @@ import triton.language as tl
 KEPT, LISTED, REFUSED = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
 
 
-class Tally(NamedTuple):
+class Counters(NamedTuple):
     """Those three counters of each image, read back."""
 
     kept: list[int]
@@ -31,24 +31,24 @@ class Work(NamedTuple):
     """The first arguments of every kernel."""
 
     scratch: torch.Tensor
-    tally: torch.Tensor  # (3, images)
+    counters: torch.Tensor  # (3, images)
     kept: torch.Tensor  # (images, limit), best first: rows, or for a head, keys
     rows: int  # boxes in an image
     capacity: int  # the most candidates that an image can have
     limit: int
 
 
-def new_work(tally: torch.Tensor, kept: torch.Tensor, rows: int, capacity: int, chunk: int) -> Work:
+def new_work(counters: torch.Tensor, kept: torch.Tensor, rows: int, capacity: int, chunk: int) -> Work:
     """The scratch has room for all that is carved from it. It is one tensor, as each costs microseconds."""
     limit = kept.shape[-1]
     words = 2 * capacity + 5 * rows + 5 * limit + (chunk // 32 + 2) * chunk // 2 + 8
-    return Work(kept.new_empty(tally.shape[1] * words), tally, kept, rows, capacity, limit)
+    return Work(kept.new_empty(counters.shape[1] * words), counters, kept, rows, capacity, limit)
 
 
 class Image(NamedTuple):
     """Pointers to one image's part of the work."""
 
-    tally: Any
+    counters: Any
     keys: Any  # (2, capacity) sorted back and forth: the score, so that better is lower, over 32 bits of id
     boxes: Any  # (rows, 4) corners
     labels: Any  # (rows,)
@@ -74,7 +74,7 @@ def carve(scratch: tl.tensor, count: tl.tensor, dtype: tl.constexpr) -> Any:
 @triton.jit
 def open_image(
     scratch: tl.tensor,
-    tally: tl.tensor,
+    counters: tl.tensor,
     kept: tl.tensor,
     rows: tl.tensor,
     capacity: tl.tensor,
@@ -87,12 +87,12 @@ def open_image(
     kept_boxes, scratch = carve(scratch, 4 * limit, boxes.dtype.element_ty)
     kept_labels, scratch = carve(scratch, limit, tl.int32 if STYLE.head else tl.int64)
     kept += this_image() * limit
-    return Image(tally + this_image(), keys, boxes, labels, kept, kept_boxes, kept_labels, scratch, limit)
+    return Image(counters + this_image(), keys, boxes, labels, kept, kept_boxes, kept_labels, scratch, limit)
 
 
 @triton.jit
 def counter(image: Image, which: tl.constexpr) -> tl.tensor:
-    return image.tally + which * tl.num_programs(0)
+    return image.counters + which * tl.num_programs(0)
 
 
 @triton.jit

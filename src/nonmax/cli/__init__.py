@@ -1,4 +1,4 @@
-"""The `nonmax` command: a file per subcommand, listed in `app.py`.
+"""The `nonmax` command: a file per subcommand, listed in `_app.py`.
 
 Every subcommand's file is imported for `--help`, so each imports NumPy, Polars and the engine inside its
 function. A subcommand reports a user's mistake by raising `ValueError` or `OSError`.
@@ -8,8 +8,8 @@ import atexit
 import gc
 import sys
 
-from nonmax._extras import needs_extra
-from nonmax.cli.terminal import one_line
+from nonmax._core.extras import needs_extra
+from nonmax.cli._terminal import one_line
 
 
 def main() -> None:
@@ -19,7 +19,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         with needs_extra("cli"):
-            from nonmax.cli.app import app
+            from nonmax.cli._app import app
         app(prog_name="nonmax")
     except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
         sys.exit(f"nonmax: {one_line(error)}")

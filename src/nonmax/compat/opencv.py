@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from nonmax._arrays import Array
-from nonmax._candidates import Candidates
-from nonmax._cpu.overlap import IOU
-from nonmax._cpu.ranking import ranked
-from nonmax._cpu.rivals import keep_adaptively
-from nonmax._formats import read_boxes, rewritten, to_shapes
-from nonmax._inputs import read_column, read_number, read_reals
+from nonmax._api.nms import nms
+from nonmax._api.soft_nms import soft_nms
+from nonmax._core.arrays import ArrayLike
+from nonmax._core.boxes import read_boxes, rewritten
+from nonmax._core.candidates import box_candidates
+from nonmax._core.errors import Argument, InputError
+from nonmax._core.hard_nms import hard_nms
+from nonmax._core.validation import read_column, read_number, read_reals
+from nonmax._cpu.engine.rank import ranked
+from nonmax._cpu.methods.adaptive import keep_adaptively
 from nonmax.compat._lenient import harmless
-from nonmax.soft import soft_nms
-from nonmax.suppress import nms
 
 __all__ = ["NMSBoxes", "NMSBoxesBatched", "NMSBoxesRotated", "softNMSBoxes"]
 
@@ -25,8 +26,8 @@ SOFT_NMSMETHOD_SOFTNMS_LINEAR, SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN = 1, 2
 
 
 def NMSBoxes(
-    bboxes: Array,
-    scores: Array,
+    bboxes: ArrayLike,
+    scores: ArrayLike,
     score_threshold: float,
     nms_threshold: float,
     eta: float | None = 1.0,
@@ -40,27 +41,27 @@ def NMSBoxes(
         >>> NMSBoxes([(0, 0, 10, 10), (1, 0, 10, 10)], [0.8, 0.9], 0.25, 0.5)
         array([1], dtype=int32)
     """
-    floor = _not_negative(score_threshold, "score_threshold")
-    return _suppress(bboxes, "xywh", scores, None, floor, nms_threshold, eta, top_k)
+    bound = _not_negative(score_threshold, "score_threshold")
+    return _suppress(bboxes, "xywh", scores, None, bound, nms_threshold, eta, top_k)
 
 
 def NMSBoxesBatched(
-    bboxes: Array,
-    scores: Array,
-    class_ids: Array,
+    bboxes: ArrayLike,
+    scores: ArrayLike,
+    class_ids: ArrayLike,
     score_threshold: float,
     nms_threshold: float,
     eta: float | None = 1.0,
     top_k: int | None = 0,
 ) -> Indices:
     """`NMSBoxes` within each class. The classes share `top_k` and the threshold that `eta` lowers."""
-    floor = read_number(score_threshold, "score_threshold")
-    return _suppress(bboxes, "xywh", scores, class_ids, floor, nms_threshold, eta, top_k)
+    bound = read_number(score_threshold, "score_threshold")
+    return _suppress(bboxes, "xywh", scores, class_ids, bound, nms_threshold, eta, top_k)
 
 
 def NMSBoxesRotated(
     bboxes: Sequence[Any],
-    scores: Array,
+    scores: ArrayLike,
     score_threshold: float,
     nms_threshold: float,
     eta: float | None = 1.0,
@@ -71,14 +72,16 @@ def NMSBoxesRotated(
     try:
         boxes = [(cx, cy, abs(width), abs(height), angle) for (cx, cy), (width, height), angle in parts]
     except (TypeError, ValueError):
-        raise ValueError("bboxes must be ((cx, cy), (width, height), degrees) for each box") from None
-    floor = _not_negative(score_threshold, "score_threshold")
-    return _suppress(boxes, "cxcywh_deg", scores, None, floor, nms_threshold, eta, top_k)
+        raise InputError(
+            Argument("bboxes"), "must be ((cx, cy), (width, height), degrees) for each box"
+        ) from None
+    bound = _not_negative(score_threshold, "score_threshold")
+    return _suppress(boxes, "cxcywh_deg", scores, None, bound, nms_threshold, eta, top_k)
 
 
 def softNMSBoxes(
-    bboxes: Array,
-    scores: Array,
+    bboxes: ArrayLike,
+    scores: ArrayLike,
     score_threshold: float,
     nms_threshold: float,
     top_k: int | None = 0,
@@ -87,7 +90,7 @@ def softNMSBoxes(
 ) -> tuple[Indices, Indices]:
     """Soft-NMS: the float32 decayed scores and the indices of at most `top_k` boxes, or two empty tuples."""
     if method not in (None, SOFT_NMSMETHOD_SOFTNMS_LINEAR, SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN):
-        raise ValueError(f"method must be 1 (linear) or 2 (Gaussian), not {method!r}")
+        raise InputError(Argument("method"), f"must be 1 (linear) or 2 (Gaussian), not {method!r}")
     boxes, values = _read(bboxes, "xywh", scores)
     indices, decayed = soft_nms(
         *_tolerated(boxes, "xywh", values),
@@ -103,11 +106,11 @@ def softNMSBoxes(
 
 def _not_negative(value: float, name: str) -> float:
     if (number := read_number(value, name)) < 0:
-        raise ValueError(f"{name} must be 0 or more, not {number:g}")
+        raise InputError(Argument(name), f"must be 0 or more, not {number:g}")
     return number
 
 
-def _read(bboxes: Array, box_format: str, scores: Array) -> tuple[np.ndarray, np.ndarray]:
+def _read(bboxes: ArrayLike, box_format: str, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     boxes, values = read_boxes(bboxes, box_format, "bboxes"), read_reals(scores, "scores")
     return boxes, read_column(values, "scores", len(boxes)).astype(np.float32, copy=False)
 
@@ -118,11 +121,11 @@ def _tolerated(boxes: np.ndarray, box_format: str, scores: np.ndarray) -> tuple[
 
 
 def _suppress(
-    bboxes: Array,
+    bboxes: ArrayLike,
     box_format: str,
-    scores: Array,
-    classes: Array | None,
-    floor: float,
+    scores: ArrayLike,
+    classes: ArrayLike | None,
+    bound: float,
     threshold: float,
     eta: float | None,
     top_k: int | None,
@@ -130,16 +133,16 @@ def _suppress(
     threshold = _not_negative(threshold, "nms_threshold")
     eta, top_k = 1.0 if eta is None else eta, top_k or 0  # to OpenCV, None is the default
     if read_number(eta, "eta") <= 0:
-        raise ValueError(f"eta must be above 0, not {eta:g}")
-    boxes, values, over_floor = *_read(bboxes, box_format, scores), _just_over(floor)
+        raise InputError(Argument("eta"), f"must be above 0, not {eta:g}")
+    boxes, values, lowest = *_read(bboxes, box_format, scores), _just_over(bound)
     if box_format == "xywh" and eta >= 1 and not 0 < top_k < len(values):
         with contextlib.suppress(ValueError):  # OpenCV checks no values; a wrong shape is refused again below
             corners = rewritten(boxes, box_format, "xyxy")
-            return _as_opencv(nms(corners, values, threshold, classes=classes, score_threshold=over_floor))
+            return _as_opencv(nms(corners, values, threshold, classes=classes, score_threshold=lowest))
     boxes, values = _tolerated(boxes, box_format, values)
-    found = Candidates(to_shapes(boxes, box_format), IOU, values, classes, None, over_floor, None)
+    found = box_candidates(boxes, values, classes, score_threshold=lowest, box_format=box_format)
     if 0 < top_k < len(found.rows):
-        found.rows = np.sort(ranked(values, found.rows)[:top_k])
+        found = found._replace(rows=np.sort(ranked(values, found.rows)[:top_k]))
     if eta < 1 and threshold > 0.5 and len(found.rows):
         rows, kept = ranked(values, found.rows), np.empty(len(found.rows), bool)
         thresholds = _falling(threshold, eta, len(rows))
@@ -148,7 +151,7 @@ def _suppress(
         )
         indices = rows[kept]
     else:
-        indices = found.survivors(min(threshold, 1.0))
+        indices = hard_nms(found, min(threshold, 1.0))
     return _as_opencv(indices)
 
 
@@ -157,8 +160,8 @@ def _as_opencv(indices: np.ndarray) -> Indices:
 
 
 @lru_cache
-def _just_over(floor: float) -> float:
-    return float(np.nextafter(np.float32(floor), np.float32(np.inf)))
+def _just_over(bound: float) -> float:
+    return float(np.nextafter(np.float32(bound), np.float32(np.inf)))
 
 
 def _falling(threshold: float, eta: float, most: int) -> np.ndarray:

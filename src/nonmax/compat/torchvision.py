@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nonmax import suppress
-from nonmax._arrays import is_traced, like
-from nonmax._formats import read_boxes
-from nonmax._inputs import read_choice, read_number, read_reals
-from nonmax.boxes import iou
+from nonmax._api.iou import iou
+from nonmax._api.nms import nms as strict_nms
+from nonmax._core.arrays import like
+from nonmax._core.boxes import read_boxes
+from nonmax._core.validation import read_choice, read_number, read_reals
+from nonmax._torch.registration import operator, some_indices
 from nonmax.compat._lenient import harmless
 
 __all__ = ["batched_nms", "box_iou", "nms"]
@@ -25,17 +26,18 @@ FORMATS = {
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
     """The int64 indices of the kept (N, 4) corner boxes, by falling score."""
-    return (_nms_operator if is_traced() else _suppress)(boxes, scores, None, iou_threshold)
+    return _suppress(boxes, scores, None, iou_threshold)
 
 
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
     """`nms` within each category of `idxs`."""
-    return (_nms_operator if is_traced() else _suppress)(boxes, scores, idxs, iou_threshold)
+    return _suppress(boxes, scores, idxs, iou_threshold)
 
 
+@operator("torchvision_nms", some_indices, waits=True)
 def _suppress(boxes: Tensor, scores: Tensor, classes: Tensor | None, threshold: float) -> Tensor:
     try:
-        return suppress.nms(boxes, scores, threshold, classes=classes)
+        return strict_nms(boxes, scores, threshold, classes=classes)
     except ValueError:  # torchvision checks no values; a wrong shape is refused again below
         threshold = read_number(float(threshold), "iou_threshold")
     if classes is not None:
@@ -46,7 +48,7 @@ def _suppress(boxes: Tensor, scores: Tensor, classes: Tensor | None, threshold: 
     if threshold < 0:  # even no overlap exceeds it
         corners = np.broadcast_to(np.array([0, 0, 1, 1], corners.dtype), corners.shape)
     ranks = np.nan_to_num(ranks, nan=np.inf, neginf=-np.inf)  # NaN ranks first, above infinity
-    return like(boxes, suppress.nms(corners, ranks, min(max(threshold, 0.0), 1.0), classes=classes))
+    return like(boxes, strict_nms(corners, ranks, min(max(threshold, 0.0), 1.0), classes=classes))
 
 
 def box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str = "xyxy") -> Tensor:
@@ -55,7 +57,7 @@ def box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str = "xyxy") -> Tensor:
         from torchvision.ops import box_iou as differentiable  # nonmax has no gradients to give
 
         return differentiable(boxes1, boxes2) if fmt == "xyxy" else differentiable(boxes1, boxes2, fmt)
-    return (_iou_operator if is_traced() else _overlaps)(boxes1, boxes2, fmt)
+    return _box_iou(boxes1, boxes2, fmt)
 
 
 def _overlaps(boxes1: Tensor, boxes2: Tensor, fmt: str) -> Tensor:
@@ -73,29 +75,17 @@ def _overlaps(boxes1: Tensor, boxes2: Tensor, fmt: str) -> Tensor:
     return overlaps if torch.float64 in (boxes1.dtype, boxes2.dtype) else overlaps.float()
 
 
+def _overlaps_shape(boxes1: Tensor, boxes2: Tensor, fmt: str) -> Tensor:
+    batch = torch.broadcast_shapes(boxes1.shape[:-2], boxes2.shape[:-2])
+    dtype = torch.float64 if torch.float64 in (boxes1.dtype, boxes2.dtype) else torch.float32
+    return boxes1.new_empty((*batch, boxes1.shape[-2], boxes2.shape[-2]), dtype=dtype)
+
+
+_box_iou = operator("torchvision_box_iou", _overlaps_shape, waits=True)(_overlaps)
+
+
 def _centred(boxes: np.ndarray) -> np.ndarray:
     """From the corner that a box is turned about to its centre."""
     x, y, width, height, angle = boxes.astype(np.float64).T
     centre = x + 1j * y + (width + 1j * height) / 2 * np.exp(-1j * np.radians(angle))
     return np.column_stack([centre.real, centre.imag, width, height, angle])
-
-
-# What `torch.compile`, `torch.export` and tracing record in place of the two functions.
-_nms_operator = torch.library.custom_op(
-    "nonmax::torchvision_nms", _suppress, mutates_args=(), tags=[torch.Tag.cudagraph_unsafe]
-)
-_iou_operator = torch.library.custom_op(
-    "nonmax::torchvision_box_iou", _overlaps, mutates_args=(), tags=[torch.Tag.cudagraph_unsafe]
-)
-
-
-@_nms_operator.register_fake
-def _(boxes: Tensor, *_: object) -> Tensor:
-    return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
-
-
-@_iou_operator.register_fake
-def _(boxes1: Tensor, boxes2: Tensor, fmt: str) -> Tensor:
-    batch = torch.broadcast_shapes(boxes1.shape[:-2], boxes2.shape[:-2])
-    dtype = torch.float64 if torch.float64 in (boxes1.dtype, boxes2.dtype) else torch.float32
-    return boxes1.new_empty((*batch, boxes1.shape[-2], boxes2.shape[-2]), dtype=dtype)

@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from PIL import Image, ImageOps
 
-from nonmax._arrays import Array, to_numpy
+from nonmax._core.arrays import ArrayLike, to_numpy
+from nonmax._core.errors import Argument, InputError
 from nonmax.plot._canvas import BLANK, GRID, MUTED, Canvas, blank
 
-Photo: TypeAlias = str | PathLike | Image.Image | Array
+Photo: TypeAlias = str | PathLike | Image.Image | ArrayLike
 Backdrop: TypeAlias = tuple[Image.Image, np.ndarray, np.ndarray]  # a point falls at (point - origin) * scale
 MAT = 22  # pixels around a photo, where boxes that reach past its edge stay in sight
 
@@ -54,13 +55,13 @@ def _opened(photo: Photo) -> Image.Image:
             photo = ImageOps.exif_transpose(file)  # upright, as OpenCV shows it to a detector
     if isinstance(photo, Image.Image) and not photo.mode.startswith(("I", "F")):
         return photo.convert("RGB")
-    pixels = to_numpy(photo, "image")
+    pixels = to_numpy(photo.filled(0) if isinstance(photo, np.ma.MaskedArray) else photo, "image")
     if pixels.ndim == 3 and pixels.shape[0] in (1, 3, 4) and pixels.shape[2] > 4:
         pixels = np.moveaxis(pixels, 0, 2)
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]
     if pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)) or not pixels.size:
-        raise ValueError(f"image must be (H, W), (H, W, 3) or (3, H, W), not {pixels.shape}")
+        raise InputError(Argument("image"), f"must be (H, W), (H, W, 3) or (3, H, W), not {pixels.shape}")
     if pixels.dtype != np.uint8:
         pixels = np.nan_to_num(pixels.astype(np.float32))
         black, white = min(pixels.min(), 0), max(pixels.max(), 1)

@@ -1,4 +1,4 @@
-"""Drawing in pixels: outlines, labels that avoid each other, captions, and pictures laid out on a sheet."""
+"""Drawing in pixels: outlines, labels that avoid each other, captions, and pictures laid out side by side."""
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -117,11 +117,11 @@ def captioned(picture: Image.Image, title: str, note: str = "", size: int = 20) 
         if text := textwrap.shorten(text, 200):
             shrink = min(1, picture.width / (band.measure(text, points, bold) * 1.03))
             band.write(text, 0, baseline, points * shrink, colour, bold)
-    return sheet([[band.picture()], [picture]], gap=0)
+    return montage([[band.picture()], [picture]], gap=0)
 
 
-def sheet(rows: Sequence[Sequence[Image.Image]], gap: int = GAP, margin: int = 0) -> Image.Image:
-    """Rows of pictures on one sheet. The pictures of a row stand on the same line."""
+def montage(rows: Sequence[Sequence[Image.Image]], gap: int = GAP, margin: int = 0) -> Image.Image:
+    """Rows of pictures as one. The pictures of a row stand on the same line."""
     heights = [max(picture.height for picture in row) for row in rows]
     width = max(sum(picture.width + gap for picture in row) for row in rows)
     result = Image.new(

@@ -8,7 +8,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from nonmax.plot._canvas import BLANK, GAP, GRID, INK, MUTED, PALETTE, PAPER, captioned, sheet
+from nonmax.plot._canvas import BLANK, GAP, GRID, INK, MUTED, PALETTE, PAPER, captioned, montage
 
 Curve: TypeAlias = list[tuple[float, float]]
 
@@ -36,7 +36,7 @@ def chart(
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-    return sheet([[captioned(picture, title, note)]], margin=GAP)
+    return montage([[captioned(picture, title, note)]], margin=GAP)
 
 
 def _panel(axes: Axes, name: str, curves: dict[str, Curve], baseline: float) -> None:

@@ -7,9 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from PIL import Image
 
-from nonmax._arrays import Array, to_numpy
-from nonmax.boxes import convert
-from nonmax.explaining import Explanation
+from nonmax._api.convert import convert
+from nonmax._api.explain import Explanation
+from nonmax._core.arrays import ArrayLike, to_numpy
+from nonmax._core.box_formats import BOX_FORMATS
+from nonmax._core.errors import Argument, InputError, Option
 from nonmax.plot._backdrop import Photo, grid_around, photo_under
 from nonmax.plot._canvas import INK, PALETTE, Canvas, blank
 
@@ -22,38 +24,41 @@ CROWD = 20  # among more boxes of one class, a label gives only the score
 class Scene:
     """The boxes of one image on their backdrop.
 
-    With a `verdict` from `explain`, it also knows which boxes stay and which box removes each of the others.
+    With an `explanation`, it also knows which boxes stay and which box removes each of the others.
     """
 
     def __init__(
         self,
-        boxes: Array,
-        scores: Array,
+        boxes: ArrayLike,
+        scores: ArrayLike,
         image: Photo | None,
-        classes: Array | None,
+        classes: ArrayLike | None,
         names: Names | None,
         box_format: str,
         size: int,
-        verdict: Explanation | None = None,
+        explanation: Explanation[Any] | None = None,
     ) -> None:
         if size not in SIZES:
-            raise ValueError(f"size must be from {SIZES[0]} to {SIZES[-1]} pixels, not {size!r}")
-        if box_format == "xyzxyz":
-            raise ValueError("box_format 'xyzxyz' cannot be drawn: pass two of the three axes as 'xyxy'")
+            raise InputError(Argument("size"), f"must be from {SIZES[0]} to {SIZES[-1]} pixels, not {size!r}")
+        if BOX_FORMATS[box_format].shape == "cuboid":
+            raise InputError(
+                Option("box_format", box_format), "cannot be drawn: pass two of the three axes as 'xyxy'"
+            )
         self.scores = to_numpy(scores, "scores").astype(float)
         self.classes = None if classes is None else to_numpy(classes, "classes")
         self.mixed = self.classes is not None and len(np.unique(self.classes)) > 1
         self.names = dict(names if isinstance(names, Mapping) else enumerate(() if names is None else names))
         count = len(self.scores)
-        self.kept = np.ones(count, bool) if verdict is None else to_numpy(verdict.kept, "kept")
-        other = -1 if verdict is None else to_numpy(verdict.other, "other")
-        self.remover = np.where(self.kept, -1, other)
-        self.contends = self.kept | (self.remover >= 0)
+        self.kept = np.ones(count, bool) if explanation is None else to_numpy(explanation.kept, "kept")
+        self.passing = np.ones(count, bool) if explanation is None else explanation.reason != "low_score"
+        other = -1 if explanation is None else to_numpy(explanation.other, "other")
+        self.suppressor = np.where(self.kept, -1, other)
+        self.in_nms = self.kept | (self.suppressor >= 0)
 
         numbers = to_numpy(boxes, "boxes").astype(float)
         corners = convert(numbers, box_format, "xyxyxyxy").reshape(-1, 4, 2)
         self.drawable = np.isfinite(corners).all((1, 2))  # what a score threshold drops is never checked
-        framed = corners[self.contends if self.contends.any() else self.drawable]
+        framed = corners[self.in_nms if self.in_nms.any() else self.drawable]
         self.backdrop, origin, scale = (
             grid_around(framed, size) if image is None else photo_under(framed, image, size)
         )
@@ -63,7 +68,7 @@ class Scene:
         )
         self.ranking = np.argsort(-self.scores, kind="stable")
         # A colour for each class or, if there is only one, for each kept box and those it removes.
-        clusters = np.where(self.remover >= 0, self.remover, np.arange(count))
+        clusters = np.where(self.suppressor >= 0, self.suppressor, np.arange(count))
         self.colours = colours_of(self.classes if self.mixed else clusters, self.scores)
 
     def best_first(self, chosen: np.ndarray) -> np.ndarray:
@@ -81,15 +86,15 @@ class Scene:
         return [f"{textwrap.shorten(str(name), 200)[:32]} {score}", *forms]
 
     def add_candidates(self, canvas: Canvas, chosen: np.ndarray) -> None:
-        """Thin outlines, fainter for boxes that are dropped without a contest."""
-        dropped, contenders = (
-            self.best_first(chosen & ~self.contends),
-            self.best_first(chosen & self.contends),
+        """Thin outlines, fainter for boxes that are dropped before suppression."""
+        dropped, others = (
+            self.best_first(chosen & ~self.in_nms),
+            self.best_first(chosen & self.in_nms),
         )
         dropped = dropped[:MOST_DROPPED]
         faint = min(0.45, max(0.12, 0.6 - len(dropped) / 1500))
         canvas.outline(self.corners[dropped], self.colours[dropped] if self.mixed else INK, 1, faint)
-        canvas.outline(self.corners[contenders], self.colours[contenders], 1.2, 0.85)
+        canvas.outline(self.corners[others], self.colours[others], 1.2, 0.85)
 
     def add_detections(self, canvas: Canvas, rows: np.ndarray) -> None:
         """Bold, labelled outlines, finer where the boxes are small."""
@@ -113,7 +118,7 @@ class Scene:
         return canvas.picture()
 
 
-def colours_of(families: Array, scores: np.ndarray) -> np.ndarray:
+def colours_of(families: Any, scores: np.ndarray) -> np.ndarray:
     """Each row's colour. The families take the palette in turn, by their best score."""
     ranking = np.argsort(-scores, kind="stable")
     _, best_rank, family = np.unique(families[ranking], return_index=True, return_inverse=True)

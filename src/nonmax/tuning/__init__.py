@@ -1,9 +1,9 @@
 """Choose the method and its threshold by measuring against ground truth. Needs the extra `tune`."""
 
-from nonmax._extras import needs_extra
+from nonmax._core.extras import needs_extra
 
 with needs_extra("tune"):
-    from nonmax.tuning.report import Trial, Tuning
-    from nonmax.tuning.sweep import tune
+    from nonmax.tuning._report import Trial, Tuning
+    from nonmax.tuning._sweep import tune
 
 __all__ = ["Trial", "Tuning", "tune"]

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from nonmax.boxes import convert, iou
-from nonmax.tuning._methods import Candidates
+from nonmax._api.convert import convert
+from nonmax._api.iou import iou
+from nonmax._core.errors import Argument, InputError, Option
+from nonmax.tuning._trials import DetectorOutput
 from nonmax.tuning._truth import Truth
 
 UNKNOWN = -1
@@ -27,7 +29,7 @@ class Matching:
     warnings: list[str]
 
 
-def match(given: Candidates, truth: Truth, category_ids: str | Sequence[Any] | None) -> Matching:
+def match(given: DetectorOutput, truth: Truth, category_ids: str | Sequence[Any] | None) -> Matching:
     """Link candidates to the truth. Raises ValueError where the two cannot be about the same things."""
     warnings: list[str] = []
     image = _images(given.group_labels, truth, warnings)[given.groups]
@@ -36,7 +38,7 @@ def match(given: Candidates, truth: Truth, category_ids: str | Sequence[Any] | N
     if given.classes is None:
         labelled = np.unique(truth.category)
         if len(labelled) > 1:
-            raise ValueError(f"the predictions have no classes, but the truth has {len(labelled)} categories")
+            raise InputError(f"the predictions have no classes, but the truth has {len(labelled)} categories")
         return Matching(image, np.full(len(image), labelled[0]), scale, warnings)
     witnesses[:, 0] = given.classes[witnesses[:, 0]]
     category = _categories(given.class_labels, truth, category_ids, witnesses, warnings)[given.classes]
@@ -80,14 +82,14 @@ def _images(labels: list[Any], truth: Truth, warnings: list[str]) -> np.ndarray:
     positions = np.array(min(readings, key=lambda reading: reading.count(UNKNOWN)))
     strangers = list(compress(labels, positions == UNKNOWN))
     if len(strangers) == len(labels):
-        raise ValueError(
+        raise InputError(
             f"image ids do not match: the predictions have {_some(labels)}; the truth has ids {_some(ids)} "
             f"and file names {_some([file.name for file in files])}. Are they from the same split?"
         )
     known = positions[positions != UNKNOWN]
     if (repeats := np.bincount(known)).max() > 1:
         twins = list(compress(labels, positions == repeats.argmax()))
-        raise ValueError(
+        raise InputError(
             f"image ids do not match: {_some(twins)} all stand for image {ids[repeats.argmax()]!r}"
         )
     if strangers:
@@ -100,19 +102,19 @@ def _images(labels: list[Any], truth: Truth, warnings: list[str]) -> np.ndarray:
     return positions
 
 
-def _scale(given: Candidates, truth: Truth, warnings: list[str]) -> np.ndarray:
+def _scale(given: DetectorOutput, truth: Truth, warnings: list[str]) -> np.ndarray:
     if given.boxes.max() > 2 or truth.boxes.max() <= 2:
         return np.ones((len(truth.images), 4))
     sizes = np.array([[entry.get("width"), entry.get("height")] * 2 for entry in truth.images], float)
     if not (sizes > 0).all():
-        raise ValueError(
+        raise InputError(
             "the predicted boxes are fractions of the image, and the truth lacks the images' sizes"
         )
     warnings.append("The predicted boxes are fractions of the image: scaled by the sizes in the truth.")
     return sizes
 
 
-def _witnesses(given: Candidates, truth: Truth, image: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def _witnesses(given: DetectorOutput, truth: Truth, image: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Rows of (candidate, category): the best candidate that lies on a labelled object, and that label."""
     pairs, objects = [], 0
     order = np.argsort(image, kind="stable")
@@ -127,7 +129,7 @@ def _witnesses(given: Candidates, truth: Truth, image: np.ndarray, scale: np.nda
         pairs += np.stack([rows[on.argmax(1)], truth.category[labelled]], 1)[on.any(1)].tolist()
         objects += len(labelled)
     if not pairs:
-        raise ValueError(
+        raise InputError(
             f"no predicted box lies on any of {objects:,} labelled objects: check that the image ids mean "
             f"the same images, and that the boxes are {given.box_format} in the pixels of the original image"
         )
@@ -155,23 +157,23 @@ def _categories(
         return np.mean(positions[witnesses[:, 0]] == witnesses[:, 1])
 
     if isinstance(category_ids, str) and category_ids != "sorted":
-        raise ValueError(f"category_ids must be 'sorted' or a list, not {category_ids!r}")
+        raise InputError(Argument("category_ids"), f"must be 'sorted' or a list, not {category_ids!r}")
     positions = read(ids if isinstance(category_ids, str) else category_ids)
     # Counted from 0; from 0 without a leading background category; from 1.
     likely = max([ids, ids[1:], [ids[0], *ids]], key=lambda listed: agreement(read(listed)))
     if agreement(read(likely)) > max(agreement(positions), 0.3):
-        value = "sorted" if likely is ids else ",".join(map(str, likely))
-        raise ValueError(
+        raise InputError(
             f"category ids do not match: the predicted classes ({_some(labels)}) number the truth's "
-            f"categories ({_some(ids)}) by position. Pass --category-ids {value}, or category_ids="
-            f"{'sorted' if likely is ids else likely!r} in Python"
+            f"categories ({_some(ids)}) by position. Pass",
+            Option("category_ids", "sorted" if likely is ids else likely),
         )
     if agreement(positions) < 0.05:
         names = [entry.get("name") for entry in truth.categories]
-        raise ValueError(
+        raise InputError(
             f"category ids do not match: the boxes lie on the objects, but have other classes "
             f"({_some(labels)}) than the truth (ids {_some(ids)}; names {_some(names)}). "
-            "List the category of class 0, 1, 2, ... with --category-ids, or category_ids in Python"
+            "List the category of class 0, 1, 2, ... with",
+            Option("category_ids"),
         )
     if strangers := list(compress(labels, positions == UNKNOWN)):
         warnings.append(

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from nonmax._core.errors import InputError
+
 LISTS = "images", "annotations", "categories"
 
 
@@ -33,24 +35,24 @@ def read_truth(source: str | PathLike | Mapping[str, Any]) -> Truth:
         try:
             name, content = str(source), json.loads(Path(source).read_bytes())
         except ValueError as error:
-            raise ValueError(f"{source} is not COCO ground truth, which is JSON: {error}") from None
+            raise InputError(f"{source} is not COCO ground truth, which is JSON: {error}") from None
     if not isinstance(content, Mapping) or not all(isinstance(content.get(key), list) for key in LISTS):
         hint = ": this is a list, as predictions are" if isinstance(content, list) else ""
-        raise ValueError(
+        raise InputError(
             f"{name} is not COCO ground truth, which has images, annotations and categories{hint}"
         )
     images, categories = (_by_id(content[key], f"{name}: {key}") for key in ("images", "categories"))
     table = _annotations(content["annotations"], images, categories, name)
     image, category, crowd = table[:, 4:].T.astype(np.int64)
     if crowd.all():
-        raise ValueError(f"{name} has no labelled objects")
+        raise InputError(f"{name} has no labelled objects")
     return Truth(images, categories, np.ascontiguousarray(table[:, :4]), image, category, crowd != 0)
 
 
 def _by_id(entries: list[Any], where: str) -> list[dict[str, Any]]:
     for number, entry in enumerate(entries):
         if not isinstance(entry, Mapping) or not isinstance(entry.get("id"), int | float | str | np.integer):
-            raise ValueError(f"{where}[{number}] has no id")
+            raise InputError(f"{where}[{number}] has no id")
     distinct = {entry["id"]: entry for entry in entries}
     return sorted(distinct.values(), key=lambda entry: (isinstance(entry["id"], str), entry["id"]))
 
@@ -70,12 +72,12 @@ def _annotations(
             table[number] = x, y, width, height, image, category, int(entry.get("iscrowd") or 0)
         except (KeyError, TypeError, ValueError):
             needs = "an image_id, a category_id and a bbox of four numbers"
-            raise ValueError(f"{name}: annotations[{number}] needs {needs}") from None
+            raise InputError(f"{name}: annotations[{number}] needs {needs}") from None
         if image is None or category is None:
             key, among = ("image_id", "images") if image is None else ("category_id", "categories")
-            raise ValueError(f"{name}: annotations[{number}] has {key} {entry[key]!r}, not among the {among}")
+            raise InputError(f"{name}: annotations[{number}] has {key} {entry[key]!r}, not among the {among}")
     bad = ~np.isfinite(table).all(1) | (table[:, 2:4] < 0).any(1)
     if bad.any():
         box = annotations[bad.argmax()]["bbox"]
-        raise ValueError(f"{name}: annotations[{bad.argmax()}] has bbox {box}, not x, y, width, height")
+        raise InputError(f"{name}: annotations[{bad.argmax()}] has bbox {box}, not x, y, width, height")
     return table

@@ -1,1 +1,1 @@
-"""From raw tensors to candidates: sift the anchors, score the few that remain, decode their boxes."""
+"""From raw tensors to candidates: prefilter the anchors, score the few that remain, decode their boxes."""

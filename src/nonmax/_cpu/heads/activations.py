@@ -1,30 +1,29 @@
 """From logits to probabilities, sixteen at a time. They are worked out in float64 and rounded once."""
 
 import math
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
 
-from nonmax._cpu.jit import inline, loop
-from nonmax._cpu.simd import LANES, Value, cast, greatest, load, maximum, minimum, repeat, store, total
+from nonmax._cpu.compiler import inline, loop
+from nonmax._cpu.compiler.intrinsics import (
+    LANES,
+    Value,
+    cast,
+    greatest,
+    load,
+    low_bits_as_exponent,
+    maximum,
+    minimum,
+    repeat,
+    store,
+    total,
+)
 
 NONE, SIGMOID, SOFTMAX = range(3)
 TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32  # short, so that its whole multiples are exact
 LN2_LOW = 1.9082149292705877e-10
 ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves the nearest integer, as a biased exponent, in the low bits
-
-
-@intrinsic
-def _low_bits_as_exponent(typing: Any, lanes: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        words = ir.VectorType(ir.IntType(64), LANES)
-        shifted = builder.shl(builder.bitcast(values[0], words), words([52] * LANES))
-        return builder.bitcast(shifted, values[0].type)
-
-    return lanes(lanes), emit
 
 
 @inline
@@ -36,7 +35,7 @@ def _exp(lanes: Value) -> Value:
     rest, series = power - twos * LN2_HIGH - twos * LN2_LOW, repeat(0.0)
     for coefficient in TAYLOR:
         series = series * rest + coefficient
-    return series * _low_bits_as_exponent(rounded)
+    return series * low_bits_as_exponent(rounded)
 
 
 @inline

@@ -1,33 +1,35 @@
 """Instance masks from prototypes. Only the pixels inside each box are ever worked out."""
 
 import math
+from typing import Annotated
 
 import numpy as np
 
-from nonmax._cpu.heads.sheets import Sheet, locate, widen
-from nonmax._cpu.jit import inline, kernel, loop, routine
-from nonmax._cpu.simd import maximum, minimum
+from nonmax._cpu.compiler import inline, kernel, loop, routine
+from nonmax._cpu.compiler.intrinsics import maximum, minimum
+from nonmax._cpu.compiler.types import ArrayOf
+from nonmax._cpu.heads.views import Raw, ResultTable, TensorView, locate, widen
 
 Taps = tuple[np.ndarray, np.ndarray]  # for each pixel, the prototype pixel before it, and how far past it is
 
 
 @kernel
 def paint(
-    data: np.ndarray,
-    sheet: Sheet,
+    data: Raw,
+    view: TensorView,
     image: int,
     columns: int,
     to_prototype: tuple[float, float, float, float],
-    coefficients: np.ndarray,
-    boxes: np.ndarray,
-    masks: np.ndarray,
+    coefficients: ResultTable,
+    boxes: ResultTable,
+    masks: Annotated[np.ndarray, ArrayOf(3, "?")],
 ) -> None:
     """Set the pixels of the blank `masks` where the blend of prototypes, enlarged bilinearly, is positive.
 
-    The prototypes are the channels of a planar sheet, `columns` wide. `to_prototype` is the gain in x and
+    The prototypes are the channels of a planar view, `columns` wide. `to_prototype` is the gain in x and
     in y, then the shift in each, that take a point of a mask to one of a prototype.
     """
-    rows, (gain_x, gain_y, shift_x, shift_y) = sheet.cells // columns, to_prototype
+    rows, (gain_x, gain_y, shift_x, shift_y) = view.cells // columns, to_prototype
     height, width = masks.shape[1:]
     across, down = _taps(width, gain_x, shift_x, columns), _taps(height, gain_y, shift_y, rows)
     line, wide = np.zeros(columns + 1, np.float32), np.zeros((rows + 1, width), np.float32)
@@ -37,8 +39,8 @@ def paint(
         if left < right and top < bottom:
             first, stop = across[0][left], minimum(across[0][right - 1] + 2, columns)
             for row in range(down[0][top], minimum(down[0][bottom - 1] + 2, rows)):
-                start = locate(sheet, image, row * columns + first)[0]
-                _blend(data, sheet, start, coefficients[k], line[first:stop])
+                start = locate(view, image, row * columns + first)[0]
+                _blend(data, view, start, coefficients[k], line[first:stop])
                 _stretch(line, across, left, wide[row, left:right])
             for y in range(top, bottom):
                 above, under = wide[down[0][y], left:right], wide[down[0][y] + 1, left:right]
@@ -60,13 +62,15 @@ def _pixel(edge: float, size: int) -> int:
 
 
 @loop
-def _blend(data: np.ndarray, sheet: Sheet, start: int, coefficients: np.ndarray, line: np.ndarray) -> None:
+def _blend(
+    data: np.ndarray, view: TensorView, start: int, coefficients: np.ndarray, line: np.ndarray
+) -> None:
     for x in range(len(line)):
         line[x] = 0
-    for channel in range(sheet.channels):
-        weight, plane = np.float32(coefficients[channel]), data[start + channel * sheet.cells :]
+    for channel in range(view.channels):
+        weight, plane = np.float32(coefficients[channel]), data[start + channel * view.cells :]
         for x in range(len(line)):
-            line[x] += weight * widen(plane[x], sheet, np.float32)
+            line[x] += weight * widen(plane[x], view, np.float32)
 
 
 @loop

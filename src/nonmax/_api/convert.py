@@ -1,0 +1,71 @@
+"""Writing boxes in another format."""
+
+import numpy as np
+
+from nonmax._core.arrays import Array, First, like, outside_graphs
+from nonmax._core.box_formats import BOX_FORMATS
+from nonmax._core.boxes import read_boxes, rewritten, to_shapes
+from nonmax._core.errors import Argument, InputError
+from nonmax._core.validation import read_choice, read_reals
+from nonmax._cpu.shapes.quads import ANCHOR, XS, YS, enclosing_rectangles
+
+
+@outside_graphs
+def convert(boxes: First[Array], source: str, target: str) -> Array:
+    """The same boxes in another format.
+
+    Where the target cannot hold a shape, it gets the smallest box around it: the upright box around a
+    rotated one, or the rotated box around a convex quadrilateral. Values are not checked.
+
+    Args:
+        boxes: (..., 4), or as many columns as `source` has.
+        source: A box format, as for `nms`.
+        target: Another.
+
+    Returns:
+        A new array: float32 if `boxes` is, or is narrower; else float64.
+
+    Examples:
+        >>> convert([[10, 20, 30, 60]], "xyxy", "cxcywh")
+        array([[20., 40., 20., 40.]])
+    """
+    old, new = (
+        BOX_FORMATS[read_choice(source, "source", BOX_FORMATS)],
+        BOX_FORMATS[read_choice(target, "target", BOX_FORMATS)],
+    )
+    if source != target and "cuboid" in (old.shape, new.shape):
+        raise InputError(
+            Argument("source"), f"{source!r} cannot become {target!r}: one is 3-D and the other 2-D"
+        )
+    given = read_reals(boxes, "boxes")
+    if given.shape[-1:] != (old.columns,):
+        given = read_boxes(given, source)
+    rows = given.reshape(-1, old.columns)
+    if source == target or old.shape == new.shape == "upright":
+        result = rewritten(rows, source, target, rows.dtype)
+    else:
+        with np.errstate(all="ignore"):
+            result = _convert_rotated(rows, source, target).astype(rows.dtype, copy=False)
+    return like(boxes, result.reshape(*given.shape[:-1], new.columns))
+
+
+def _convert_rotated(boxes: np.ndarray, source: str, target: str) -> np.ndarray:
+    old, new = BOX_FORMATS[source], BOX_FORMATS[target]
+    if old.shape == "upright" and new.shape == "quad":
+        return rewritten(boxes, source, "xyxy").take([0, 1, 2, 1, 2, 3, 0, 3], axis=1)
+    if old.shape == "upright":
+        return np.column_stack([rewritten(boxes, source, "cxcywh"), np.zeros(len(boxes))])
+    if old.shape == new.shape == "rotated":
+        return boxes * np.array([1, 1, 1, 1, new.quarter_turn / old.quarter_turn])
+    if old.shape == "rotated":
+        records = to_shapes(boxes, source)[-1]
+        points = np.stack([records[:, XS : XS + 4], records[:, YS : YS + 4]], axis=2)
+        boxes = (points + records[:, None, ANCHOR : ANCHOR + 2]).reshape(-1, 8)
+    if new.shape == "quad":
+        return boxes
+    if new.shape == "upright":
+        xs, ys = boxes.T[0::2].copy(), boxes.T[1::2].copy()
+        return rewritten(np.column_stack([xs.min(0), ys.min(0), xs.max(0), ys.max(0)]), "xyxy", target)
+    out = np.empty((len(boxes), 5))
+    enclosing_rectangles(boxes, new.quarter_turn, out)
+    return out

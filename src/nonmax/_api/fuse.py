@@ -1,0 +1,117 @@
+"""Weighted boxes fusion of several models' detections."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nonmax._api.clusters import cluster_detections
+from nonmax._core.arrays import Array, ArrayLike, First, outside_graphs
+from nonmax._core.batches import BATCH, map_batches
+from nonmax._core.box_formats import UPRIGHT
+from nonmax._core.candidates import box_candidates
+from nonmax._core.errors import Argument, InputError
+from nonmax._core.labels import factorize, read_labels
+from nonmax._core.validation import read_choice, read_reals, read_threshold
+from nonmax._cpu.engine.rank import best_first, ranked
+from nonmax._cpu.methods.fusion import cluster, rate
+from nonmax.detections import Detections
+
+CONF_TYPES = ("avg", "max", "box_and_model_avg", "absent_model_aware_avg")
+
+
+@outside_graphs
+def fuse(
+    boxes: First[Array],
+    scores: ArrayLike,
+    iou_threshold: float = 0.55,
+    *,
+    models: ArrayLike,
+    weights: Sequence[float] | Mapping[Any, float] | None = None,
+    conf_type: str = "avg",
+    classes: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    score_threshold: float | None = None,
+    max_detections: int | None = None,
+    box_format: str = "xyxy",
+    metric: str = "iou",
+) -> Detections[Array]:
+    """Weighted boxes fusion of several models' detections, in any units.
+
+    Boxes are visited by falling score times model weight. Each joins the cluster whose fused box it overlaps
+    most, the earliest among equals, if by more than `iou_threshold`. The fused box is the mean of its
+    members, weighted by that product.
+
+    Args:
+        boxes: (N, 4) upright boxes, of all the models together.
+        scores: (N,) from 0 up.
+        models: (N,) which model found each box.
+        weights: One for each model, even one that found nothing: a list for models numbered 0, 1, 2...,
+            or a dict from model to weight. By default each model in `models` weighs 1. A model that
+            weighs 0 is left out.
+        conf_type: How a cluster is scored, as in ensemble-boxes: "avg", "max", "box_and_model_avg" or
+            "absent_model_aware_avg". The score never exceeds the best score among its members.
+        iou_threshold, classes, groups, score_threshold, max_detections, box_format, metric: As for `nms`.
+
+    Returns:
+        Detections in `box_format`, by falling fused score, with their `members`.
+
+    Examples:
+        >>> fused = fuse([[0, 0, 10, 10], [2, 0, 12, 10]], [0.75, 0.25], models=[0, 1])
+        >>> fused.boxes, fused.scores
+        (array([[ 0.5,  0. , 10.5, 10. ]]), array([0.5]))
+    """
+    read_choice(conf_type, "conf_type", CONF_TYPES)
+    read_choice(box_format, "box_format", UPRIGHT)
+    threshold = read_threshold(iou_threshold)
+    found = box_candidates(
+        boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
+    )
+    models, by_model = _read_models(models, weights, len(found.scores))
+    if 0 in by_model.tolist():
+        found = found._replace(rows=found.rows[by_model[models[found.rows]] > 0])
+    given = found.as_weights("fuse")
+    corners, seeds = found.shapes.bounds.astype(np.float64), np.full(len(given), -1, np.int64)
+    rule, sums = found.rule(threshold), given * by_model[models]
+
+    def run(rows: np.ndarray) -> None:
+        cluster(corners, found.labels, ranked(sums, rows), rule, sums, seeds)
+
+    map_batches(run, found.rows, found.labels, BATCH // 4)
+    is_seed = rate(CONF_TYPES.index(conf_type), found.rows, seeds, given, models, by_model, sums)
+    kept = found.limited(best_first(is_seed, sums))
+    return cluster_detections(found, kept, seeds, corners, sums, boxes, box_format, classes, groups)
+
+
+def _read_models(models: ArrayLike, weights: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each box's model as an index into the weights, and the weights."""
+    if weights is None:
+        codes, names = factorize(models, "models", count)
+        return codes, np.ones(len(names))
+    by_name = isinstance(weights, Mapping)
+    values = _read_weights([*weights.values()] if by_name else weights)
+    if not by_name and type(models) is np.ndarray and models.dtype == np.int64:
+        codes = read_labels(models, "models", count)
+        if codes.view(np.uint64).max(initial=0) < len(values):  # unsigned, so that -1 is too large
+            return codes, values
+    codes, names = factorize(models, "models", count)
+    places = {name: place for place, name in enumerate(weights if by_name else range(len(values)))}
+    for name in names:
+        if name not in places:
+            numbered = (
+                f": a list of {len(values)} weights needs models numbered 0 to {len(values) - 1}, one each"
+            )
+            hint = "" if by_name else f"{numbered}; for other names, pass a dict from model to weight"
+            raise InputError(Argument("weights"), f"has no entry for the model {name!r}{hint}")
+    return np.array([places[name] for name in names], np.int64)[codes], values
+
+
+def _read_weights(weights: ArrayLike) -> np.ndarray:
+    values = read_reals(weights, "weights").astype(np.float64, copy=False)
+    listed = values.tolist()
+    if values.ndim != 1 or not all(0 <= value < np.inf for value in listed) or (listed and not any(listed)):
+        raise InputError(
+            Argument("weights"),
+            f"must be one finite number from 0 up for each model, and not all 0: {listed}",
+        )
+    return values

@@ -1,0 +1,55 @@
+"""The methods by name, for tables, tuning and the command. Importing it loads none of them."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import nonmax
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+class Outcome(NamedTuple):
+    """Detections, best first: the input row of each, and its new box and score if the method makes any."""
+
+    rows: "np.ndarray"
+    boxes: "np.ndarray | None" = None
+    scores: "np.ndarray | None" = None
+
+
+class Method(NamedTuple):
+    function: str  # in nonmax
+    fixed: tuple[tuple[str, str], ...] = ()  # arguments
+    takes: tuple[str, ...] = ()  # options that not every method has
+    changes: tuple[str, ...] = ()  # "scores", and perhaps "boxes"
+    needs: str | None = None  # a further argument with an entry for each box
+    threshold: str = "iou_threshold"  # what the function calls it
+    upright_only: bool = False
+    class_agnostic: bool = False
+
+    def run(self, boxes: "np.ndarray", scores: "np.ndarray", **options: Any) -> Outcome:
+        if self.class_agnostic:
+            options["classes"] = None
+        result = getattr(nonmax, self.function)(boxes, scores, **dict(self.fixed), **options)
+        if "boxes" in self.changes:
+            return Outcome(result.indices, result.boxes, result.scores)
+        return Outcome(result[0], None, result[1]) if self.changes else Outcome(result)
+
+
+_SCORES, _BOTH = ("scores",), ("scores", "boxes")
+METHODS = {
+    "nms": Method("nms"),
+    "soft": Method("soft_nms", (("method", "gaussian"),), ("sigma",), _SCORES),
+    "soft-linear": Method("soft_nms", (("method", "linear"),), (), _SCORES),
+    "soft-matrix": Method("soft_nms", (("method", "matrix"),), ("sigma",), _SCORES),
+    "merge": Method("merge", (("method", "union"),), (), _BOTH, upright_only=True),
+    "merge-weighted": Method("merge", (("method", "weighted"),), (), _BOTH, upright_only=True),
+    "stitch": Method("stitch", needs="tiles", threshold="threshold", upright_only=True),
+    "fuse": Method("fuse", (), ("weights", "conf_type"), _BOTH, "models", upright_only=True),
+}
+# What `tune` compares: plain NMS also with other options.
+TUNED = {
+    "nms": METHODS["nms"],
+    "agnostic": Method("nms", class_agnostic=True),
+    **{metric: Method("nms", (("metric", metric),)) for metric in ("diou", "ios")},
+    **{name: METHODS[name] for name in ("soft-linear", "soft", "soft-matrix", "merge-weighted")},
+}

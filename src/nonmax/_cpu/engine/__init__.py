@@ -1,0 +1,1 @@
+"""Hard NMS, and the tree that every method asks for neighbours."""

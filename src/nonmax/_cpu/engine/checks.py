@@ -1,0 +1,91 @@
+"""The first look at the input: is it sound, and which rows pass the score threshold?"""
+
+import numpy as np
+
+from nonmax._cpu.compiler import inline, kernel, loop, unsigned
+from nonmax._cpu.compiler.intrinsics import LANES, allocate, bits, cast, load, maximum, minimum, repeat
+from nonmax._cpu.compiler.types import Doubles, Integers, Reals, RealTable, Rows
+from nonmax._cpu.shapes.upright import box_at
+
+MAX_BOXES = 1 << 30  # the kernels count rows in 32 bits
+SIDES = 0x3333  # of 16 coordinates, those whose opposite corner lies two further on
+
+
+@kernel
+def passing_rows(bounds: RealTable, scores: Reals, score_threshold: float) -> tuple[np.ndarray, int]:
+    """The rows that pass the score threshold, and the first row at fault."""
+    rows = allocate(len(scores), np.uint32)
+    return rows[: write_passing(scores, score_threshold, rows)], first_bad_row(
+        bounds, scores, score_threshold
+    )
+
+
+@kernel
+def first_bad_box(boxes: RealTable) -> int:
+    """The first inverted or non-finite box, or -1."""
+    for row in range(_plain_boxes(boxes), len(boxes)):
+        if _is_bad(boxes, row):
+            return row
+    return -1
+
+
+@kernel
+def first_unusable(weights: Doubles, rows: Rows) -> int:
+    """The first of `rows` whose weight is negative or infinite, or -1."""
+    for at in range(len(rows)):
+        if not 0 <= weights[rows[at]] < np.inf:
+            return rows[at]
+    return -1
+
+
+@kernel
+def to_integers(labels: Doubles, codes: Integers) -> bool:
+    """Write the labels as `codes`, and say whether they all are whole and fit."""
+    for row in range(len(labels)):
+        if not (abs(labels[row]) < 2.0**63 and labels[row] == np.floor(labels[row])):
+            return False
+        codes[row] = labels[row]
+    return True
+
+
+@loop
+def first_bad_row(boxes: np.ndarray, scores: np.ndarray, score_threshold: float) -> int:
+    """The first row with a NaN score, or with a passing score and a bad box; else -1."""
+    nans = False
+    for row in range(len(scores)):
+        nans |= scores[row] != scores[row]
+    for row in range(0 if nans else _plain_boxes(boxes), len(boxes)):
+        if scores[row] != scores[row] or (scores[row] >= score_threshold and _is_bad(boxes, row)):
+            return row
+    return -1
+
+
+@inline
+def _is_bad(boxes: np.ndarray, row: int) -> bool:
+    x1, y1, x2, y2 = box_at(boxes, row)
+    return not (-np.inf < x1 <= x2 < np.inf and -np.inf < y1 <= y2 < np.inf)
+
+
+@inline
+def _plain_boxes(boxes: np.ndarray) -> int:
+    """How many boxes a glance shows to be sound: none, or all but the last few."""
+    count = maximum(len(boxes) - 1, 0) & -4
+    shortest = summed = repeat(cast(0, boxes.dtype))
+    for at in range(0, 4 * count, LANES):
+        sides = load(boxes, at + 2) - load(boxes, at)
+        shortest, summed = minimum(sides, shortest), summed + sides  # a NaN or infinity stays in the sum
+    return count if bits((shortest >= 0) & (summed < 1e38)) & SIDES == SIDES else 0
+
+
+@loop
+def write_passing(scores: np.ndarray, score_threshold: float, rows: np.ndarray) -> int:
+    """Write the rows whose scores are not below `score_threshold`, and return how many they are."""
+    if score_threshold == -np.inf:
+        for row in range(len(scores)):
+            rows[row] = row
+        return len(scores)
+    count = 0
+    for row in range(len(scores)):
+        rows[unsigned(count)] = row
+        count += scores[row] >= score_threshold
+    return count

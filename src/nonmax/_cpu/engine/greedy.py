@@ -1,0 +1,120 @@
+"""Hard NMS from ranked rows to those kept: each segment gets the sweep that suits its size."""
+
+from typing import Annotated
+
+import numpy as np
+
+from nonmax._cpu.compiler import kernel, routine, signed, unsigned
+from nonmax._cpu.compiler.intrinsics import allocate, cast, minimum, scratch
+from nonmax._cpu.compiler.types import ArrayOf, Integers, Reals, RealTable, Rows
+from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, block_count, fill, origin_of
+from nonmax._cpu.engine.checks import first_bad_row, write_passing
+from nonmax._cpu.engine.rank import Segments, rank, write_segments
+from nonmax._cpu.engine.sweep import Packed, bit_at, sweep_flat, sweep_tree
+from nonmax._cpu.engine.tree import build_tree, slot_set
+from nonmax._cpu.shapes import AnyShapes, Shapes
+from nonmax._cpu.shapes.upright import IOU, Upright
+
+# Shapes in one segment. Fewer are swept faster than a tree is built, the more so if the blocks decide alone.
+TREE_FROM, TREE_FROM_UNDECIDED = 3072, 768
+Classes = Annotated[np.ndarray, ArrayOf(1, "i2 i4 i8")]
+
+
+@kernel
+def suppress_boxes(
+    boxes: RealTable, scores: Reals, labels: Classes, threshold: float, score_threshold: float, limit: int
+) -> np.ndarray | None:
+    """The short path: all of NMS by IoU on one group of corner boxes. None if the input is at fault."""
+    count, lowest = len(scores), cast(score_threshold, scores.dtype)
+    fits = len(boxes) == count and boxes.shape[1] == 4 and (len(labels) == count or len(labels) == 0)
+    if not (fits and 0 <= threshold <= 1 and lowest == lowest) or first_bad_row(boxes, scores, lowest) >= 0:
+        return None
+    rows, rule = scratch(count, np.uint32), Rule(threshold, IOU, True)
+    rows = rows[: write_passing(scores, lowest, rows)]
+    rank(scores, rows)
+    return _suppress_top_first(Upright(boxes), labels, rows, rule, limit, limit, scratch(0, np.int64))
+
+
+@kernel
+def suppress(
+    shapes: AnyShapes, labels: Integers, rows: Rows, rule: Rule, each: int, in_all: int, suppressors: Integers
+) -> np.ndarray:
+    """At most `in_all` kept of the ranked `rows`. Work on a label may stop once it has `each`.
+
+    Unless `suppressors` is empty, each removed row's entry is set to the row that removed it; the rule must
+    then not be decisive.
+    """
+    return _suppress_top_first(shapes, labels, rows, rule, each, in_all, suppressors)
+
+
+@routine
+def _suppress_top_first(
+    shapes: Shapes,
+    labels: np.ndarray,
+    rows: np.ndarray,
+    rule: Rule,
+    each: int,
+    in_all: int,
+    suppressors: np.ndarray,
+) -> np.ndarray:
+    """A shape's status depends only on those above it, so the top of the ranking may be enough."""
+    top, indices = in_all, allocate(len(rows), np.int64)
+    while True:
+        top = 4 * top if 8 * top < len(rows) else len(rows)
+        found = _suppress_segments(shapes, labels, rows[:top], rule, each, suppressors, indices)
+        if found >= in_all or top == len(rows):
+            return indices[: minimum(found, in_all)]
+
+
+@routine
+def _suppress_segments(
+    shapes: Shapes,
+    labels: np.ndarray,
+    rows: np.ndarray,
+    rule: Rule,
+    limit: int,
+    suppressors: np.ndarray,
+    indices: np.ndarray,
+) -> int:
+    count, tree_from = len(rows), TREE_FROM if rule.decisive else TREE_FROM_UNDECIDED
+    members, ranks = scratch(count, np.uint32), scratch(count, np.uint32)
+    edges, kept = scratch(count + 2, np.uint32), scratch(count, np.bool_)
+    for at in range(count):
+        kept[at] = False
+    first, segments = 0, write_segments(labels, rows, Segments(members, ranks, edges))
+    while first < segments:
+        # Neighbouring small segments share their blocks, so that a tiny one costs next to nothing.
+        start, end = signed(edges[first]), first + 1
+        while end < segments and edges[end + 1] - start < tree_from:
+            end += 1
+        part = members[start : edges[end]]
+        if len(part) < tree_from:
+            blocks = scratch(block_count(len(part)) * BLOCK, np.float32)
+            fill(shapes, part, rule, origin_of(shapes.bounds, part), blocks)
+            packed = Packed(shapes, rule, blocks, part, suppressors)
+            sweep_flat(packed, edges[first : end + 1], limit, ranks, kept, scratch(len(part), np.uint32))
+        else:
+            _suppress_in_tree(shapes, part, rule, limit, suppressors, ranks[start:], kept)
+        first = end
+    found = 0
+    for at in range(count):
+        indices[unsigned(found)] = rows[at]
+        found += kept[at]
+    return found
+
+
+@routine
+def _suppress_in_tree(
+    shapes: Shapes,
+    rows: np.ndarray,
+    rule: Rule,
+    limit: int,
+    suppressors: np.ndarray,
+    ranks: np.ndarray,
+    kept: np.ndarray,
+) -> None:
+    tree = build_tree(shapes, rows, rule)
+    packed, kept_slots = Packed(shapes, rule, tree.blocks, tree.rows, suppressors), slot_set(tree, 0)
+    sweep_tree(packed, tree, limit, slot_set(tree, ALL_LANES), kept_slots)
+    for at in range(len(rows)):
+        kept[ranks[at]] = bit_at(kept_slots, tree.slots[at])

@@ -1,0 +1,150 @@
+"""An order of the shapes in which neighbours are close together and alike in size.
+
+A box is a point in four dimensions: centre and size. A stretch of shapes is sorted along a Morton curve
+through its own extent, with each bit given to the dimension that is then widest, measured in typical
+boxes; crowded cells are then treated the same way. So a distant outlier costs one more round, giants
+part from tiny boxes once the cells are as small as they are, and thin boxes get thin cells.
+"""
+
+import numpy as np
+
+from nonmax._cpu.compiler import inline, loop, routine, signed, unsigned
+from nonmax._cpu.compiler.intrinsics import (
+    LANES,
+    allocate,
+    bit_length,
+    greatest,
+    least,
+    load,
+    load_rows,
+    maximum,
+    minimum,
+    on_stack,
+    prefetch,
+    scratch,
+    store,
+    total,
+)
+from nonmax._cpu.engine.blocks import FAR, UNCACHED, origin_of
+from nonmax._cpu.engine.sort import DIGIT_BITS, DIGITS, sort
+
+CROWDED = 32  # shapes in one cell
+SIZE_WEIGHT = 2  # unlike sizes prune worse than distant centres
+X, Y, WIDTH, HEIGHT, AXES = range(5)
+
+
+@routine
+def arrange(bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The positions in `rows`, in spatial order."""
+    count = len(rows)
+    order = allocate(count, np.uint32)
+    for at in range(count):
+        order[at] = at
+    if count <= 2 * CROWDED:
+        return order
+    points, codes = scratch(AXES * (count + LANES), np.float32), scratch(count, np.int64)
+    crowded, table = (
+        scratch(2 * (count // CROWDED), np.uint32),
+        scratch(minimum(2 * count, DIGITS), np.uint32),
+    )
+    crowded[0], crowded[1], pending = 0, count, 2
+    while pending:
+        start, stop = signed(crowded[pending - 2]), signed(crowded[pending - 1])
+        _locate(bounds, rows, order[start:stop], points)
+        _encode(points, stop - start, table, codes)
+        sort(codes[: stop - start], order[start:stop])
+        pending = _push_crowded(codes, start, stop, crowded, pending - 2)
+    return order
+
+
+@loop
+def _locate(bounds: np.ndarray, rows: np.ndarray, stretch: np.ndarray, points: np.ndarray) -> None:
+    """Write a column for each axis, padded to whole blocks with its last value."""
+    stride, (x, y), listed = len(stretch) + LANES, origin_of(bounds, rows), on_stack(np.uint32)
+    for start in range(0, len(stretch), len(listed)):
+        part = stretch[start : start + len(listed)]
+        for at in range(len(part)):  # loops this short keep many cache misses under way
+            listed[at] = rows[part[at]]
+        for at in range(len(part) if len(bounds) > UNCACHED else 0):
+            prefetch(bounds, 4 * signed(listed[at]))
+        for first in range(0, len(part), LANES):
+            (x1, y1, x2, y2), at = load_rows(bounds, listed[: len(part)], first), start + first
+            store(points, X * stride + at, (x1 + x2) * 0.5 - x)
+            store(points, Y * stride + at, (y1 + y2) * 0.5 - y)
+            store(points, WIDTH * stride + at, x2 - x1)
+            store(points, HEIGHT * stride + at, y2 - y1)
+
+
+@loop
+def _encode(points: np.ndarray, size: int, table: np.ndarray, codes: np.ndarray) -> None:
+    lows, extents, sums, places = (
+        on_stack(np.float32),
+        on_stack(np.float32),
+        on_stack(np.float32),
+        on_stack(np.int64),
+    )
+    for axis in range(AXES):
+        lows[axis], extents[axis], sums[axis] = _measure(points[axis * (size + LANES) :], size)
+    aspect = minimum(maximum(sums[WIDTH] / sums[HEIGHT], 1e-9), 1e9)
+    _deal_bits(extents, aspect, minimum(bit_length(size) - 1, DIGIT_BITS), places)
+    for at in range(size):
+        codes[at] = 0
+    for axis in range(AXES):
+        if places[axis]:
+            cells, column = _tabulate(places[axis], table), points[axis * (size + LANES) :]
+            low, scale, last = lows[axis], np.float32(cells) / extents[axis], np.float32(cells - 1)
+            for at in range(size):
+                codes[at] |= table[np.uint32(minimum((column[at] - low) * scale, last))]
+
+
+@inline
+def _measure(column: np.ndarray, size: int) -> tuple[float, float, float]:
+    """Make a column finite. Returns its least value, its extent and roughly its sum."""
+    low = high = summed = minimum(maximum(load(column, 0), -FAR), FAR)
+    for at in range(0, size, LANES):
+        values = minimum(maximum(load(column, at), -FAR), FAR)
+        store(column, at, values)
+        low, high, summed = minimum(low, values), maximum(high, values), summed + values
+    return least(low), greatest(high) - least(low), total(summed)
+
+
+@inline
+def _deal_bits(extents: np.ndarray, aspect: float, depth: int, places: np.ndarray) -> None:
+    """Say which bits of the code each axis gets. From the top down, each halves the cells' longest side."""
+    sides = on_stack(np.float64)
+    for axis in range(AXES):
+        stretch = (aspect if axis % 2 == Y else 1.0) * (SIZE_WEIGHT if axis >= WIDTH else 1)
+        sides[axis], places[axis] = extents[axis] * stretch, 0
+    for bit in range(depth - 1, -1, -1):
+        longest = 0
+        for axis in range(1, AXES):
+            longest = axis if sides[axis] > sides[longest] else longest
+        places[longest] |= 1 << bit
+        sides[longest] /= 2
+
+
+@inline
+def _tabulate(places: int, table: np.ndarray) -> int:
+    """List, rising, every number made of the bits `places`: the code of each cell. Returns their count."""
+    table[0], code, cells = 0, 0, 1
+    while code != places:
+        code = (code - places) & places
+        table[unsigned(cells)] = code
+        cells += 1
+    return cells
+
+
+@loop
+def _push_crowded(codes: np.ndarray, start: int, stop: int, crowded: np.ndarray, pending: int) -> int:
+    size, first = stop - start, 0
+    while first + CROWDED < size:
+        end = first + 1
+        if codes[unsigned(first)] == codes[unsigned(first + CROWDED)]:
+            end = first + CROWDED
+            while end < size and codes[unsigned(end)] == codes[unsigned(first)]:
+                end += 1
+            if end - first < size:  # else the shapes are all alike
+                crowded[pending], crowded[pending + 1] = start + first, start + end
+                pending += 2
+        first = end
+    return pending

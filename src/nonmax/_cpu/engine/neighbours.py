@@ -1,0 +1,77 @@
+"""The tree as the other methods use it: which shapes overlap this one, and by exactly how much?"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax._cpu.compiler import inline, loop, routine, signed, unsigned
+from nonmax._cpu.compiler.intrinsics import LANES, allocate, lowest_bit, minimum
+from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, fill, may_exceed, probe_at
+from nonmax._cpu.engine.tree import Tree, build_tree, search, slot_set, summarise
+from nonmax._cpu.shapes import Shapes, overlap
+
+
+class Index(NamedTuple):
+    """A tree over one segment, in which only the shapes marked as present can be found."""
+
+    shapes: Shapes
+    rule: Rule
+    tree: Tree
+    present: np.ndarray  # a word for each leaf
+    places: np.ndarray  # of each slot's shape, in the order they were given
+    slots: np.ndarray  # with `overlaps`, where `neighbours` leaves its answer
+    overlaps: np.ndarray
+
+
+@routine
+def build_index(shapes: Shapes, rows: np.ndarray, rule: Rule, all_present: bool) -> Index:
+    count, tree = len(rows), build_tree(shapes, rows, rule)
+    present, work = slot_set(tree, ALL_LANES if all_present else 0), allocate(2 * count, np.uint32)
+    for place in range(count):
+        work[tree.slots[place]] = place
+    return Index(shapes, rule, tree, present, work[:count], work[count:], allocate(count, np.float64))
+
+
+@inline
+def toggle(index: Index, slot: int) -> None:
+    index.present[slot >> 4] ^= 1 << (slot & LANES - 1)
+
+
+@inline
+def neighbours(index: Index, slot: int) -> int:
+    """List the present shapes whose overlap with the one in `slot` exceeds the threshold; count them."""
+    tree, (threshold, metric, _), count = index.tree, index.rule, 0
+    home, lane, row = signed(slot >> 4), signed(slot & LANES - 1), tree.rows[slot]
+    probe = probe_at(tree.blocks, home, lane)
+    for place in search(tree, home, 1 << lane, metric):
+        leaf = signed(tree.found[unsigned(place)] >> 4)
+        lanes = may_exceed(tree.blocks, leaf, probe, metric) & index.present[unsigned(leaf)]
+        while lanes:
+            other = unsigned(leaf * LANES + lowest_bit(lanes))
+            lanes &= lanes - 1
+            value = overlap(index.shapes, row, tree.rows[other], metric)
+            index.slots[unsigned(count)], index.overlaps[unsigned(count)] = other, value
+            count += value > threshold
+    return count
+
+
+@inline
+def closest(index: Index, slot: int) -> int:
+    """The slot of the neighbour with the greatest overlap, the first given among equals; or -1."""
+    best, most, places = -1, 0.0, index.places
+    for near in range(neighbours(index, slot)):
+        other, value = signed(index.slots[near]), index.overlaps[near]
+        if value > most or (value == most and places[other] < places[best]):
+            best, most = other, value
+    return best
+
+
+@loop
+def refit(index: Index, slot: int) -> None:
+    """Bring the tree up to date with a shape that has moved."""
+    tree, node = index.tree, signed(slot >> 4)
+    rows = tree.rows[node * LANES : minimum((node + 1) * LANES, len(tree.slots))]
+    fill(index.shapes, rows, index.rule, tree.origin, tree.blocks[node * BLOCK :])
+    for level in range(len(tree.levels) - 1):
+        summarise(tree.blocks, tree.levels, level, node)
+        node >>= 4

@@ -1,0 +1,101 @@
+"""Ordering rows by score, and grouping them by label."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax._cpu.compiler import inline, kernel, loop, routine, unsigned
+from nonmax._cpu.compiler.intrinsics import allocate, minimum, raw_bits, scratch
+from nonmax._cpu.compiler.types import Bools, Integers, Reals, Rows
+from nonmax._cpu.engine.sort import sort
+
+
+class Segments(NamedTuple):
+    """Rows grouped by label. Segment k is `rows[edges[k]:edges[k + 1]]`, in the order they were given."""
+
+    rows: np.ndarray
+    places: np.ndarray  # where each row was given
+    edges: np.ndarray
+
+
+@inline
+def falling_key(score: np.floating) -> int:
+    """An integer that rises as the score falls. Both zeros give the same."""
+    word = raw_bits(abs(score))
+    return word if score < 0 else -word
+
+
+@routine
+def rank(scores: np.ndarray, rows: np.ndarray) -> None:
+    """Order `rows` by falling score, in place; equal scores stay in order."""
+    keys = scratch(len(rows), np.int64)
+    for at in range(len(rows)):
+        keys[at] = falling_key(scores[rows[at]])
+    sort(keys, rows)
+
+
+@routine
+def segments(labels: np.ndarray, given: np.ndarray) -> Segments:
+    rows, places = allocate(len(given), np.uint32), allocate(len(given), np.uint32)
+    edges = allocate(len(given) + 2, np.uint32)
+    return Segments(rows, places, edges[: write_segments(labels, given, Segments(rows, places, edges)) + 1])
+
+
+@routine
+def write_segments(labels: np.ndarray, given: np.ndarray, out: Segments) -> int:
+    """Returns the number of segments. An empty `labels` makes one."""
+    (rows, places, edges), count = out, len(given)
+    edges[0], edges[1] = 0, count
+    if len(labels) == 0 or count == 0:
+        for at in range(count):
+            rows[at], places[at] = given[at], at
+        return minimum(count, 1)
+    keys = scratch(count, np.int64)
+    for at in range(count):
+        keys[at], places[at] = labels[given[at]], at
+    sort(keys, places)
+    for at in range(count):
+        rows[at] = given[places[at]]
+    return _find_edges(keys, edges)
+
+
+@loop
+def _find_edges(keys: np.ndarray, edges: np.ndarray) -> int:
+    found = 1
+    for at in range(len(keys) - 1):
+        if keys[at] != keys[at + 1]:
+            edges[found] = at + 1
+            found += 1
+    edges[found] = len(keys)
+    return found
+
+
+@kernel
+def ranked(scores: Reals, rows: Rows) -> np.ndarray:
+    """A copy of `rows`, by falling score."""
+    copy = allocate(len(rows), np.uint32)
+    for at in range(len(rows)):
+        copy[at] = rows[at]
+    rank(scores, copy)
+    return copy
+
+
+@kernel
+def group_by_label(labels: Integers, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The fields of `Segments`."""
+    members, places, edges = segments(labels, rows)
+    return members, places, edges
+
+
+@kernel
+def best_first(chosen: Bools, scores: Reals) -> np.ndarray:
+    """The rows where `chosen` is true, by falling score and then rising index."""
+    rows, count = scratch(len(chosen) + 1, np.uint32), 0
+    for row in range(len(chosen)):
+        rows[unsigned(count)] = row
+        count += chosen[row]
+    rank(scores, rows[:count])
+    indices = allocate(count, np.int64)
+    for at in range(count):
+        indices[at] = rows[at]
+    return indices

@@ -1,0 +1,224 @@
+"""Greedy NMS, a block at a time: take the best 16 left, keep those that none of them suppresses, remove
+every shape that a kept one overlaps, and repeat.
+
+A set of a block's lanes, such as those that are left, is the bits of a word.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax._cpu.compiler import inline, loop, signed, unsigned
+from nonmax._cpu.compiler.intrinsics import (
+    LANES,
+    at_least,
+    bit_count,
+    lowest_bit,
+    maximum,
+    on_stack,
+    prefetch,
+    repeat,
+)
+from nonmax._cpu.engine.blocks import (
+    ALL_LANES,
+    BLOCK,
+    UNCACHED,
+    Rule,
+    block_count,
+    boxes_in,
+    cell,
+    excess,
+    may_exceed,
+    probe_at,
+    verdicts,
+)
+from nonmax._cpu.engine.tree import Tree, search
+from nonmax._cpu.shapes import Shapes, overlap
+from nonmax._cpu.shapes.upright import IOS
+
+
+class Packed(NamedTuple):
+    """Shapes in blocks, and the rule that they are tested by."""
+
+    shapes: Shapes
+    rule: Rule
+    blocks: np.ndarray
+    rows: np.ndarray  # the row in each slot
+    suppressors: np.ndarray  # unless empty, a removed row's entry is set to the row that removed it
+
+
+@loop
+def sweep_tree(packed: Packed, tree: Tree, limit: int, left: np.ndarray, kept: np.ndarray) -> None:
+    """For one segment, whose `tree.slots` are in rank order. Moves slots from the set `left` to `kept`."""
+    best, at = on_stack(np.uint32), 0
+    while at < len(tree.slots) and limit > 0:
+        lanes, at = take_best(packed, tree, left, at, best)
+        limit -= keep_and_suppress(packed, tree, best, lanes, left, kept)
+
+
+@loop
+def sweep_flat(
+    packed: Packed, edges: np.ndarray, limit: int, ranks: np.ndarray, kept: np.ndarray, cells: np.ndarray
+) -> None:
+    """For small segments, whose slots are in rank order. Each block meets all that is kept so far at once.
+
+    Sets `kept` by rank. `cells` is working space, for where the kept shapes lie in the blocks.
+    """
+    ranks = ranks[edges[0] :]
+    for segment in range(len(edges) - 1):
+        start, stop, count = signed(edges[segment]) - edges[0], signed(edges[segment + 1]) - edges[0], 0
+        lanes = ALL_LANES << (start & LANES - 1)
+        for block in range(start >> 4, block_count(stop)):
+            lanes &= ALL_LANES >> maximum((block + 1) * LANES - stop, 0)
+            if count:
+                lanes = _not_suppressed(packed, block, lanes, cells[:count])
+            lanes = _keep_within(packed, block, lanes)
+            while lanes:
+                lane = lowest_bit(lanes)
+                lanes &= lanes - 1
+                cells[unsigned(count)] = cell(block, lane, 0)
+                kept[ranks[unsigned(block * LANES + lane)]] = True
+                count += 1
+            if count >= limit:
+                break
+            lanes = ALL_LANES
+
+
+@inline
+def take_best(packed: Packed, tree: Tree, left: np.ndarray, at: int, best: np.ndarray) -> tuple[int, int]:
+    """Copy the best shapes left, from rank `at` on, into the tree's spare leaf, and their slots into `best`.
+
+    Returns the lanes that they fill, and the rank to go on from.
+    """
+    spare, count = block_count(len(tree.slots)), 0
+    while at < len(tree.slots) and count < LANES:
+        best[unsigned(count)] = tree.slots[unsigned(at)]
+        count += bit_at(left, tree.slots[unsigned(at)])
+        at += 1
+    for lane in range(count):
+        slot = signed(best[lane])
+        packed.rows[spare * LANES + lane] = packed.rows[slot]
+        for column in range(0, BLOCK, LANES):
+            packed.blocks[cell(spare, lane, column)] = packed.blocks[
+                cell(slot >> 4, slot & LANES - 1, column)
+            ]
+    return (1 << count) - 1, at
+
+
+@inline
+def keep_and_suppress(
+    packed: Packed, tree: Tree, best: np.ndarray, lanes: int, left: np.ndarray, kept: np.ndarray
+) -> int:
+    """Decide these `lanes` of the spare leaf, and remove what those kept overlap. Returns their number."""
+    spare = block_count(len(tree.slots))
+    chosen = _keep_within(packed, spare, lanes)
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        slot = best[unsigned(lane)]
+        left[slot >> 4] ^= 1 << (slot & LANES - 1)
+        kept[slot >> 4] |= (chosen >> lane & 1) << (slot & LANES - 1)
+    _suppress_neighbours(packed, tree, spare, chosen, left)
+    return bit_count(chosen)
+
+
+@inline
+def bit_at(words: np.ndarray, slot: int) -> int:
+    return words[unsigned(slot >> 4)] >> (slot & LANES - 1) & 1
+
+
+@inline
+def _keep_within(packed: Packed, block: int, lanes: int) -> int:
+    """NMS among some lanes of one block, which are in rank order. Returns those kept."""
+    if not lanes & lanes - 1:
+        return lanes
+    outcomes, kept = on_stack(np.uint32), 0
+    _test_each(packed.blocks, block, lanes, outcomes)
+    while lanes:
+        lane = lowest_bit(lanes)
+        kept |= 1 << lane
+        lanes, ambiguous = _apply(packed, signed(outcomes[unsigned(lane)]), lanes & lanes - 1)
+        if ambiguous:
+            lanes ^= _suppressed_exactly(packed, block, lane, block, ambiguous)
+    return kept
+
+
+@inline
+def _suppress_neighbours(packed: Packed, tree: Tree, source: int, kept: int, left: np.ndarray) -> None:
+    blocks, found, count = packed.blocks, tree.found, 0
+    for place in search(tree, source, kept, packed.rule.metric):  # drop empty leaves without a branch
+        meeting = found[unsigned(count)] = found[unsigned(place)]
+        count += left[unsigned(meeting >> 4)] != 0
+    for place in range(count if len(tree.slots) > UNCACHED else 0):
+        for column in range(0, BLOCK, LANES):
+            prefetch(blocks, (found[place] >> 4) * BLOCK + column)
+    for place in range(count):
+        leaf, lane = signed(found[place] >> 4), signed(found[place] & LANES - 1)
+        over = excess(boxes_in(blocks, leaf * BLOCK), probe_at(blocks, source, lane))
+        lanes, ambiguous = _apply(packed, verdicts(blocks, leaf, over), signed(left[unsigned(leaf)]))
+        if ambiguous:
+            lanes ^= _suppressed_exactly(packed, source, lane, leaf, ambiguous)
+        left[unsigned(leaf)] = lanes
+
+
+@inline
+def _not_suppressed(packed: Packed, block: int, lanes: int, kept: np.ndarray) -> int:
+    """Those of a block's `lanes` that no shape in the cells `kept` suppresses."""
+    lanes, ambiguous = _apply(packed, _test_all(packed.blocks, block, kept), lanes)
+    for at in range(len(kept) if ambiguous else 0):
+        source, lane = divmod(signed(kept[at]), BLOCK)
+        lanes ^= _suppressed_exactly(packed, source, lane, block, ambiguous & lanes)
+    return lanes
+
+
+@inline
+def _test_each(blocks: np.ndarray, block: int, lanes: int, outcomes: np.ndarray) -> None:
+    """Even lanes that will be removed are tested against their block: so no test waits for the one before."""
+    boxes = boxes_in(blocks, block * BLOCK)
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        outcomes[unsigned(lane)] = verdicts(blocks, block, excess(boxes, probe_at(blocks, block, lane)))
+
+
+@loop
+def _test_all(blocks: np.ndarray, block: int, kept: np.ndarray) -> int:
+    """The verdicts in a block of all the shapes in the cells `kept`."""
+    boxes, over = boxes_in(blocks, block * BLOCK), repeat(np.float32(0))
+    for at in range(len(kept)):
+        over = at_least(excess(boxes, probe_at(blocks, 0, signed(kept[at]))), over)
+    return verdicts(blocks, block, over)
+
+
+@inline
+def _apply(packed: Packed, outcome: int, lanes: int) -> tuple[int, int]:
+    """The `lanes` that some verdicts do not surely remove, and those of them that they leave ambiguous."""
+    lanes &= ~(outcome >> LANES)
+    return lanes, lanes if packed.rule.metric == IOS else lanes & outcome
+
+
+@inline
+def _suppressed_exactly(packed: Packed, source: int, lane: int, target: int, ambiguous: int) -> int:
+    """The `ambiguous` lanes of the block `target` that one kept shape removes."""
+    probe = probe_at(packed.blocks, source, lane)
+    near = may_exceed(packed.blocks, target, probe, packed.rule.metric) & ambiguous
+    if not near:
+        return 0
+    kept, neighbours = packed.rows[source * LANES + lane], packed.rows[target * LANES :]
+    return _exceeding(packed.shapes, packed.rule, kept, neighbours, near, packed.suppressors)
+
+
+@loop
+def _exceeding(
+    shapes: Shapes, rule: Rule, kept: int, neighbours: np.ndarray, lanes: int, suppressors: np.ndarray
+) -> int:
+    """The `lanes` whose overlap with the row `kept` is over the threshold, by the float64 rule."""
+    removed = 0
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        exceeds = overlap(shapes, kept, neighbours[unsigned(lane)], rule.metric) > rule.threshold
+        removed |= exceeds << lane
+        if len(suppressors) and exceeds:
+            suppressors[neighbours[lane]] = kept
+    return removed

@@ -1,0 +1,136 @@
+"""A packed 16-way tree over one segment.
+
+An inner lane holds the bounds and the smallest loose part of the block below it. It is thus just another
+box, and the block test that decides the leaves also prunes the tree.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax._cpu.compiler import inline, loop, routine, signed, unsigned
+from nonmax._cpu.compiler.intrinsics import (
+    LANES,
+    allocate,
+    bit_count,
+    bit_length,
+    cast,
+    greatest,
+    least,
+    load,
+    store,
+)
+from nonmax._cpu.engine.blocks import (
+    BLOCK,
+    LOOSE,
+    X1,
+    X2,
+    Y1,
+    Y2,
+    Rule,
+    block_count,
+    cell,
+    fill,
+    may_exceed,
+    origin_of,
+    probe_at,
+)
+from nonmax._cpu.engine.morton import arrange
+from nonmax._cpu.shapes import Shapes
+from nonmax._cpu.shapes.upright import Point
+
+# Row b lists the set bits of the byte b, then its others. A last row pads the table for 16-wide loads.
+SET_BITS = np.argsort(~np.arange(257)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8)
+
+
+class Tree(NamedTuple):
+    blocks: np.ndarray  # the leaves, a spare one, then each level above them
+    levels: np.ndarray  # the first block of each level; the last is the root
+    origin: Point
+    rows: np.ndarray  # the row in each slot of the leaves
+    slots: np.ndarray  # the slot of each shape, in the order they were given
+    found: np.ndarray  # where `search` leaves its answer
+    hits: np.ndarray  # its working space
+
+
+@routine
+def build_tree(shapes: Shapes, rows: np.ndarray, rule: Rule) -> Tree:
+    count, leaves, order = len(rows), block_count(len(rows)), arrange(shapes.bounds, rows)
+    inner = leaves // (LANES - 1) + bit_length(leaves) // 4 + 4  # with the spare leaf, and room to overshoot
+    slot_rows, slots = allocate((leaves + 1) * LANES, np.uint32), allocate(count, np.uint32)
+    for slot in range(count):
+        slots[order[slot]], slot_rows[slot] = slot, rows[order[slot]]
+    blocks, origin = allocate((leaves + inner) * BLOCK, np.float32), origin_of(shapes.bounds, rows)
+    fill(shapes, slot_rows[:count], rule, origin, blocks)
+    work = allocate((leaves + 2 * inner + 1) * LANES, np.uint32)
+    levels, hits, found = work[:LANES], work[LANES : (inner + 1) * LANES], work[(inner + 1) * LANES :]
+    height = _raise_levels(blocks, leaves, levels)
+    return Tree(blocks, levels[:height], origin, slot_rows, slots, found, hits)
+
+
+@routine
+def slot_set(tree: Tree, lanes: int) -> np.ndarray:
+    """A set of the tree's slots, a word for each leaf, that starts with these lanes of every leaf."""
+    words = allocate(block_count(len(tree.slots)), np.uint32)
+    for leaf in range(len(words)):
+        words[leaf] = lanes
+    return words
+
+
+@loop
+def _raise_levels(blocks: np.ndarray, leaves: int, levels: np.ndarray) -> int:
+    levels[0], height, width, free = 0, 1, leaves, leaves + 1
+    while width > 1:
+        levels[height], last = free, (free + block_count(width) - 1) * BLOCK
+        store(blocks, last + X1, np.inf)
+        store(blocks, last + Y1, np.inf)
+        store(blocks, last + X2, -np.inf)
+        store(blocks, last + Y2, -np.inf)
+        store(blocks, last + LOOSE, np.inf)
+        for node in range(width):
+            summarise(blocks, levels, height - 1, node)
+        height, width = height + 1, block_count(width)
+        free += width
+    return height
+
+
+@loop
+def summarise(blocks: np.ndarray, levels: np.ndarray, level: int, node: int) -> None:
+    """Write the lane that stands for a node in its parent."""
+    child, parent, lane = (levels[level] + node) * BLOCK, levels[level + 1] + (node >> 4), node & LANES - 1
+    blocks[cell(parent, lane, X1)] = least(load(blocks, child + X1))
+    blocks[cell(parent, lane, Y1)] = least(load(blocks, child + Y1))
+    blocks[cell(parent, lane, X2)] = greatest(load(blocks, child + X2))
+    blocks[cell(parent, lane, Y2)] = greatest(load(blocks, child + Y2))
+    blocks[cell(parent, lane, LOOSE)] = least(load(blocks, child + LOOSE))
+
+
+@inline
+def search(tree: Tree, source: int, lanes: int, metric: int) -> range:
+    """Find the leaves where the `lanes` of the block `source` may exceed the threshold.
+
+    Returns a range of places in `tree.found`, which hold `leaf * 16 + lane`, lane by lane. All the lanes
+    descend together, a level at a time and with no branch on the data, so their cache misses overlap.
+    """
+    found, first, last = tree.found, 0, _append(tree.found, 0, lanes, 0, 1)
+    for level in range(len(tree.levels) - 1, 0, -1):
+        base, end = signed(tree.levels[level]), last
+        for place in range(first, end):
+            meeting = signed(found[unsigned(place)])
+            probe = probe_at(tree.blocks, source, meeting & LANES - 1)
+            tree.hits[unsigned(place)] = may_exceed(tree.blocks, base + (meeting >> 4), probe, metric)
+        for place in range(first, end):
+            meeting, hits = signed(found[unsigned(place)]), signed(tree.hits[unsigned(place)])
+            last = _append(found, last, hits, (meeting >> 4 << 8) + (meeting & LANES - 1), LANES)
+        first = end
+    return range(first, last)
+
+
+@inline
+def _append(found: np.ndarray, last: int, lanes: int, start: int, step: int) -> int:
+    """Write `start + step * lane` for each of `lanes`, and some rubbish after them."""
+    for half in range(2):
+        byte = lanes >> 8 * half & 255
+        store(found, last, (cast(load(SET_BITS, 8 * byte), np.uint32) + 8 * half) * step + start)
+        last += bit_count(byte)
+    return last

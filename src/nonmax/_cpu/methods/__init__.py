@@ -1,0 +1,1 @@
+"""The methods other than hard NMS. Each works on any kind of shape that it makes sense for."""

@@ -1,0 +1,136 @@
+"""Soft-NMS and Matrix NMS: overlap lowers a score instead of removing the shape."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax._cpu.compiler import inline, kernel, loop, signed, unsigned
+from nonmax._cpu.compiler.intrinsics import LANES, allocate, greatest, least, load, maximum, scratch, where
+from nonmax._cpu.compiler.types import Doubles, Integers, Rows
+from nonmax._cpu.engine.blocks import Rule, block_count
+from nonmax._cpu.engine.neighbours import Index, build_index, neighbours, toggle
+from nonmax._cpu.engine.rank import segments
+from nonmax._cpu.engine.tree import Tree
+from nonmax._cpu.shapes import Geometry
+
+LINEAR = 0.0  # in place of sigma
+OUT = -1.0  # in place of a score
+
+
+class Tournament(NamedTuple):
+    """For each lane of the tree, the best score below it and its shape's place in the segment."""
+
+    scores: np.ndarray
+    places: np.ndarray  # float64 too, so that one comparison of lanes serves both
+
+
+@kernel
+def soft(
+    shapes: Geometry,
+    labels: Integers,
+    rows: Rows,
+    rule: Rule,
+    sigma: float,
+    score_threshold: float,
+    limit: int,
+    final: Doubles,
+    scores: Doubles,
+) -> None:
+    """Set `final` for each of the rising `rows` that is picked: at most `limit` of a label."""
+    members, _, edges = segments(labels, rows)
+    for segment in range(len(edges) - 1):
+        start, stop = edges[segment], edges[segment + 1]
+        if stop - start == 1:  # common, and not worth a tree
+            final[members[start]] = scores[members[start]]
+            continue
+        index = build_index(shapes, members[start:stop], rule, True)
+        size = (index.tree.levels[-1] + 1) * LANES
+        games = Tournament(scratch(size, np.float64), scratch(size, np.float64))
+        _enter(index.tree, games, scores)
+        _pick_in_turn(index, games, sigma, score_threshold, limit, final)
+
+
+@loop
+def _enter(tree: Tree, games: Tournament, scores: np.ndarray) -> None:
+    for lane in range(len(games.scores)):
+        games.scores[lane], games.places[lane] = OUT, 0
+    for place in range(len(tree.slots)):
+        slot = tree.slots[place]
+        games.scores[slot], games.places[slot] = scores[tree.rows[slot]], place
+    for leaf in range(block_count(len(tree.slots))):
+        _replay(tree, games, leaf)
+
+
+@loop
+def _pick_in_turn(
+    index: Index, games: Tournament, sigma: float, score_threshold: float, limit: int, final: np.ndarray
+) -> None:
+    """Scores only fall, so an outdated result is at worst too high, and is replayed once it is on top."""
+    tree, now, slot = index.tree, games.scores, 0
+    while limit > 0:
+        score, place = _replay(tree, games, slot >> 4)
+        if score == OUT:
+            return
+        slot = signed(tree.slots[np.uint32(place)])
+        if now[slot] == score:
+            final[tree.rows[slot]], now[slot], limit = score, OUT, limit - 1
+            toggle(index, slot)
+            for near in range(neighbours(index, slot)):
+                other, overlap = index.slots[near], index.overlaps[near]
+                decayed = now[other] * (
+                    1 - overlap if sigma == LINEAR else math.exp(-(overlap * overlap) / sigma)
+                )
+                now[other] = where(decayed < score_threshold, OUT, decayed)
+                index.present[other >> 4] ^= signed(decayed < score_threshold) << (other & LANES - 1)
+
+
+@inline
+def _replay(tree: Tree, games: Tournament, node: int) -> tuple[float, float]:
+    """Play again from a leaf up to the root. Returns the best score and place."""
+    level = 0
+    while True:
+        at = (tree.levels[level] + node) * LANES
+        scores = load(games.scores, at)
+        score = greatest(scores)
+        place = least(where(scores >= score, load(games.places, at), np.inf))
+        level += 1
+        if level == len(tree.levels):
+            return score, place
+        lane = unsigned(tree.levels[level] * LANES + node)
+        games.scores[lane], games.places[lane], node = score, place, node >> 4
+
+
+@kernel
+def matrix(
+    shapes: Geometry,
+    labels: Integers,
+    rows: Rows,
+    rule: Rule,
+    sigma: float,
+    final: Doubles,
+    scores: Doubles,
+) -> None:
+    """Set `final` for each of the ranked `rows`."""
+    members, _, edges = segments(labels, rows)
+    for segment in range(len(edges) - 1):
+        index = build_index(shapes, members[edges[segment] : edges[segment + 1]], rule, False)
+        _decay_once(index, scores, sigma, allocate(len(index.slots), np.float64), final)
+
+
+@loop
+def _decay_once(
+    index: Index, scores: np.ndarray, sigma: float, covered: np.ndarray, final: np.ndarray
+) -> None:
+    """A shape pays for its worst overlap with one above it, less what that one is itself `covered` by."""
+    for at in range(len(index.tree.slots)):
+        slot, largest, penalty = index.tree.slots[at], 0.0, 0.0
+        for near in range(neighbours(index, slot)):
+            squared = index.overlaps[near] * index.overlaps[near]
+            largest, penalty = (
+                maximum(largest, squared),
+                maximum(penalty, squared - covered[index.slots[near]]),
+            )
+        covered[slot], row = largest, index.tree.rows[slot]
+        final[row] = scores[row] * math.exp(-penalty / sigma)
+        toggle(index, slot)

@@ -1,0 +1,42 @@
+"""The kinds of shape, a file each, and what the engine asks of one.
+
+A kind is a NamedTuple of arrays with the field `bounds`, (N, 4) upright boxes around its shapes, and the
+methods `coverage` and `overlap`. A shape whose bounds have no area overlaps nothing.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from nonmax._cpu.compiler import method
+from nonmax._cpu.shapes.cuboids import Cuboids
+from nonmax._cpu.shapes.masks import Masks
+from nonmax._cpu.shapes.poses import Poses
+from nonmax._cpu.shapes.quads import Quads
+from nonmax._cpu.shapes.tabulated import Tabulated
+from nonmax._cpu.shapes.upright import Upright
+
+# The kinds that kernels are compiled for: those with a `box_format`, and all.
+Geometry = Upright | Quads | Cuboids
+AnyShapes = Geometry | Masks | Poses | Tabulated
+
+
+class Shapes(Protocol):
+    @property
+    def bounds(self) -> np.ndarray: ...
+
+    def coverage(self, row: int) -> float:
+        """The share of its bounds that the shape covers."""
+
+    def overlap(self, better: int, worse: int, metric: int) -> float:
+        """The exact overlap of two rows, the higher-ranked one first."""
+
+
+@method
+def coverage(shapes: Shapes, row: int) -> float:
+    return shapes.coverage(row)
+
+
+@method
+def overlap(shapes: Shapes, better: int, worse: int, metric: int) -> float:
+    return shapes.overlap(better, worse, metric)

@@ -1,0 +1,173 @@
+"""The task graph: shuffle rows into cells, resolve the cells from the leaves up, shuffle survivors home."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.dataframe.dispatch import concat
+
+from nonmax._api.methods import METHODS
+from nonmax._core.errors import InputError, Option
+from nonmax.tables import _pandas_frames as pandas_frames
+from nonmax.tables._cluster.borders import resolve
+from nonmax.tables._cluster.cells import IMAGE, Cell, Extents, X, Y, divide, extents_of
+from nonmax.tables._columns import Columns, looks_like_images, refuse_unrecognised_images
+from nonmax.tables._methods import Settings, survivors
+from nonmax.tables._predictions import Predictions, from_frame
+
+# The columns that a row carries on its way: its index, its number in the input, and where it goes next.
+INDEX, ROW, DESTINATION = "__nonmax_index", "__nonmax_row", "__nonmax_destination"
+POSITION_BITS = 40  # a row's number is its partition, then its position there
+BORDER_BATCH = 16  # cells
+SAMPLE = 500  # rows of each partition
+
+
+def in_partition(partition: int, position: int) -> str:
+    return f"partition {partition}, row {position}"
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every task knows. Its methods are the tasks."""
+
+    columns: Columns
+    settings: Settings
+    place: Callable[[int, int], str]
+
+    def number(self, part: pd.DataFrame, partition_info: dict[str, int] | None = None) -> pd.DataFrame:
+        first = partition_info["number"] << POSITION_BITS if partition_info else 0
+        return part.assign(**{INDEX: part.index, ROW: first + np.arange(len(part))}).reset_index(drop=True)
+
+    def sample(self, part: pd.DataFrame) -> pd.DataFrame:
+        """Some rows, each weighted by how many it stands for. A column with two values shows two."""
+        rows = np.random.default_rng(0).choice(len(part), min(len(part), SAMPLE), replace=False)
+        for name in self.columns.ambiguous:
+            rows = np.union1d(rows, pandas_frames.coded(pandas_frames.column_of(part, name)).arg_unique()[:2])
+        return part.take(rows).assign(**{DESTINATION: len(part) / max(len(rows), 1)})
+
+    def send_to_cells(self, part: pd.DataFrame, root: Cell) -> pd.DataFrame:
+        shares = list(root.share_out(self.extents(part, self.predictions(part)), np.arange(len(part))))
+        leaves = np.repeat(np.arange(len(shares), dtype=np.int32), list(map(len, shares)))
+        return part.take(np.concatenate(shares)).assign(**{DESTINATION: leaves})
+
+    def resolve(self, cell: Cell, *parts: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The survivors that are final, and the rows that the enclosing cell must see."""
+        rows = _joined(*parts)
+        numbers = rows[ROW].to_numpy()
+        if not (numbers[1:] > numbers[:-1]).all():  # input order breaks ties, and a crossing box counts once
+            rows = rows.take(np.unique(numbers, return_index=True)[1])
+        predictions = self.predictions(rows)
+        if not cell.has_borders:
+            kept = pandas_frames.edited(rows, survivors(predictions, self.settings), self.columns)
+            return kept, rows.take([])
+        extents = extents_of(np.empty(0), predictions.boxes, predictions.box_format)  # no image has a border
+        final, pending = resolve(predictions, self.settings, cell.crossed_by(extents))
+        return rows.take(np.flatnonzero(final)), rows.take(np.flatnonzero(pending))
+
+    def predictions(self, rows: pd.DataFrame) -> Predictions:
+        columns = replace(self.columns, ambiguous=())
+        numbers = rows[ROW].to_numpy()
+        cells = pandas_frames.to_polars(rows, columns)
+        return from_frame(
+            cells, columns, lambda row: self.place(*divmod(int(numbers[row]), 1 << POSITION_BITS))
+        )
+
+    def extents(self, rows: pd.DataFrame, predictions: Predictions) -> Extents:
+        images = np.zeros(len(rows))
+        for name in self.columns.groups:
+            codes, labels = pd.factorize(pandas_frames.column_of(rows, name), use_na_sentinel=False)
+            if pd.api.types.is_numeric_dtype(labels):  # 1 in one partition is 1.0 in another
+                labels = labels.astype(float) + 0.0
+            images = images * np.pi + pd.util.hash_pandas_object(labels).to_numpy(float)[codes]
+        return extents_of(images, predictions.boxes, predictions.box_format)
+
+
+def suppress(
+    frame: Any, columns: Columns, settings: Settings, place: Callable[[int, int], str] = in_partition
+) -> Any:
+    """The lazy result, in the input's partitions and order. Reads the input once now, for a sample."""
+    if METHODS[settings.method].needs == "models":
+        raise InputError(
+            Option("method", settings.method),
+            "does not run on Dask: fuse the images in batches that fit in memory",
+        )
+    index_name = frame.index.name
+    # The index travels as a column, and may be one that tells images apart.
+    travelling = (
+        {} if index_name is None or str(index_name) in map(str, frame.columns) else {str(index_name): INDEX}
+    )
+    job = Job(columns.renamed(travelling), settings, place)
+    frame = _with_room_for_changes(frame, columns, settings).optimize()  # fixes the number of partitions
+    numbered = frame.map_partitions(job.number, meta=job.number(frame._meta), enforce_metadata=False)
+    meta = numbered._meta
+    survivors(job.predictions(meta), settings)  # a bad option fails here, not on a worker
+
+    root = _cells(numbered, job)
+    sent = numbered.map_partitions(
+        job.send_to_cells, root, meta=job.send_to_cells(meta, root), enforce_metadata=False
+    )
+    resolved = _resolved(root, _shuffle(sent, root.leaves()), job)
+    with dask.config.set({"dataframe.convert-string": False}):  # which would turn any object into text
+        kept = dd.from_delayed(resolved, meta=meta, verify_meta=False)
+    kept = kept.assign(**{DESTINATION: kept[ROW] // (1 << POSITION_BITS)})
+    home = _shuffle(kept, frame.npartitions)
+    return home.map_partitions(
+        _as_it_came, index_name, meta=frame._meta, enforce_metadata=False
+    ).clear_divisions()
+
+
+def _with_room_for_changes(frame: Any, columns: Columns, settings: Settings) -> Any:
+    """Dask needs the types in advance, so integers that may become fractions are floats from the start."""
+    changing = settings.changed_columns(columns)
+    integers = [name for name, dtype in frame.dtypes.items() if str(name) in changing and dtype.kind in "iu"]
+    return frame.astype(dict.fromkeys(integers, float)) if integers else frame
+
+
+def _cells(numbered: Any, job: Job) -> Cell:
+    sample = numbered.map_partitions(
+        job.sample, meta=job.sample(numbered._meta), enforce_metadata=False
+    ).compute()
+    cells, ungrouped = pandas_frames.to_polars(sample, job.columns), replace(job.columns, groups=())
+    refuse_unrecognised_images(job.columns, lambda name: looks_like_images(cells[name], cells, ungrouped))
+    axes = [IMAGE, X, Y] if job.settings.method == "nms" else [IMAGE]  # only NMS is resolved across borders
+    extents = job.extents(sample, job.predictions(sample))
+    return divide(extents, sample[DESTINATION].to_numpy(), numbered.npartitions, axes)
+
+
+def _shuffle(frame: Any, partitions: int) -> Any:
+    """Move each row to the partition that it names."""
+    return frame.set_index(DESTINATION, divisions=list(range(partitions + 1)))
+
+
+def _resolved(root: Cell, shuffled: Any, job: Job) -> list[Any]:
+    """The survivors, as delayed frames."""
+    leaves = iter(shuffled.to_delayed())
+    from_leaves: list[Any] = []
+    from_borders: list[Any] = []
+
+    def pending_from(cell: Cell) -> list[Any]:
+        parts = [part for half in cell.halves for part in pending_from(half)]
+        if cell.halves and not parts:
+            return []
+        region = Cell(cell.low, cell.high)
+        final, pending = dask.delayed(job.resolve, nout=2)(region, *(parts or [next(leaves)]))
+        (from_borders if parts else from_leaves).append(final)
+        return [pending] if cell.has_borders else []
+
+    pending_from(root)
+    # A shuffle pays for each pair of partitions, so the few rows from the borders travel together.
+    batches = (from_borders[at : at + BORDER_BATCH] for at in range(0, len(from_borders), BORDER_BATCH))
+    return from_leaves + [dask.delayed(_joined)(*batch) for batch in batches]
+
+
+def _joined(*parts: pd.DataFrame) -> pd.DataFrame:
+    return concat(list(parts), ignore_index=True)  # unlike pandas' own, it unites categories
+
+
+def _as_it_came(part: pd.DataFrame, index_name: Any) -> pd.DataFrame:
+    part = part.take(part[ROW].to_numpy().argsort(kind="stable"))
+    return part.set_index(INDEX).rename_axis(index_name).drop(columns=ROW)
