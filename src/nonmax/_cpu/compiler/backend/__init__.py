@@ -1,1 +1,1 @@
-"""All that depends on Numba or LLVM. A compiled wheel leaves it out."""
+"""All that depends on Numba or LLVM. A compiled wheel never imports it."""

@@ -3,6 +3,7 @@
 python -m nonmax._cpu.compiler.backend.aot FOLDER
 """
 
+import os
 import platform
 import sys
 from importlib import import_module
@@ -33,6 +34,8 @@ def build(name: str, cpu: str, folder: str) -> None:
 
 
 def main(folder: str) -> int:
+    if sys.platform == "linux":
+        os.environ["LDFLAGS"] = f"{os.environ.get('LDFLAGS', '')} -s"  # symbols would triple the size
     targets = wheel.X86_64 if platform.machine().lower() in ("x86_64", "amd64") else wheel.OTHERS
     builders = [Process(target=build, args=(name, cpu, folder)) for name, (cpu, _) in targets.items()]
     for builder in builders:
