@@ -34,15 +34,18 @@ _HOMES = {
     "explain": "_api.explain",
     "fuse": "_api.fuse",
     "iou": "_api.iou",
+    "join_tiles": "_api.tiles",
     "keypoint_nms": "_api.keypoint_nms",
     "mask_nms": "_api.mask_nms",
     "merge": "_api.merge",
     "nms": "_api.nms",
     "overlap_nms": "_api.overlap_nms",
     "padded_nms": "_api.padded_nms",
+    "point_nms": "_api.point_nms",
     "postprocess": "heads",
     "soft_nms": "_api.soft_nms",
     "stitch": "_api.tiles",
+    "tile_grid": "_api.tiles",
 }
 _SUBPACKAGES = ("compat", "heads", "plot", "tables", "tuning")
 __all__ = list(_HOMES)
