@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from nonmax._core.threads import thread_count
+from nonmax._cpu.compiler.wheel import IS_COMPILED
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
@@ -66,7 +67,9 @@ def photos(floor, step=1):
 
 
 def print_versions(*packages):
-    versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", *packages))
+    versions = ", ".join(
+        f"{name} {version(name)}" for name in ("numpy", *([] if IS_COMPILED else ["numba"]), *packages)
+    )
     print(f"{platform.machine()}, {thread_count()} threads; Python {platform.python_version()}, {versions}")
 
 

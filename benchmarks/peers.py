@@ -7,6 +7,7 @@ pays for shifting them apart, as its users do.
 """
 
 import os
+import sys
 from functools import partial
 from unittest.mock import patch
 
@@ -25,7 +26,7 @@ from matplotlib.figure import Figure
 import nonmax
 
 THRESHOLD = 0.5
-PEERS = "torchvision", "OpenCV", "onnxruntime", "powerboxes", "lsnms", "pycocotools"
+PEERS = "torchvision", "OpenCV", "onnxruntime", "OpenVINO", "powerboxes", "lsnms", "pycocotools"
 TOO_MANY_PAIRS = 100_000  # boxes; from here on, a peer without a spatial index would take minutes
 
 
@@ -44,6 +45,26 @@ def onnx_nms():
     model = onnx.helper.make_model(graph, ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 11)])
     session = onnxruntime.InferenceSession(model.SerializeToString())
     return lambda boxes, scores: session.run(None, {"boxes": boxes[None], "scores": scores[None, None]})
+
+
+def openvino_nms():
+    sys.modules["openvino_telemetry"] = None  # it would report this run
+    import openvino
+    from openvino import opset13
+
+    boxes, scores = opset13.parameter([1, -1, 4], np.float32), opset13.parameter([1, 1, -1], np.float32)
+    most, threshold, zero = map(
+        opset13.constant, (np.int64([10**6]), np.float32([THRESHOLD]), np.float32([0]))
+    )
+    kept = opset13.non_max_suppression(boxes, scores, most, threshold, zero, zero).output(0)
+    # It shares work by class, and so is quickest on one thread here. By default it may round to bfloat16.
+    settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
+    request = openvino.compile_model(
+        openvino.Model([kept], [boxes, scores]), "CPU", settings
+    ).create_infer_request()
+    return lambda boxes, scores: request.infer(
+        [boxes[None], scores[None, None]], share_inputs=True, share_outputs=True
+    )
 
 
 def with_classes(nms):
@@ -87,6 +108,7 @@ def nms_peers(inputs):
         "torchvision": (vision, [(*call, THRESHOLD) for call in tensors(inputs)]),
         "OpenCV": (opencv, for_opencv),
         "onnxruntime": (adapted(onnx_nms()), inputs),
+        "OpenVINO": (adapted(openvino_nms()), inputs),
         "powerboxes": (adapted(partial(powerboxes.nms, **limits)), wide),
     }
 
@@ -166,7 +188,7 @@ def draw(results, path):
         colours = ["#e8590c" if name == "nonmax" else "#adb5bd" for name in names]
         bars = axes.barh(names, [1 / times[name] for name in names], 0.7, color=colours)
         axes.bar_label(bars, [duration(times[name]) for name in names], padding=4)
-        axes.set(xticks=[], xlim=(0, 1.3 / times[names[0]]), ylim=(5.5, -0.5), frame_on=False)
+        axes.set(xticks=[], xlim=(0, 1.3 / times[names[0]]), ylim=(6.5, -0.5), frame_on=False)
         axes.tick_params(length=0)
         axes.set_title(work, loc="left", fontsize=10, fontweight="bold", x=-0.35)
     chart.supxlabel(
@@ -177,7 +199,7 @@ def draw(results, path):
 
 def main():
     print(f"OpenCV {cv2.__version__}; ", end="")
-    print_versions("torch", "torchvision", "onnxruntime", "powerboxes", "lsnms", "pycocotools")
+    print_versions("torch", "torchvision", "onnxruntime", "openvino", "powerboxes", "lsnms", "pycocotools")
     print_head("Work", "nonmax", "Fastest peer", "Its time", "Speed-up", words=(0, 2))
     results = {}
     for work, *task in workloads():

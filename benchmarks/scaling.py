@@ -2,13 +2,11 @@
 
     python benchmarks/scaling.py [scenes] [methods] [memory] [start]
 
-The memory is read from /proc, so that section needs Linux.
+The memory is read from /proc, so the last two sections need Linux.
 """
 
 import multiprocessing
-import os
 import re
-import subprocess
 import sys
 import tempfile
 from functools import partial
@@ -16,17 +14,11 @@ from pathlib import Path
 
 import numpy as np
 from harness import duration, print_head, print_row, print_versions, race, ratio, scenes
+from start import start
 
 import nonmax
 
 SIZES, MEMORY_SIZE = (100_000, 1_000_000), 10_000_000
-FIRST_CALL = """
-import time
-start = time.perf_counter()
-import numpy, nonmax
-nonmax.nms(numpy.float32([[0, 0, 10, 10], [1, 0, 11, 10]]), numpy.float32([0.9, 0.8]))
-print(time.perf_counter() - start)
-"""
 
 
 def growth(title, rows):
@@ -122,15 +114,6 @@ def memory():
         ):
             peaks = (processes.apply(bytes_a_box, (folder, dtype, labels)) for dtype in ("f4", "f8"))
             print_row(name, *(f"{peak:.0f}" for peak in peaks))
-
-
-def start():
-    print_head("A new process: the imports and a first `nms`", "Time")
-    with tempfile.TemporaryDirectory() as cache:
-        command, environment = [sys.executable, "-c", FIRST_CALL], os.environ | {"NUMBA_CACHE_DIR": cache}
-        empty, *filled = (float(subprocess.check_output(command, env=environment)) for _ in range(6))
-    print_row("With an empty cache", duration(empty))
-    print_row("With the kernels cached", duration(min(filled)))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,15 @@
 """The kernels of a compiled wheel: an extension module for each instruction set."""
 
 import os
-import sys
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 
+import numpy as np
+
 # Best first: LLVM's name for each, and NumPy's names for the features that it needs.
-AVX2 = "SSE42 POPCNT AVX AVX2 FMA3 F16C"
+AVX2 = "SSE42 POPCNT AVX AVX2 FMA3 F16C X86_V3"
 X86_64 = {
     "avx512": ("x86-64-v4", f"{AVX2} AVX512F AVX512CD AVX512BW AVX512DQ AVX512VL"),
     "avx2": ("x86-64-v3", AVX2),
@@ -18,17 +19,17 @@ OTHERS = {"baseline": ("generic", "")}
 IS_COMPILED = find_spec(f"{__package__}._baseline") is not None
 
 
+def instruction_sets() -> list[str]:
+    """Those that this processor has, best first."""
+    core = import_module(f"numpy.{'core' if np.__version__.startswith('1.') else '_core'}._multiarray_umath")
+    has = {"X86_V3": True} | core.__cpu_features__  # which NumPy reports from 2.4 on
+    return [name for name, (_, features) in X86_64.items() if all(map(has.get, features.split()))]
+
+
 @cache
 def module() -> ModuleType:
-    """That of the best instruction set which the processor has, or else the one that NONMAX_CPU names."""
-    numpy_core = (
-        sys.modules.get("numpy._core._multiarray_umath") or sys.modules["numpy.core._multiarray_umath"]
-    )
-    usable = [
-        name
-        for name, (_, features) in X86_64.items()
-        if all(map(numpy_core.__cpu_features__.get, features.split()))
-    ]
+    """That of the best instruction set, or else the one that NONMAX_CPU names."""
+    usable = instruction_sets()
     chosen = os.environ.get("NONMAX_CPU") or usable[0]
     if chosen not in usable:
         raise ValueError(f"NONMAX_CPU must be one of {', '.join(usable)} on this processor, not {chosen!r}")
