@@ -1,6 +1,6 @@
 """The start of a process, for `scaling.py start`: time and memory up to a first NMS, and size on disk.
 
-It measures the nonmax that is installed, so run it once from a source install and once from the compiled wheel.
+It measures the nonmax that is installed: run it from a source install, and from the compiled wheel.
 """
 
 import os
