@@ -106,7 +106,8 @@ def _choice(symbol: str, never_nan: bool = False) -> Any:
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             a, b = _operands(context, builder, values, signature.args, kind)
-            if never_nan and isinstance(kind, types.Float):
+            # Without the flags, NEON needs two or three instructions, and runs out of registers.
+            if never_nan and isinstance(_dtype(kind), types.Float):
                 flags = ("nnan", "nsz")
                 return builder.select(builder.fcmp_ordered(symbol, a, b, flags=flags), a, b, flags=flags)
             return builder.select(_compare(builder, symbol, _dtype(kind), a, b), a, b)
