@@ -166,3 +166,45 @@ def test_batched_nms_takes_fractional_categories_and_any_empty_input():
         (boxes[:0], torch.empty(0, 1), torch.empty(0, 1), 0.5),
     ):
         alike(torchvision.batched_nms(*given), ops.batched_nms(*given))
+
+
+def test_batched_nms_on_no_boxes_reads_nothing_else():
+    given = torch.empty(0, 4), None, None, None
+    alike(torchvision.batched_nms(*given), ops.batched_nms(*given))
+
+
+MATRICES = ["box_iou", "generalized_box_iou", "distance_box_iou", "complete_box_iou"]
+
+
+@pytest.mark.parametrize("name", MATRICES[1:])
+def test_the_penalised_matrices(name):
+    boxes = torch.tensor(scenes.clusters(np.random.default_rng(0), 48)[0])
+    ours, theirs = getattr(torchvision, name), getattr(ops, name)
+    for a, b in (boxes, boxes[:20]), (boxes.double().view(2, 24, 4), boxes.double()[:5]), (boxes, boxes[:0]):
+        torch.testing.assert_close(ours(a, b), theirs(a, b))
+    if name != "generalized_box_iou":
+        torch.testing.assert_close(ours(boxes, boxes, eps=50.0), theirs(boxes, boxes, eps=50.0))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [*((name, {}) for name in MATRICES), ("box_iou", {"fmt": "xywh"}), ("box_iou", {"fmt": "cxcywh"})],
+)
+def test_gradients_are_torchvisions_even_when_patched_into_it(name, options, monkeypatch):
+    boxes = torch.tensor(scenes.clusters(np.random.default_rng(1), 30)[0]).double().requires_grad_()
+
+    def with_gradient():
+        matrix = getattr(ops, name)(boxes[:20], boxes[20:], **options)
+        return matrix, torch.autograd.grad(matrix.square().sum(), boxes)
+
+    wanted = with_gradient()
+    for module in ops, ops.boxes:
+        for patched in MATRICES:
+            monkeypatch.setattr(module, patched, getattr(torchvision, patched))
+    torch.testing.assert_close(with_gradient(), wanted)
+
+
+def test_opencvs_constants():
+    names = [name for name in dir(cv2.dnn) if "SOFTNMS" in name]
+    assert len(names) == 4
+    assert [getattr(opencv, name) for name in names] == [getattr(cv2.dnn, name) for name in names]

@@ -23,6 +23,7 @@ __all__ = ["NMSBoxes", "NMSBoxesBatched", "NMSBoxesRotated", "softNMSBoxes"]
 
 Indices = np.ndarray | tuple[()]  # int32, or an empty tuple if nothing is kept
 SOFT_NMSMETHOD_SOFTNMS_LINEAR, SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN = 1, 2
+SoftNMSMethod_SOFTNMS_LINEAR, SoftNMSMethod_SOFTNMS_GAUSSIAN = 1, 2  # OpenCV has both spellings
 
 
 def NMSBoxes(
