@@ -1,9 +1,13 @@
+import naive_tiles
 import numpy as np
 import oracle
 import pytest
 import scenes
+import tiled
+import torch
 
 import nonmax
+from nonmax._api.methods import METHODS
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -48,3 +52,109 @@ def test_sentences_show_enough_digits_and_the_names_given():
 def test_printing_nothing_and_much():
     assert str(nonmax.explain([], [])).endswith("0 of 0 kept")
     assert "and 800 more" in str(nonmax.explain(*scenes.clusters(np.random.default_rng(0), 1000)))
+
+
+def needed(method, boxes):
+    tiles = np.array([[-99, -99, 999, 999], [-99, -99, 990, 999], [-99, -99, 999, 990]])
+    which = np.arange(len(boxes)) % 3
+    return {None: {}, "tiles": {"tiles": tiles[which]}, "models": {"models": which}}[METHODS[method].needs]
+
+
+@pytest.mark.parametrize("count", [0, 200])
+@pytest.mark.parametrize("method", METHODS)
+def test_the_results_are_the_methods_own(method, count):
+    rng = np.random.default_rng(0)
+    (boxes, scores), (classes, groups) = scenes.clusters(rng, count), rng.integers(0, 2, (2, count))
+    options = {"classes": classes, "groups": groups, "max_detections": 30, **needed(method, boxes)}
+    why = nonmax.explain(boxes, scores, method=method, **options)
+    rows, shapes, final = METHODS[method].run(boxes, scores, **options)
+    assert why.indices.tolist() == rows.tolist()
+    np.testing.assert_array_equal(why.boxes, shapes)
+    np.testing.assert_array_equal(why.new_scores[rows], scores[rows] if final is None else final)
+    assert why.assignment[rows].tolist() == list(range(len(rows)))
+    assert [text.startswith("kept") for text in why.sentences()] == why.kept.tolist()
+    assert "low_score" not in why.reason
+    on_tensors = nonmax.explain(torch.tensor(boxes), torch.tensor(scores), method=method, **options)
+    assert isinstance(on_tensors.assignment, torch.Tensor)
+    assert on_tensors.sentences() == why.sentences()
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "linear", "matrix"])
+def test_the_row_that_cost_most_is_named(kind):
+    boxes, scores = scenes.clusters(np.random.default_rng(1), 300, float)
+    method, matrix = f"soft-{kind}".removesuffix("-gaussian"), oracle.overlaps(boxes, boxes)
+    why = nonmax.explain(boxes, scores, method=method, score_threshold=0.2)
+    ranks = oracle.ranking(scores).argsort()
+    above = matrix * (ranks[:, None] < ranks) * (scores >= 0.2)
+    for row in np.flatnonzero(scores >= 0.2):
+        costs, now = np.zeros(len(scores)), scores[row]
+        if kind == "matrix":
+            costs = above[:, row] ** 2 - above.max(0) ** 2
+        for pick in [] if kind == "matrix" else why.indices:
+            if pick == row or now < 0.2:
+                break
+            costs[pick] = cost = matrix[pick, row] * (kind == "gaussian" or matrix[pick, row] > 0.3)
+            now *= np.exp(-(cost**2) / 0.5) if kind == "gaussian" else 1 - cost
+        if costs.max() > 0:
+            assert (why.reason[row], why.other[row]) == (
+                "decayed" if why.kept[row] else "decayed_out",
+                costs.argmax(),
+            )
+        else:
+            assert why.reason[row] in ("alone", {"linear": "low_overlap", "matrix": "undecayed"}.get(kind))
+            assert why.new_scores[row] == scores[row]
+
+
+@pytest.mark.parametrize("method", ["stitch", "join"])
+def test_the_rows_of_an_object_name_the_one_that_stands_for_it(method):
+    boxes, scores, tiles, classes, _ = tiled.real(192, True, step=100)
+    why = nonmax.explain(boxes, scores, 0.4, method=method, tiles=tiles, classes=classes)
+    assert {"joined", "overlapped", "leads", "cut"} <= set(why.reason)
+    for one in naive_tiles.objects(boxes, scores, tiles, 0.4, classes):
+        leader = one.pick if method == "stitch" else one.best
+        assert np.flatnonzero(why.assignment == why.assignment[leader]).tolist() == one.members
+        assert (why.reason[leader] == "cut") == (one.score < scores[one.best])
+        for row in set(one.members) - {leader}:
+            same_tile = (tiles[why.other[row]] == tiles[row]).all()
+            assert why.reason[row] == ("overlapped" if same_tile else "joined")
+            assert same_tile or why.other[row] == leader
+            assert why.overlap[row] > 0.4
+
+
+def test_merging_and_fusing_in_words():
+    boxes, scores = [[0, 0, 10, 10], [2, 0, 12, 10], [1, 0, 11, 10], [9, 0, 19, 10]], [0.9, 0.6, 0.3, 0.2]
+    assert nonmax.explain(boxes, scores, method="merge").sentences("ABCD") == [
+        "kept: it stands for B and 1 more",
+        "merged into A: their overlap, 0.67, is over 0.5",
+        "merged into A: their overlap, 0.82, is over 0.5",
+        "kept: its overlap with A is only 0.053, not over 0.5",
+    ]
+    why = nonmax.explain(boxes, scores, method="fuse", models=[0, 1, 2, 1], weights=[1, 1, 0])
+    assert why.sentences("ABCD") == [
+        "kept: it stands for B; it now scores 0.75",
+        "fused with A, which it overlaps by 0.67",
+        "dropped: its model weighs 0",
+        "kept: it overlaps A by 0.053, but they were taken for different objects; it now scores 0.1",
+    ]
+
+
+def test_a_pile_with_a_class_each():
+    count = 200_000  # every pair would take minutes
+    why = nonmax.explain(np.tile([0, 0, 9, 9], (count, 1)), np.ones(count), classes=np.arange(count))
+    assert set(why.reason[1:]) == {"other_class"}
+    assert not why.other[1:].any()
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"method": "wbf"}, nonmax.InputError, "method must be one of 'nms'"),
+        ({"method": "join"}, nonmax.InputError, "tiles is needed by method='join'"),
+        ({"sigma": 1}, nonmax.InputError, "sigma goes with method='soft', not 'nms'"),
+        ({"method": "join", "tiles": [], "threshold": 1, "iou_threshold": 0}, nonmax.InputError, "pass one"),
+        ({"sigm": 1}, TypeError, "unexpected keyword argument 'sigm'"),
+    ],
+)
+def test_errors(options, error, message):
+    with pytest.raises(error, match=message):
+        nonmax.explain([], [], **options)

@@ -1,8 +1,137 @@
+import naive_tiles
 import numpy as np
 import pytest
 import scenes
+import tiled
+from sahi.slicing import get_slice_bboxes
 
 import nonmax
+
+
+def check_against_the_oracle(boxes, scores, tiles, threshold=0.5, **options):
+    expected = naive_tiles.objects(boxes, scores, tiles, threshold, **options)
+    joined = nonmax.join_tiles(boxes, scores, tiles, threshold, **options)
+    assert joined.indices.tolist() == [one.best for one in expected]
+    assert [rows.tolist() for rows in joined.members] == [one.members for one in expected]
+    assert joined.scores.tolist() == [one.score for one in expected]
+    unions = [[*boxes[one.parts, :2].min(0), *boxes[one.parts, 2:].max(0)] for one in expected]
+    np.testing.assert_array_equal(joined.boxes, unions)
+    picks = sorted((one.pick for one in expected), key=lambda row: (-scores[row], row))
+    assert nonmax.stitch(boxes, scores, tiles, threshold, **options).tolist() == picks
+
+
+@pytest.mark.parametrize(("side", "whole_image"), [(192, False), (192, True), (320, False), (320, True)])
+def test_a_real_detectors_tiles_follow_the_rule(side, whole_image):
+    boxes, scores, tiles, classes, images = tiled.real(side, whole_image, step=20)
+    check_against_the_oracle(boxes, scores, tiles, classes=classes, groups=images, score_threshold=0.015)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_seeded_scenes_follow_the_rule(seed):
+    rng = np.random.default_rng(seed)
+    objects = scenes.clusters(rng, 60, float)[0].clip(0, 110).round(seed % 2)
+    boxes, _, tiles, _ = tiled.detect(rng, objects, 110, 40, [0, 0.25][seed % 4 // 2], 0.04 * (seed % 2))
+    scores, order = 2.0 ** rng.integers(-5, 1, len(boxes)), rng.permutation(len(boxes))
+    threshold, metric = [(0.5, "iou"), (0.2, "diou"), (0.8, "ios")][seed % 3]
+    classes = rng.integers(0, 1 + seed % 2, len(boxes))
+    check_against_the_oracle(boxes[order], scores, tiles[order], threshold, metric=metric, classes=classes)
+
+
+def test_one_object_in_many_tiles():
+    check_against_the_oracle(*tiled.pile(np.random.default_rng(0), 150, jitter=0.1))
+    boxes, scores, tiles = tiled.pile(np.random.default_rng(0), 100_000)  # every pair would not fit in memory
+    assert nonmax.stitch(boxes, scores, tiles).tolist() == [scores.argmax()]
+
+
+@pytest.mark.parametrize("overlap", [0, 0.2])
+def test_small_dense_objects_are_not_swallowed(overlap):
+    rng = np.random.default_rng(0)
+    cars, size = tiled.car_park(rng, 40, 100)
+    boxes, scores, tiles, owner = tiled.detect(rng, cars, size, 320, overlap)
+    joined = nonmax.join_tiles(boxes, scores, tiles)
+    mixed = [rows for rows in joined.members if len(set(owner[rows])) > 1]
+    if overlap:
+        assert not mixed
+        np.testing.assert_array_equal(joined.boxes[joined.assignment], cars[owner])
+    else:  # a seam that falls in the gap between two cars looks just like a cut
+        assert all(np.abs(boxes[rows] - tiles[rows]).min(1).max() < 3 for rows in mixed)
+        assert len(cars) * 0.99 < len(joined) <= len(cars)
+
+
+@pytest.mark.parametrize("overlap", [0, 0.2])
+def test_an_object_larger_than_a_tile_is_put_together(overlap):
+    objects = np.array([[30, 30, 470, 290], [150, 150, 175, 175]], float)
+    boxes, scores, tiles, owner = tiled.detect(np.random.default_rng(0), objects, 500, 100, overlap)
+    boxes, scores, tiles = (
+        np.vstack([boxes, [490, 490, 495, 495]]),
+        [*scores, 0],
+        [*tiles, [400, 400, 500, 500]],
+    )
+    joined = nonmax.join_tiles(boxes, scores, tiles, max_detections=2)
+    assert sorted(joined.boxes.tolist()) == objects.tolist()
+    assert joined.scores[0] == max(scores)
+    assert joined.assignment.tolist() in ([*owner, -1], [*(1 - owner), -1])
+
+
+def test_tiles_that_meet_at_a_corner_join_nothing():
+    boxes, tiles = [[80, 80, 100, 100], [100, 100, 120, 120]], [[0, 0, 100, 100], [100, 100, 200, 200]]
+    assert len(nonmax.join_tiles(boxes, [1, 1], tiles)) == 2
+
+
+def test_a_faint_box_never_replaces_a_confident_one():
+    piece, whole, tiles = [70, 20, 100, 40], [70, 20, 130, 40], [[0, 0, 100, 100], [60, 0, 160, 100]]
+    assert nonmax.stitch([piece, whole], [0.85, 0.018], tiles).tolist() == [0]
+    assert nonmax.join_tiles([piece, whole], [0.85, 0.018], tiles).boxes.tolist() == [piece]
+    assert nonmax.stitch([piece, whole], [-1, -2], tiles).tolist() == [1]
+    assert nonmax.stitch([piece, whole], [-1, -9], tiles).tolist() == [0]
+
+
+def test_the_edge_of_each_scene_is_no_cut():
+    boxes = [[0, 0, 30, 30], [70, 20, 100, 40], [150, 70, 160, 100], [70, 20, 100, 40]]
+    tiles = [[0, 0, 100, 100], [0, 0, 100, 100], [60, 0, 160, 100], [0, 0, 100, 100]]
+    joined = nonmax.join_tiles(boxes, [0.8] * 4, tiles, groups=["wide", "wide", "wide", "narrow"])
+    assert joined.scores[joined.assignment].tolist() == [0.8, 0.2, 0.8, 0.8]
+
+
+def test_world_coordinates_and_other_formats_give_the_same_objects():
+    boxes, scores, tiles, classes, _ = tiled.real(192, True, step=100)
+    expected = nonmax.join_tiles(boxes, scores, tiles, classes=classes)
+    moved = (nonmax.convert(array.astype(float) / 8 + 5e6, "xyxy", "cxcywh") for array in (boxes, tiles))
+    joined = nonmax.join_tiles(next(moved), scores, next(moved), classes=classes, box_format="cxcywh")
+    assert joined.assignment.tolist() == expected.assignment.tolist()
+    np.testing.assert_allclose(
+        (nonmax.convert(joined.boxes, "cxcywh", "xyxy") - 5e6) * 8, expected.boxes, atol=1e-6
+    )
+
+
+def test_tile_grid_is_sahis():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        size, tile, overlap = (
+            rng.integers(1, 300, 2).tolist(),
+            rng.integers(9, 120, 2).tolist(),
+            rng.integers(6) / 8,
+        )
+        expected = get_slice_bboxes(*size, *tile, False, overlap, overlap)
+        assert nonmax.tile_grid(size, tile, overlap).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (((480, 640, 3), 100), r"image_size must be \(height, width\).*not \[480"),
+        ((np.zeros((480, 640)), 100), "not an array of shape"),
+        ((640, 0), "tile_size must be"),
+        ((640, 99.5), "in whole pixels"),
+        ((np.inf, 100), "image_size must be"),
+        ((640, 320, 64), "for 64 pixels, pass 64 / 320"),
+        ((640, 320, 1), "overlap must be"),
+        ((10**9, 2), "the limit is 16,777,216"),
+    ],
+)
+def test_tile_grid_errors(arguments, message):
+    with pytest.raises(nonmax.InputError, match=message):
+        nonmax.tile_grid(*arguments)
 
 
 def separate_objects(rng, side=30, cell=44):
@@ -18,16 +147,12 @@ def test_each_separate_object_comes_once_and_whole(seed, threshold):
     rng = np.random.default_rng(seed)
     objects, size = separate_objects(rng)
     boxes, tiles, owner = scenes.cut_into_tiles(objects, size, tile=[400, 130][seed % 2], overlap=40)
-    kept = nonmax.stitch(boxes, rng.random(len(boxes)), tiles, threshold)
+    scores = rng.uniform(0.3, 1, len(boxes))
+    kept, joined = (method(boxes, scores, tiles, threshold) for method in (nonmax.stitch, nonmax.join_tiles))
+    np.testing.assert_array_equal(joined.boxes[joined.assignment], objects[owner])
+    assert len(joined) == len(objects)
     assert sorted(owner[kept]) == list(range(len(objects)))
     np.testing.assert_array_equal(boxes[kept], objects[owner[kept]])
-
-
-def test_an_object_larger_than_a_tile_is_one_and_what_lies_on_it_stays():
-    objects = np.array([[30, 30, 470, 290], [150, 150, 175, 175]], float)
-    boxes, tiles, owner = scenes.cut_into_tiles(objects, (500, 500), tile=200, overlap=40)
-    kept = nonmax.stitch(boxes, np.ones(len(boxes)), tiles)
-    assert sorted(owner[kept]) == [0, 1]
 
 
 def test_a_large_piece_may_stop_a_little_short_of_the_border():
@@ -54,6 +179,7 @@ def test_one_tile_is_nms():
         == nonmax.nms(boxes, scores, **options).tolist()
     )
     assert nonmax.stitch([], [], []).tolist() == []
+    assert nonmax.join_tiles([], [], []).boxes.shape == (0, 4)
 
 
 def test_classes_and_groups_are_never_joined():
@@ -71,6 +197,7 @@ def test_classes_and_groups_are_never_joined():
         ([], "must have 1 rows"),
     ],
 )
-def test_errors(tiles, message):
+@pytest.mark.parametrize("method", [nonmax.stitch, nonmax.join_tiles])
+def test_errors(method, tiles, message):
     with pytest.raises(ValueError, match=message):
-        nonmax.stitch([[5, 5, 20, 20]], [1], tiles)
+        method([[5, 5, 20, 20]], [1], tiles)

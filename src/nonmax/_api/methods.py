@@ -1,8 +1,10 @@
 """The methods by name, for tables, tuning and the command. Importing it loads none of them."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import nonmax
+from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
 
 if TYPE_CHECKING:
     import numpy as np
@@ -23,13 +25,26 @@ class Method(NamedTuple):
     changes: tuple[str, ...] = ()  # "scores", and perhaps "boxes"
     needs: str | None = None  # a further argument with an entry for each box
     threshold: str = "iou_threshold"  # what the function calls it
-    upright_only: bool = False
+    formats: Collection[str] = BOX_FORMATS  # those that it takes
     class_agnostic: bool = False
 
-    def run(self, boxes: "np.ndarray", scores: "np.ndarray", **options: Any) -> Outcome:
+    @property
+    def upright_only(self) -> bool:
+        return set(self.formats) <= set(UPRIGHT)
+
+    def accepts(self, box_format: str) -> bool:
+        return box_format in self.formats
+
+    def call(self, boxes: Any, scores: Any, **options: Any) -> Any:
+        """The result of its function."""
         if self.class_agnostic:
             options["classes"] = None
-        result = getattr(nonmax, self.function)(boxes, scores, **dict(self.fixed), **options)
+        return getattr(nonmax, self.function)(boxes, scores, **dict(self.fixed), **options)
+
+    def run(self, boxes: "np.ndarray", scores: "np.ndarray", **options: Any) -> Outcome:
+        return self.outcome(self.call(boxes, scores, **options))
+
+    def outcome(self, result: Any) -> Outcome:
         if "boxes" in self.changes:
             return Outcome(result.indices, result.boxes, result.scores)
         return Outcome(result[0], None, result[1]) if self.changes else Outcome(result)
@@ -41,10 +56,11 @@ METHODS = {
     "soft": Method("soft_nms", (("method", "gaussian"),), ("sigma",), _SCORES),
     "soft-linear": Method("soft_nms", (("method", "linear"),), (), _SCORES),
     "soft-matrix": Method("soft_nms", (("method", "matrix"),), ("sigma",), _SCORES),
-    "merge": Method("merge", (("method", "union"),), (), _BOTH, upright_only=True),
-    "merge-weighted": Method("merge", (("method", "weighted"),), (), _BOTH, upright_only=True),
-    "stitch": Method("stitch", needs="tiles", threshold="threshold", upright_only=True),
-    "fuse": Method("fuse", (), ("weights", "conf_type"), _BOTH, "models", upright_only=True),
+    "merge": Method("merge", (("method", "union"),), (), _BOTH, formats=UPRIGHT),
+    "merge-weighted": Method("merge", (("method", "weighted"),), (), _BOTH, formats=UPRIGHT),
+    "stitch": Method("stitch", needs="tiles", threshold="threshold", formats=UPRIGHT),
+    "join": Method("join_tiles", (), (), _BOTH, "tiles", "threshold", UPRIGHT),
+    "fuse": Method("fuse", (), ("weights", "conf_type"), _BOTH, "models", formats=UPRIGHT),
 }
 # What `tune` compares: plain NMS also with other options.
 TUNED = {

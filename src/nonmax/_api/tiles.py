@@ -1,20 +1,126 @@
-"""One detection for each object in a scene that was cut into overlapping tiles."""
+"""Cutting a scene into tiles, and making one detection of each object that they saw."""
+
+from typing import Any
 
 import numpy as np
 
+from nonmax._api.clusters import cluster_detections
+from nonmax._api.objects import Objects, find_objects
 from nonmax._core.arrays import Array, ArrayLike, First, like, outside_graphs
-from nonmax._core.batches import map_batches
 from nonmax._core.box_formats import UPRIGHT
-from nonmax._core.boxes import box_error, read_boxes, rewritten
 from nonmax._core.candidates import box_candidates
-from nonmax._core.errors import Argument, InputError, Row
-from nonmax._core.hard_nms import hard_nms
-from nonmax._core.labels import join_labels
-from nonmax._core.validation import read_choice, read_threshold
-from nonmax._cpu.engine.blocks import Rule
-from nonmax._cpu.engine.checks import first_bad_box
-from nonmax._cpu.methods.tiles import Sightings, choose, matches
-from nonmax._cpu.shapes.upright import OTHER
+from nonmax._core.errors import Argument, InputError
+from nonmax._core.validation import read_choice, read_number, read_reals, read_threshold
+from nonmax._cpu.engine.rank import best_first
+from nonmax._cpu.methods.fusion import enclose
+from nonmax.detections import Detections
+
+STILL_CUT, LONE_PIECE = 0.5, 0.25  # of its score: what an object keeps if it is cut, and if in one tile only
+MAX_TILES = 1 << 24
+MAX_SIDE = 1 << 53  # pixels
+
+
+def tile_grid(image_size: int | ArrayLike, tile_size: int | ArrayLike, overlap: float = 0.2) -> np.ndarray:
+    """The tiles that cover an image, row by row. The last of each row and column ends at the border.
+
+    Args:
+        image_size: (height, width) in pixels, as `image.shape[:2]`; or one number for a square.
+        tile_size: Likewise. A tile is never larger than the image.
+        overlap: The share of a tile's side that the next one covers too, from 0 to under 1. It is rounded
+            down to whole pixels.
+
+    Returns:
+        (T, 4) int64: x1, y1, x2, y2. A tile's pixels are `image[y1:y2, x1:x2]`.
+
+    Examples:
+        >>> tile_grid((100, 250), 100).tolist()
+        [[0, 0, 100, 100], [80, 0, 180, 100], [150, 0, 250, 100]]
+    """
+    image, tile = _read_size(image_size, "image_size"), _read_size(tile_size, "tile_size")
+    share = read_number(overlap, "overlap")
+    if not 0 <= share < 1:
+        hint = f": for {share:g} pixels, pass {share:g} / {tile.min()}" if 1 <= share < tile.min() else ""
+        raise InputError(
+            Argument("overlap"), f"must be a share of the tile, from 0 to under 1, not {share:g}{hint}"
+        )
+    tile = np.minimum(tile, image)
+    shared = (tile * share + 1e-9).astype(np.int64)  # 100 * 0.29 falls just short of 29
+    step = np.maximum(tile - shared, 1)
+    down, across = (1 - (tile - image) // step).tolist()
+    if down * across > MAX_TILES:
+        raise InputError(
+            Argument("tile_size"), f"makes {down * across:,} tiles, and the limit is {MAX_TILES:,}"
+        )
+    starts = np.minimum(np.indices((down, across), np.int64).reshape(2, -1).T * step, image - tile)
+    return np.hstack([starts[:, ::-1], (starts + tile)[:, ::-1]])
+
+
+def _read_size(value: Any, name: str) -> np.ndarray:
+    size = read_reals(value, name)
+    if size.shape not in ((), (2,)) or not all(1 <= side <= MAX_SIDE and side % 1 == 0 for side in size.flat):
+        given = size.tolist() if size.size <= 4 else f"an array of shape {size.shape}"
+        raise InputError(
+            Argument(name), f"must be (height, width) in whole pixels, or one such number, not {given}"
+        )
+    return np.broadcast_to(size, 2).astype(np.int64)
+
+
+@outside_graphs
+def join_tiles(
+    boxes: First[Array],
+    scores: ArrayLike,
+    tiles: ArrayLike,
+    threshold: float = 0.5,
+    *,
+    classes: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    score_threshold: float | None = None,
+    max_detections: int | None = None,
+    box_format: str = "xyxy",
+    metric: str = "iou",
+) -> Detections[Array]:
+    """Make one detection of each object, where tiles have seen some objects twice and cut others.
+
+    Each tile gets `nms`. Shapes from different tiles are then compared as if both had been cut alike, and
+    joined into objects, with at most one from a tile in each. An object's shape is its best whole view, or
+    else the union of its pieces. It has its best member's score, lowered if the shape is still cut.
+
+    Args:
+        boxes: As for `nms`, in the coordinates of the whole scene.
+        scores: (N,) from 0 up.
+        tiles: (N, 4) the tile in which each row was found, in the same coordinates: in `box_format` for
+            upright boxes, and else as x1, y1, x2, y2. Tiles may overlap or only touch.
+        threshold: From 0 to 1: the overlap above which two rows are of one object.
+        classes, groups, score_threshold, max_detections, box_format, metric: As for `nms`.
+
+    Returns:
+        Detections in `box_format`, by falling score, with their `members`.
+
+    Examples:
+        >>> left, right = [70, 20, 100, 40], [100, 20, 130, 40]
+        >>> joined = join_tiles([left, right], [0.9, 0.7], tiles=[[0, 0, 100, 100], [100, 0, 200, 100]])
+        >>> joined.boxes, joined.scores, joined.members
+        (array([[ 70.,  20., 130.,  40.]]), array([0.9]), [array([0, 1])])
+    """
+    read_choice(box_format, "box_format", UPRIGHT)
+    threshold = read_threshold(threshold, "threshold")
+    found = box_candidates(
+        boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
+    )
+    given = found.as_weights("join_tiles")
+    objects = find_objects(found, boxes, tiles, threshold, box_format)
+    final = _lowered(given, objects).astype(found.scores.dtype)
+    kept = found.limited(best_first(objects.best == np.arange(len(final)), final))
+    corners = found.shapes.bounds.astype(np.float64)
+    enclose(corners, np.where(objects.parts, objects.picks, -1))
+    corners[kept] = corners[objects.picks[kept]]
+    return cluster_detections(found, kept, objects.best, corners, final, boxes, box_format, classes, groups)
+
+
+def _lowered(scores: np.ndarray, objects: Objects) -> np.ndarray:
+    """A shape that ends at a border, beyond which no tile saw more of it, is seldom right."""
+    pieces = np.bincount(objects.best[objects.parts], minlength=len(scores))
+    return scores * np.where(objects.still_cut, np.where(pieces > 1, STILL_CUT, LONE_PIECE), 1.0)
 
 
 @outside_graphs
@@ -31,20 +137,18 @@ def stitch(
     box_format: str = "xyxy",
     metric: str = "iou",
 ) -> Array:
-    """Choose one box for each object, where tiles have seen some objects twice and cut others.
+    """Choose one row for each of the objects that `join_tiles` finds, where the rows must stay as they are.
 
-    Each tile gets `nms`. Boxes from different tiles are then compared as if both had been cut alike, and
-    joined into objects, closest first, with at most one box from a tile in each. An object's best whole box
-    stands for it, or else its largest piece.
+    Among the rows with at least 0.3 of the object's best score, that is the best whole view, or else the
+    largest piece.
 
     Args:
-        boxes: (N, 4) upright boxes, in the coordinates of the whole scene.
-        tiles: (N, 4) the tile in which each box was found, in the same coordinates and `box_format`.
-        threshold: From 0 to 1: the overlap above which two boxes are of one object.
-        scores, classes, groups, score_threshold, max_detections, box_format, metric: As for `nms`.
+        scores: (N,).
+        boxes, tiles, threshold: As for `join_tiles`.
+        classes, groups, score_threshold, max_detections, box_format, metric: As for `nms`.
 
     Returns:
-        The int64 indices of the chosen boxes, by falling score.
+        The int64 indices of the chosen rows, by falling score.
 
     Examples:
         >>> piece, whole = [90, 20, 100, 40], [90, 20, 130, 40]
@@ -56,52 +160,5 @@ def stitch(
     found = box_candidates(
         boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
     )
-    sightings = Sightings(found.shapes.bounds.astype(float), _read_tiles(tiles, box_format), found.metric)
-    _check_tiles(sightings, found.rows)
-
-    labels = found.labels
-    by_tile = found.without_limit()._replace(labels=join_labels(labels, _tile_codes(sightings.tiles)))
-    kept = hard_nms(by_tile, threshold)
-    left, rule = np.sort(kept).astype(np.uint32), Rule(threshold, OTHER, False)
-    pairs = np.concatenate(map_batches(lambda rows: matches(sightings, labels, rows, rule), left, labels))
-    pairs = pairs[np.lexsort(pairs.T[::-1]), 1:].astype(np.int64, "C")
-    chosen = np.ones(len(found.scores), bool)
-    choose(sightings, found.scores.astype(float), pairs, chosen, np.arange(len(chosen), dtype=np.int64))
-    return like(boxes, found.limited(kept[chosen[kept]]))
-
-
-def _read_tiles(tiles: ArrayLike, box_format: str) -> np.ndarray:
-    given = read_boxes(tiles, box_format, "tiles")
-    corners = rewritten(given, box_format, "xyxy")
-    if (row := first_bad_box(corners)) >= 0:
-        raise box_error(given, box_format, row, "tiles")
-    return corners
-
-
-def _check_tiles(sightings: Sightings, rows: np.ndarray) -> None:
-    boxes, tiles, _ = sightings
-    if len(tiles) != len(boxes):
-        raise InputError(
-            Argument("tiles"), f"must have {len(boxes)} rows, each box's own tile, not {len(tiles)}"
-        )
-    outside = np.zeros(len(boxes), bool)
-    for low in range(2):
-        margin = (tiles[:, low + 2] - tiles[:, low]) / 4  # detectors do stray a little past the border
-        outside |= (boxes[:, low + 2] < tiles[:, low] - margin) | (boxes[:, low] > tiles[:, low + 2] + margin)
-    if outside[rows].any():
-        raise InputError(
-            Argument("boxes"),
-            "has a box outside its tile",
-            Row(rows[outside[rows].argmax()]),
-            ": add each tile's origin to its boxes, so that both are in the scene's coordinates",
-        )
-
-
-def _tile_codes(tiles: np.ndarray) -> np.ndarray:
-    """A label for each tile. Boxes usually come tile by tile, so only the first of each run is sorted."""
-    starts = np.ones(len(tiles), bool)
-    starts[1:] = (tiles[1:] != tiles[:-1]).view(np.uint32)[:, 0] != 0
-    firsts, codes = tiles[starts], np.empty(0, np.int64)
-    for column in firsts.T:
-        codes = join_labels(codes, np.unique(column, return_inverse=True)[1].astype(np.int64))
-    return codes[starts.cumsum() - 1]
+    objects = find_objects(found, boxes, tiles, threshold, box_format)
+    return like(boxes, found.limited(objects.views[objects.picks[objects.views] == objects.views]))

@@ -1,12 +1,16 @@
 """Looking up the ranking: each shape against those above it."""
 
+import math
+
 import numpy as np
 
 from nonmax._cpu.compiler import kernel, loop
-from nonmax._cpu.compiler.types import Bools, Integers, Rows
+from nonmax._cpu.compiler.types import Bools, Doubles, Integers, Rows
 from nonmax._cpu.engine.blocks import Rule
-from nonmax._cpu.engine.neighbours import Index, build_index, closest, toggle
+from nonmax._cpu.engine.neighbours import Index, build_index, closest, neighbours, toggle
 from nonmax._cpu.engine.rank import segments
+from nonmax._cpu.engine.sweep import bit_at
+from nonmax._cpu.methods.soft import LINEAR
 from nonmax._cpu.shapes import Geometry
 
 
@@ -29,3 +33,40 @@ def _look_up(index: Index, asks: np.ndarray, others: np.ndarray) -> None:
         if other >= 0:
             others[rows[slot]] = rows[other]
         toggle(index, slot)
+
+
+@kernel
+def most_decayed_by(
+    shapes: Geometry,
+    labels: Integers,
+    rows: Rows,
+    rule: Rule,
+    sigma: float,
+    score_threshold: float,
+    is_matrix: bool,
+    scores: Doubles,
+    others: Integers,
+) -> None:
+    """For each row whose score Soft-NMS lowered, the one that cost it most. Lowers `scores` on the way.
+
+    `rows` are as it picked them, and then the rest; for Matrix NMS, they are ranked.
+    """
+    members, _, edges = segments(labels, rows)
+    for segment in range(len(edges) - 1):
+        index = build_index(shapes, members[edges[segment] : edges[segment + 1]], rule, True)
+        costs, covered = np.zeros(len(index.slots)), np.zeros(len(index.slots))
+        for slot in index.tree.slots:
+            if not bit_at(index.present, slot):
+                continue
+            toggle(index, slot)
+            for near in range(neighbours(index, slot)):
+                other, overlap = index.slots[near], index.overlaps[near]
+                row, cost = index.tree.rows[other], overlap * overlap - covered[slot]
+                if cost > costs[other]:
+                    costs[other], others[row] = cost, index.tree.rows[slot]
+                if is_matrix:
+                    covered[other] = max(covered[other], overlap * overlap)
+                else:
+                    scores[row] *= 1 - overlap if sigma == LINEAR else math.exp(-(overlap * overlap) / sigma)
+                    if scores[row] < score_threshold:
+                        toggle(index, other)

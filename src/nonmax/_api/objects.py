@@ -1,0 +1,128 @@
+"""The rows of a tiled scene, grouped into objects: what `stitch`, `join_tiles` and `explain` share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax._core.arrays import ArrayLike
+from nonmax._core.batches import map_batches
+from nonmax._core.boxes import box_error, read_boxes, rewritten
+from nonmax._core.candidates import Candidates
+from nonmax._core.errors import Argument, InputError, Row
+from nonmax._core.hard_nms import hard_nms
+from nonmax._core.labels import join_labels
+from nonmax._cpu.engine.blocks import Rule
+from nonmax._cpu.engine.checks import first_bad_box
+from nonmax._cpu.methods.tiles import FAINT, Choices, Views, choose, find_cuts, link, matches
+from nonmax._cpu.shapes.upright import OTHER
+
+SIDES = np.array([1.0, 1.0, -1.0, -1.0])  # times corners
+ROUNDING = 1e-3  # of a tile's side: a border this close to the scene's edge is that edge
+
+
+class Objects(NamedTuple):
+    views: np.ndarray  # the rows that NMS within each tile keeps, best first. The other arrays are by row
+    suppressors: np.ndarray  # of the rows that it removes, else -1
+    matched_by: np.ndarray  # a view's greatest overlap with one that it was joined to, else 0
+    best: np.ndarray  # the top-ranked row of its object, or -1
+    picks: np.ndarray  # and the rest: as in `Choices`
+    parts: np.ndarray
+    still_cut: np.ndarray
+
+
+def find_objects(
+    found: Candidates, boxes: ArrayLike, tiles: ArrayLike, threshold: float, box_format: str
+) -> Objects:
+    count, scores, labels = len(found.scores), found.scores.astype(np.float64), found.labels
+    corners = found.shapes.bounds.astype(np.float64)
+    views = _read_views(corners, _read_tiles(tiles, box_format, count), found)
+    suppressors = np.full(count, -1, np.int64)
+    by_tile = found.without_limit()._replace(labels=join_labels(found.classes, views.tiles))
+    kept = hard_nms(by_tile, threshold, suppressors)
+
+    rows, rule = kept.astype(np.uint32), Rule(threshold, OTHER, False)
+    pairs = np.concatenate(map_batches(lambda batch: matches(views, labels, batch, rule), rows, labels))
+    better, worse, overlaps = _surest_first(pairs, scores, kept)
+    objects, matched_by = np.arange(count, dtype=np.int64), np.zeros(count)
+    used = link(better, worse, views.tiles, objects)
+    for ends in better, worse:
+        np.maximum.at(matched_by, ends[used], overlaps[used])
+
+    choices = Choices(*np.full((2, count), -1, np.int64), *np.zeros((2, count), bool))
+    with np.errstate(all="ignore"):
+        areas = (corners[:, 2] - corners[:, 0]) * (corners[:, 3] - corners[:, 1])
+    choose(views, scores, areas, objects, rows, choices)
+    removed = suppressors >= 0
+    choices.best[removed] = choices.best[suppressors[removed]]
+    return Objects(kept, suppressors, matched_by, *choices)
+
+
+def _surest_first(pairs: np.ndarray, scores: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, ...]:
+    """By overlap, then rank. Faint matches come last, so as not to take a confident one's place."""
+    (better, worse), overlaps = pairs[:, :2].T.astype(np.int64), pairs[:, 2]
+    ranks = np.empty(len(scores), np.int64)
+    ranks[kept] = np.arange(len(kept))
+    with np.errstate(over="ignore"):
+        faint = scores[worse] < np.minimum(scores[better] * FAINT, scores[better] / FAINT)
+    order = np.lexsort((ranks[better] * len(kept) + ranks[worse], -overlaps, faint))
+    return better[order], worse[order], overlaps[order]
+
+
+def _read_tiles(tiles: ArrayLike, box_format: str, count: int) -> np.ndarray:
+    given = read_boxes(tiles, box_format, "tiles")
+    corners = rewritten(given, box_format, "xyxy")
+    if (row := first_bad_box(corners)) >= 0:
+        raise box_error(given, box_format, row, "tiles")
+    if len(corners) != count:
+        raise InputError(
+            Argument("tiles"), f"must have {count} rows, each box's own tile, not {len(corners)}"
+        )
+    return corners
+
+
+def _read_views(corners: np.ndarray, tiles: np.ndarray, found: Candidates) -> Views:
+    codes, firsts = _tile_codes(tiles, found.groups)
+    sides, borders = corners * SIDES, tiles[firsts] * SIDES
+    scenes = found.groups[firsts] if len(found.groups) else np.zeros(len(firsts), np.int64)
+    views = Views(np.empty_like(sides), sides, np.empty(sides.shape, np.uint8), codes, borders, found.metric)
+    with np.errstate(over="ignore"):
+        lengths = -borders - borders[:, [2, 3, 0, 1]]
+        _check_inside(views, lengths, found.rows)
+        find_cuts(views, np.ascontiguousarray(borders - _edges(borders, scenes) > ROUNDING * lengths))
+    return views
+
+
+def _tile_codes(tiles: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A code from 0 up for each tile of each group, and a row that has it.
+
+    Rows usually come tile by tile, so only the first of each run is sorted.
+    """
+    starts = np.ones(len(tiles), bool)
+    starts[1:] = (tiles[1:] != tiles[:-1]).view(np.uint32)[:, 0] != 0
+    if len(groups):
+        starts[1:] |= groups[1:] != groups[:-1]
+    codes = groups[starts] if len(groups) else groups
+    for column in tiles[starts].T:
+        codes = join_labels(codes, np.unique(column, return_inverse=True)[1].astype(np.int64))
+    _, firsts, codes = np.unique(codes, return_index=True, return_inverse=True)
+    return codes.astype(np.int64)[starts.cumsum() - 1], np.flatnonzero(starts)[firsts]
+
+
+def _edges(borders: np.ndarray, scenes: np.ndarray) -> np.ndarray:
+    """For each tile, the sides of the box around all the tiles of its scene."""
+    names, scenes = np.unique(scenes, return_inverse=True)
+    edges = np.full((len(names), 4), np.inf)
+    np.minimum.at(edges, scenes, borders)
+    return edges[scenes]
+
+
+def _check_inside(views: Views, lengths: np.ndarray, rows: np.ndarray) -> None:
+    limits = lengths / 4 - views.borders[:, [2, 3, 0, 1]]  # detectors do stray a little past the border
+    outside = (views.sides > limits.take(views.tiles, axis=0)).any(axis=1)[rows]
+    if outside.any():
+        raise InputError(
+            Argument("boxes"),
+            "has a box outside its tile",
+            Row(rows[outside.argmax()]),
+            ": add each tile's origin to its boxes, so that both are in the scene's coordinates",
+        )

@@ -1,0 +1,120 @@
+"""The rule of docs/tiles.md for upright boxes, in its most naive form: every pair, and sets."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import oracle
+
+OUTWARDS = np.array([-1, -1, 1, 1])
+
+
+def lengths(box):
+    return np.tile(box[2:] - box[:2], 2)
+
+
+class View:
+    """A box with its tile, in a scene: which of its sides are cut, or may be."""
+
+    def __init__(self, box, tile, scene):
+        self.box, self.tile = box, tile
+        self.near = np.minimum(0.01 * lengths(tile), 0.1 * lengths(box).max())
+        inner = (scene - tile) * OUTWARDS > 0.001 * lengths(tile)
+        gap = np.where(inner, (tile - box) * OUTWARDS, np.inf)
+        self.cut, self.maybe_cut = (gap <= self.near + slack * lengths(box) for slack in (0.02, 0.1))
+
+    def goes_past(self, other):
+        """The sides on which it goes on past what may be a cut of the other."""
+        return other.maybe_cut & (self.box * OUTWARDS > other.box * OUTWARDS)
+
+    def faces(self, other, axis):
+        first, second = (self, other) if self.box[axis] < other.box[axis] else (other, self)
+        return first.cut[axis + 2] and second.cut[axis]
+
+
+def overlapping_axes(a, b):
+    return np.maximum(a.box, b.box)[:2] < np.minimum(a.box, b.box)[2:]
+
+
+def may_match(a, b):
+    axes = overlapping_axes(a, b)
+    return (a.tile != b.tile).any() and axes.any() and all(axes[axis] or a.faces(b, axis) for axis in (0, 1))
+
+
+def cut_alike(a, b, metric):
+    ends = [a.box * OUTWARDS, b.box * OUTWARDS]
+    for piece, other in (a, b), (b, a):
+        just_past = np.maximum(piece.box * OUTWARDS, piece.tile * OUTWARDS) + piece.near
+        end = np.minimum(other.box * OUTWARDS, just_past)
+        ends = [np.where(other.goes_past(piece), end, sides) for sides in ends]
+    return oracle.overlaps([ends[0] * OUTWARDS], [ends[1] * OUTWARDS], metric)[0, 0]
+
+
+class Object(NamedTuple):
+    members: list
+    best: int
+    pick: int
+    parts: list
+    score: float
+
+
+def objects(
+    boxes,
+    scores,
+    tiles,
+    threshold=0.5,
+    classes=None,
+    groups=None,
+    score_threshold=None,
+    metric="iou",
+    overlap=None,
+    match=None,
+    areas=None,
+):
+    """By falling score. For other shapes: `boxes` are their bounds, and the last three are their own."""
+    boxes, tiles, scores = (np.asarray(array, float) for array in (boxes, tiles, scores))
+    rivals, scene_of = oracle.rivals(len(scores), classes, groups), oracle.rivals(len(scores), groups)
+    overlap = overlap or (lambda a, b: oracle.overlaps(boxes[[a]], boxes[[b]], metric)[0, 0])
+    match = match or (lambda a, b: cut_alike(views[a], views[b], metric))
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1) if areas is None else areas
+    views, removed, ranks = {}, {}, oracle.ranking(scores).argsort()
+    for row in oracle.ranking(scores, score_threshold).tolist():
+        same = rivals(row) & (tiles == tiles[row]).all(1)
+        if above := [other for other in views if same[other] and overlap(other, row) > threshold]:
+            removed[above[0]].append(row)
+        else:
+            scene = (tiles[scene_of(row)] * OUTWARDS).max(0) * OUTWARDS
+            views[row], removed[row] = View(boxes[row], tiles[row], scene), []
+
+    pairs, close, alike = [], dict.fromkeys(views, 0), {row: rivals(row) for row in views}
+    for a, b in combinations(views, 2):
+        compared = alike[a][b] and max(close[a], close[b]) < 16 and may_match(views[a], views[b])
+        if compared and (value := match(a, b)) > threshold:
+            pairs.append((scores[b] < scores[a] * 0.1, -value, ranks[a], ranks[b], a, b))
+            close[b] += value > (1 + threshold) / 2
+    sets = {row: {row} for row in views}
+    for *_, a, b in sorted(pairs):
+        both = sets[a] | sets[b]
+        if len({tuple(tiles[row]) for row in both}) == len(both):
+            sets.update(dict.fromkeys(both, both))
+
+    found = []
+    for rows in {tuple(sorted(rows, key=ranks.__getitem__)) for rows in sets.values()}:
+        members = sorted([*rows, *(other for row in rows for other in removed[row])])
+        found.append(Object(members, rows[0], *_choose(rows, views, scores, areas)))
+    return sorted(found, key=lambda one: (-one.score, one.best))
+
+
+def _choose(rows, views, scores, areas):
+    best = scores[rows[0]]
+    confident, pieces = ([row for row in rows if scores[row] >= best * share] for share in (0.3, 0.1))
+    hull = np.max([views[row].box * OUTWARDS for row in confident], axis=0)
+    for row in confident:
+        view = views[row]
+        if not (view.cut | (view.maybe_cut & (hull > view.tile * OUTWARDS))).any():
+            return row, [row], best
+    ends = np.array([views[row].box * OUTWARDS for row in pieces])
+    seen = np.where([views[row].cut for row in pieces], -np.inf, ends).max(0)
+    still_cut = (ends.max(0) - seen > 0.05 * lengths(ends.max(0) * OUTWARDS)).any()
+    factor = 1 if not still_cut else 0.5 if len(pieces) > 1 else 0.25
+    return max(confident, key=areas.__getitem__), pieces, best * factor
