@@ -116,7 +116,7 @@ def test_fuse_of_nothing_and_of_zero_scores(conf_type):
         ({"models": [0, 1], "weights": [0, 0]}, "not all 0"),
         ({"models": [0, 1], "weights": 2}, "for each model"),
         ({"models": [0]}, r"models must have shape \(2,\)"),
-        ({"models": [0, 1], "box_format": "cxcywh_deg"}, "box_format must be one of"),
+        ({"models": [0, 1], "box_format": "polygon"}, "no mean shape: for the union, use merge"),
     ],
 )
 def test_fuse_errors(options, message):

@@ -126,8 +126,9 @@ def test_angle_conventions_are_the_peers():
 @pytest.mark.parametrize(
     ("box", "box_format", "message"),
     [
-        ([0, 0, 9, 9, 9, 0, 0, 9], "xyxyxyxy", "self-crossing quadrilateral in row 1"),
-        ([0, 0, 9, 0, 2, 2, 0, 9], "xyxyxyxy", "concave"),
+        ([0, 0, 0, 1, 1, -1, 0], "cxcyczlwh_rad", "negative height in row 1"),
+        *[(np.where(np.eye(7)[column], np.nan, 1), "cxcyczlwh_rad", "NaN") for column in range(7)],
+        ([2, 1], "interval", "end before its start in row 1"),
         ([0, 0, 9, 0, 9, np.nan, 0, 9], "xyxyxyxy", "NaN"),
         ([0, 0, 9, 0, 9, 9, np.inf, 9], "xyxyxyxy", "infinite"),
         ([0, 0, -1, 1, 0], "cxcywh_deg", "negative width in row 1"),
@@ -254,7 +255,7 @@ def test_a_pose_with_one_visible_point_can_be_removed(x):
 
 
 def test_the_first_soft_mask_is_the_one_named(monkeypatch):
-    monkeypatch.setattr("nonmax._api.mask_nms.PIXELS_A_TASK", 1)
+    monkeypatch.setattr("nonmax._core.kinds.masks.PIXELS_A_TASK", 1)
     monkeypatch.setenv("NONMAX_THREADS", "4")
     masks = np.zeros((40, 200, 200), np.float32)
     masks[20:, 0, 0] = 0.5

@@ -4,10 +4,12 @@ import numpy as np
 
 from nonmax._core.arrays import Array, First, like, outside_graphs
 from nonmax._core.box_formats import BOX_FORMATS
-from nonmax._core.boxes import read_boxes, rewritten, to_shapes
+from nonmax._core.boxes import bounds_of, outlines_of, read_boxes, rewritten
 from nonmax._core.errors import Argument, InputError
 from nonmax._core.validation import read_choice, read_reals
-from nonmax._cpu.shapes.quads import ANCHOR, XS, YS, enclosing_rectangles
+from nonmax._cpu.shapes.quads import enclosing_rectangles
+
+PLANE = ("upright", "rotated", "quad")
 
 
 @outside_graphs
@@ -15,7 +17,8 @@ def convert(boxes: First[Array], source: str, target: str) -> Array:
     """The same boxes in another format.
 
     Where the target cannot hold a shape, it gets the smallest box around it: the upright box around a
-    rotated one, or the rotated box around a convex quadrilateral. Values are not checked.
+    rotated one, a polygon or a mask, or the rotated box around a quadrilateral. A 2-D box becomes a polygon
+    of four vertices. Values are not checked.
 
     Args:
         boxes: (..., 4), or as many columns as `source` has.
@@ -33,10 +36,16 @@ def convert(boxes: First[Array], source: str, target: str) -> Array:
         BOX_FORMATS[read_choice(source, "source", BOX_FORMATS)],
         BOX_FORMATS[read_choice(target, "target", BOX_FORMATS)],
     )
-    if source != target and "cuboid" in (old.shape, new.shape):
-        raise InputError(
-            Argument("source"), f"{source!r} cannot become {target!r}: one is 3-D and the other 2-D"
-        )
+    if not old.columns and new.shape == "upright":
+        return like(boxes, rewritten(bounds_of(read_boxes(boxes, source), source), "xyxy", target))
+    if old.shape in PLANE and target == "polygon":
+        corners = convert(boxes, source, "xyxyxyxy")
+        return corners.reshape(*corners.shape[:-1], 4, 2)
+    if not old.columns or not (source == target or (old.shape in PLANE and new.shape in PLANE)):
+        reason = "they hold different kinds of shape" if old.columns else "it can only give its upright box"
+        if {old.shape, new.shape} & {"cuboid", "lidar"} and {old.shape, new.shape} & {*PLANE}:
+            reason = "one is 3-D and the other 2-D"
+        raise InputError(Argument("source"), f"{source!r} cannot become {target!r}: {reason}")
     given = read_reals(boxes, "boxes")
     if given.shape[-1:] != (old.columns,):
         given = read_boxes(given, source)
@@ -58,9 +67,7 @@ def _convert_rotated(boxes: np.ndarray, source: str, target: str) -> np.ndarray:
     if old.shape == new.shape == "rotated":
         return boxes * np.array([1, 1, 1, 1, new.quarter_turn / old.quarter_turn])
     if old.shape == "rotated":
-        records = to_shapes(boxes, source)[-1]
-        points = np.stack([records[:, XS : XS + 4], records[:, YS : YS + 4]], axis=2)
-        boxes = (points + records[:, None, ANCHOR : ANCHOR + 2]).reshape(-1, 8)
+        boxes = outlines_of(boxes, source).points.reshape(-1, 8)
     if new.shape == "quad":
         return boxes
     if new.shape == "upright":

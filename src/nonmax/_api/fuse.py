@@ -8,13 +8,13 @@ import numpy as np
 from nonmax._api.clusters import cluster_detections
 from nonmax._core.arrays import Array, ArrayLike, First, outside_graphs
 from nonmax._core.batches import BATCH, map_batches
-from nonmax._core.box_formats import UPRIGHT
+from nonmax._core.boxes import read_averaged_kind
 from nonmax._core.candidates import box_candidates
 from nonmax._core.errors import Argument, InputError
 from nonmax._core.labels import factorize, read_labels
 from nonmax._core.validation import read_choice, read_reals, read_threshold
 from nonmax._cpu.engine.rank import best_first, ranked
-from nonmax._cpu.methods.fusion import cluster, rate
+from nonmax._cpu.methods.fusion import Means, cluster, rate
 from nonmax.detections import Detections
 
 CONF_TYPES = ("avg", "max", "box_and_model_avg", "absent_model_aware_avg")
@@ -43,7 +43,7 @@ def fuse(
     members, weighted by that product.
 
     Args:
-        boxes: (N, 4) upright boxes, of all the models together.
+        boxes: Of all the models together: upright, rotated, 3-D or lidar boxes, or intervals.
         scores: (N,) from 0 up.
         models: (N,) which model found each box.
         weights: One for each model, even one that found nothing: a list for models numbered 0, 1, 2...,
@@ -62,25 +62,28 @@ def fuse(
         (array([[ 0.5,  0. , 10.5, 10. ]]), array([0.5]))
     """
     read_choice(conf_type, "conf_type", CONF_TYPES)
-    read_choice(box_format, "box_format", UPRIGHT)
-    threshold = read_threshold(iou_threshold)
+    kind, threshold = read_averaged_kind(box_format), read_threshold(iou_threshold)
+    given = kind.read(boxes, "boxes")
     found = box_candidates(
-        boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
+        given, scores, classes, groups, score_threshold, max_detections, box_format, metric
     )
     models, by_model = _read_models(models, weights, len(found.scores))
     if 0 in by_model.tolist():
         found = found._replace(rows=found.rows[by_model[models[found.rows]] > 0])
-    given = found.as_weights("fuse")
-    corners, seeds = found.shapes.bounds.astype(np.float64), np.full(len(given), -1, np.int64)
-    rule, sums = found.rule(threshold), given * by_model[models]
+    values, table = found.as_weights("fuse"), kind.to_table(given)
+    shapes, seeds = kind.table_shapes(table, metric), np.full(len(table), -1, np.int64)
+    rule, sums = found.rule(threshold), values * by_model[models]
+    means = Means(table, sums, kind.quarter_turn)
 
     def run(rows: np.ndarray) -> None:
-        cluster(corners, found.labels, ranked(sums, rows), rule, sums, seeds)
+        cluster(shapes, means, found.labels, ranked(sums, rows), rule, seeds)
 
     map_batches(run, found.rows, found.labels, BATCH // 4)
-    is_seed = rate(CONF_TYPES.index(conf_type), found.rows, seeds, given, models, by_model, sums)
+    is_seed = rate(CONF_TYPES.index(conf_type), found.rows, seeds, values, models, by_model, sums)
     kept = found.limited(best_first(is_seed, sums))
-    return cluster_detections(found, kept, seeds, corners, sums, boxes, box_format, classes, groups)
+    return cluster_detections(
+        found, kept, seeds, kind.from_table(table, given, kept), sums, boxes, classes, groups
+    )
 
 
 def _read_models(models: ArrayLike, weights: Any, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -3,14 +3,16 @@
 import numpy as np
 
 from nonmax._core.arrays import Array, ArrayLike, First, like, outside_graphs
-from nonmax._core.box_formats import UPRIGHT
-from nonmax._core.boxes import box_error, read_boxes, read_metric, to_shapes
-from nonmax._core.errors import Argument, InputError, Option
+from nonmax._core.boxes import box_error, read_kind, read_metric
+from nonmax._core.errors import Argument, InputError, Option, Row
+from nonmax._core.kinds.kind import Given, Kind
+from nonmax._core.labels import NO_LABELS
 from nonmax._core.threads import parallel_map, slices
 from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.engine.checks import first_bad_box
 from nonmax._cpu.methods.pairwise import box_ratios, chosen_pairs, each_with_each
-from nonmax._cpu.shapes.upright import CIOU
+from nonmax._cpu.shapes import Geometry
+from nonmax._cpu.shapes.upright import CIOU, Upright
 
 MAX_PAIRS = 1 << 32
 PAIRS_A_TASK = 1 << 18
@@ -23,21 +25,21 @@ def iou(
     """The overlap of each box in `a` with each box in `b`, worked out in float64.
 
     Args:
-        a: (N, 4), or as many columns as `box_format` has.
+        a: (N, 4), or N shapes of another `box_format`.
         b: (M, 4), likewise.
-        box_format: As for `nms`.
-        metric: "iou" or "ios"; for upright 2-D boxes also "giou", "diou" and "ciou".
+        box_format, metric: As for `nms`.
         paired: Compare only `a[i]` with `b[i]`.
 
     Returns:
-        (N, M), or (N,) if `paired`. It is float32 if both inputs are, or are narrower; else float64.
+        (N, M), or (N,) if `paired`. Float64, unless both inputs are boxes in float32 or narrower.
 
     Examples:
         >>> iou([[0, 0, 10, 10]], [[0, 0, 10, 5], [20, 20, 30, 30]])
         array([[0.5, 0. ]])
     """
-    first, second = read_boxes(a, box_format, "a"), read_boxes(b, box_format, "b")
-    code, rows, columns = read_metric(metric, box_format in UPRIGHT), len(first), len(second)
+    kind = read_kind(box_format)
+    first, second = kind.read(a, "a"), kind.read(b, "b")
+    code, rows, columns = read_metric(metric, kind), len(first), len(second)
     if paired and rows != columns:
         raise InputError(
             Option("paired", True), f"needs as many boxes in a as in b, not {rows} and {columns}"
@@ -47,18 +49,17 @@ def iou(
             Argument("b"),
             f"makes a {rows:,} x {columns:,} matrix, over the limit of {MAX_PAIRS:,}: work in slices",
         )
-    both = np.concatenate([first, second])
-    shapes = to_shapes(both, box_format)
-    if (row := first_bad_box(shapes.bounds)) >= 0:
-        culprit = (first, box_format, row, "a") if row < rows else (second, box_format, row - rows, "b")
-        raise box_error(*culprit)
+    both = kind.joined(first, second)
+    shapes = kind.shapes(both, metric)
+    _check(kind, first, second, both, shapes, paired)
 
-    out = np.empty(rows if paired else (rows, columns), both.dtype)
-    tasks = slices(rows, PAIRS_A_TASK // (1 if paired else columns + 1) + 1)
+    out = np.empty(rows if paired else (rows, columns), both.dtype if kind.columns else np.float64)
+    pairs_a_task = PAIRS_A_TASK if kind.columns else PAIRS_A_TASK >> 6
+    tasks = slices(rows, pairs_a_task // (1 if paired else columns + 1) + 1)
     if paired:
         left, right = np.arange(2 * rows, dtype=np.int64).reshape(2, rows)
         parallel_map(lambda part: chosen_pairs(shapes, left[part], right[part], code, out[part]), tasks)
-    elif box_format in UPRIGHT and code != CIOU and columns >= LANES:
+    elif type(shapes) is Upright and code != CIOU and columns >= LANES:
         others = np.empty((5, columns))
         others[:4] = shapes.bounds[rows:].T
         with np.errstate(all="ignore"):
@@ -67,3 +68,19 @@ def iou(
     else:
         parallel_map(lambda part: each_with_each(shapes, part.start, rows, code, out[part]), tasks)
     return like(a, out)
+
+
+def _check(kind: Kind, first: Given, second: Given, both: Given, shapes: Geometry, paired: bool) -> None:
+    rows, name = len(first), kind.box_format
+    if (row := first_bad_box(shapes.bounds)) >= 0:
+        raise box_error(first, name, row, "a") if row < rows else box_error(second, name, row - rows, "b")
+    if type(shapes) is Upright:
+        return
+    everything = np.arange(len(both))
+    try:
+        kind.check_together(both, shapes, everything, everything % max(rows, 1) if paired else NO_LABELS, "a")
+    except InputError as error:
+        if error.row is None or error.row < rows:
+            raise
+        _, fault, _, *cause = error.parts
+        raise InputError(Argument("b"), fault, Row(error.row - rows), *cause) from None

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import nonmax
-from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
+from nonmax._core.box_formats import AVERAGED, BOX_FORMATS, UNITED, UPRIGHT
 
 if TYPE_CHECKING:
     import numpy as np
@@ -56,11 +56,11 @@ METHODS = {
     "soft": Method("soft_nms", (("method", "gaussian"),), ("sigma",), _SCORES),
     "soft-linear": Method("soft_nms", (("method", "linear"),), (), _SCORES),
     "soft-matrix": Method("soft_nms", (("method", "matrix"),), ("sigma",), _SCORES),
-    "merge": Method("merge", (("method", "union"),), (), _BOTH, formats=UPRIGHT),
-    "merge-weighted": Method("merge", (("method", "weighted"),), (), _BOTH, formats=UPRIGHT),
+    "merge": Method("merge", (("method", "union"),), (), _BOTH, formats=UNITED),
+    "merge-weighted": Method("merge", (("method", "weighted"),), (), _BOTH, formats=AVERAGED),
     "stitch": Method("stitch", needs="tiles", threshold="threshold", formats=UPRIGHT),
     "join": Method("join_tiles", (), (), _BOTH, "tiles", "threshold", UPRIGHT),
-    "fuse": Method("fuse", (), ("weights", "conf_type"), _BOTH, "models", formats=UPRIGHT),
+    "fuse": Method("fuse", (), ("weights", "conf_type"), _BOTH, "models", formats=AVERAGED),
 }
 # What `tune` compares: plain NMS also with other options.
 TUNED = {

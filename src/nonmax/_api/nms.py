@@ -47,7 +47,7 @@ def nms(
     with a kept box of the same class and group is greater than `iou_threshold`.
 
     Args:
-        boxes: (N, 4), or as many columns as `box_format` has. A NumPy array, a torch tensor or lists.
+        boxes: (N, 4), or N shapes of another `box_format`. A NumPy array, a torch tensor or lists.
         scores: (N,).
         iou_threshold: From 0 to 1. Lower removes more.
         classes: (N,) integers, whole floats or strings. Boxes of different classes never remove each other.
@@ -55,8 +55,10 @@ def nms(
         score_threshold: Drop scores below this first.
         max_detections: The most results for each group.
         box_format: "xyxy", "yxyx", "xywh" or "cxcywh"; rotated "cxcywh_deg", "cxcywh_rad" or
-            "cxcywh_deg_ccw"; quadrilaterals "xyxyxyxy"; or "xyzxyz" in 3-D.
-        metric: "iou" or "ios" (intersection over the smaller); for upright boxes also "giou", "diou", "ciou".
+            "cxcywh_deg_ccw"; quadrilaterals "xyxyxyxy"; "xyzxyz" or lidar "cxcyczlwh_rad" in 3-D; "interval";
+            "polygon", as (N, V, 2), a list of (V, 2) or Shapely geometries; or "mask", as for `mask_nms`.
+        metric: "iou" or "ios" (intersection over the smaller); for upright boxes also "giou", "diou", "ciou";
+            for lidar boxes also "iou_bev", by their footprints.
 
     Returns:
         The int64 indices of the kept boxes, best first: a tensor on the same device if `boxes` is one.

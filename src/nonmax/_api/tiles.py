@@ -8,11 +8,11 @@ from nonmax._api.clusters import cluster_detections
 from nonmax._api.objects import Objects, find_objects
 from nonmax._core.arrays import Array, ArrayLike, First, like, outside_graphs
 from nonmax._core.box_formats import UPRIGHT
+from nonmax._core.boxes import read_boxes, union_of
 from nonmax._core.candidates import box_candidates
 from nonmax._core.errors import Argument, InputError
 from nonmax._core.validation import read_choice, read_number, read_reals, read_threshold
 from nonmax._cpu.engine.rank import best_first
-from nonmax._cpu.methods.fusion import enclose
 from nonmax.detections import Detections
 
 STILL_CUT, LONE_PIECE = 0.5, 0.25  # of its score: what an object keeps if it is cut, and if in one tile only
@@ -111,10 +111,9 @@ def join_tiles(
     objects = find_objects(found, boxes, tiles, threshold, box_format)
     final = _lowered(given, objects).astype(found.scores.dtype)
     kept = found.limited(best_first(objects.best == np.arange(len(final)), final))
-    corners = found.shapes.bounds.astype(np.float64)
-    enclose(corners, np.where(objects.parts, objects.picks, -1))
-    corners[kept] = corners[objects.picks[kept]]
-    return cluster_detections(found, kept, objects.best, corners, final, boxes, box_format, classes, groups)
+    parts = np.where(objects.parts, objects.picks, -1)
+    merged = union_of(read_boxes(boxes, box_format), box_format, parts, objects.picks[kept])
+    return cluster_detections(found, kept, objects.best, merged, final, boxes, classes, groups)
 
 
 def _lowered(scores: np.ndarray, objects: Objects) -> np.ndarray:

@@ -94,8 +94,8 @@ def _refuse_masked(ma: Any, value: Any, name: str) -> None:
 
 
 def like(given: Any, result: np.ndarray) -> Any:
-    """`result` as the kind of array that `given` is, on its device."""
-    if type(given) is np.ndarray or not is_tensor(given):
+    """`result` as the kind of array that `given` is, on its device. Objects stay in NumPy."""
+    if type(given) is np.ndarray or not is_tensor(given) or result.dtype == object:
         return result
     if given.is_cpu:
         return sys.modules["torch"].from_numpy(result)

@@ -1,101 +1,88 @@
-"""From the caller's boxes to shapes for the engine, or to what is wrong with them."""
+"""From the caller's shapes, in any format, to the engine's, or to what is wrong with them."""
+
+from typing import Any
 
 import numpy as np
 
-from nonmax._core.arrays import ArrayLike
-from nonmax._core.box_formats import BOX_FORMATS, METRICS, UPRIGHT
-from nonmax._core.errors import Argument, InputError, Option, Part, Row
-from nonmax._core.validation import FLOAT64, read_choice, read_reals
-from nonmax._cpu.shapes import Geometry, corners, quads
-from nonmax._cpu.shapes.cuboids import cuboids
-from nonmax._cpu.shapes.upright import IOS, Upright
+from nonmax._core.box_formats import AVERAGED, METRICS
+from nonmax._core.errors import Argument, InputError, Option, Row
+from nonmax._core.kinds import KINDS
+from nonmax._core.kinds.kind import Given, Kind
+from nonmax._core.kinds.rows import RowKind
+from nonmax._core.kinds.upright import rewritten as rewritten
+from nonmax._core.outlines import Outlines
+from nonmax._core.validation import read_choice
+from nonmax._cpu.shapes import Geometry
 
 
-def read_metric(metric: str, upright: bool) -> int:
-    code = METRICS[read_choice(metric, "metric", METRICS)]
-    if code > IOS and not upright:
-        raise InputError(
-            Argument("metric"), f"{metric!r} is defined for upright 2-D boxes only: use 'iou' or 'ios'"
-        )
-    return code
+def read_kind(box_format: str) -> Kind:
+    return KINDS[read_choice(box_format, "box_format", KINDS)]
 
 
-def read_boxes(value: ArrayLike, box_format: str, name: str = "boxes") -> np.ndarray:
-    """A row of floats for each box, still in its format."""
-    shape, columns, _ = BOX_FORMATS[read_choice(box_format, "box_format", BOX_FORMATS)]
-    boxes = read_reals(value, name)
-    if boxes.shape[1:] == (columns,):
-        return boxes
-    if boxes.shape == (0,) or (shape == "quad" and boxes.shape[1:] == (4, 2)):
-        return boxes.reshape(-1, columns)
-    hint = _shape_hint(boxes.shape, columns, name)
+def read_averaged_kind(box_format: str) -> RowKind:
+    """For a method that takes the mean of several shapes."""
+    kind = read_kind(box_format)
+    if box_format in AVERAGED and isinstance(kind, RowKind):
+        return kind
+    if kind.columns:
+        raise quads_error()
     raise InputError(
-        Argument(name), f"must have shape (N, {columns}) for {box_format!r}, not {boxes.shape}{hint}"
+        Option("box_format", box_format),
+        "has no mean shape: for the union, use merge with",
+        Option("method", "union"),
     )
 
 
-def _shape_hint(shape: tuple[int, ...], columns: int, name: str) -> str:
-    if shape == (columns,):
-        return f": for a single box, pass [{name}]"
-    if len(shape) == 3 and shape[2] == columns:
-        return ": for a batch, join the images and say which is which with groups="
-    if len(shape) == 2 and shape[0] == columns:
-        return f": if the boxes are columns, pass {name}.T"
-    if len(shape) == 2 and shape[1] > columns:
-        fitting = " or ".join(repr(other) for other, kind in BOX_FORMATS.items() if kind.columns == shape[1])
-        return f": pass {name}[:, :{columns}] if scores or classes follow" + (
-            fitting and f", or use {fitting}"
-        )
-    return ""
+def quads_error() -> InputError:
+    return InputError(
+        Option("box_format", "xyxyxyxy"),
+        "cannot hold several shapes as one: convert to 'cxcywh_deg', or to 'polygon' for the union",
+    )
 
 
-def rewritten(boxes: np.ndarray, source: str, target: str, dtype: np.dtype = FLOAT64) -> np.ndarray:
-    """Upright boxes in another upright format."""
-    if source == target:
-        return boxes.astype(dtype)
-    out = np.empty(boxes.shape, dtype)
-    corners.rewrite(boxes, UPRIGHT[source], UPRIGHT[target], out)
-    return out
+def read_metric(metric: str, kind: Kind) -> int:
+    code = METRICS[read_choice(metric, "metric", METRICS)]
+    if metric not in kind.metrics:
+        scope = "lidar boxes" if metric == "iou_bev" else "upright 2-D boxes"
+        others = " or ".join(map(repr, kind.metrics))
+        raise InputError(Argument("metric"), f"{metric!r} is defined for {scope} only: use {others}")
+    return code
 
 
-def to_shapes(boxes: np.ndarray, box_format: str) -> Geometry:
-    """The bounds of a box that is at fault come out inverted or not finite."""
-    shape, _, quarter_turn = BOX_FORMATS[box_format]
-    if shape == "upright":
-        return Upright(boxes if box_format == "xyxy" else rewritten(boxes, box_format, "xyxy"))
-    if shape == "cuboid":
-        return cuboids(boxes.astype(FLOAT64, copy=False))
-    shapes = quads.Quads(np.empty((len(boxes), 4)), np.empty((len(boxes), quads.RECORD)))
-    if shape == "quad":
-        quads.from_corners(boxes, *shapes)
-    else:
-        quads.from_rotated(boxes, quarter_turn, *shapes)
-    return shapes
+def read_boxes(value: Any, box_format: str, name: str = "boxes") -> Given:
+    """The shapes, still in their format: a row of floats for each, if the format has columns."""
+    return read_kind(box_format).read(value, name)
 
 
-def are_sound(boxes: np.ndarray, box_format: str) -> np.ndarray:
-    """Which boxes `nms` would not refuse."""
-    x1, y1, x2, y2 = to_shapes(boxes, box_format).bounds.T
+def to_shapes(given: Given, box_format: str, metric: str = "iou") -> Geometry:
+    """The bounds of a shape that is at fault come out inverted or not finite."""
+    return KINDS[box_format].shapes(given, metric)
+
+
+def bounds_of(given: Given, box_format: str) -> np.ndarray:
+    """Float64 x1, y1, x2, y2 around each shape. The engine's own bounds may lie along other axes."""
+    return KINDS[box_format].bounds(given).astype(np.float64, copy=False)
+
+
+def outlines_of(given: Given, box_format: str) -> Outlines:
+    """Of any format but "mask". 3-D boxes are seen from above, and intervals are boxes of height 1."""
+    return KINDS[box_format].outlines(given)
+
+
+def union_of(given: Given, box_format: str, seeds: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """For each of the rows `kept`, one shape around the rows whose seed it is. A row with no seed has -1."""
+    if box_format == "xyxyxyxy":
+        raise quads_error()
+    return KINDS[box_format].union(given, seeds, kept)
+
+
+def are_sound(given: Given, box_format: str) -> np.ndarray:
+    """Which shapes `nms` would not refuse."""
+    x1, y1, x2, y2 = to_shapes(given, box_format).bounds.T
     return (-np.inf < x1) & (x1 <= x2) & (x2 < np.inf) & (-np.inf < y1) & (y1 <= y2) & (y2 < np.inf)
 
 
-def box_error(boxes: np.ndarray, box_format: str, row: int, name: str = "boxes") -> InputError:
+def box_error(given: Given, box_format: str, row: int, name: str = "boxes") -> InputError:
     """What is wrong with a row, and the likely cause."""
-    box, shape = boxes[row], BOX_FORMATS[box_format].shape
-    cause: list[Part] = [f": {box.tolist()}"]
-    if not np.isfinite(box).all():
-        fault = "a NaN or infinite number"
-    elif shape == "quad":
-        fault, cause = "a concave or self-crossing quadrilateral", [": list the corners in turn"]
-    elif "wh" in box_format:
-        negative = "width" if box[2] < 0 else "height" if box[3] < 0 else None
-        fault = f"a negative {negative}" if negative else "a box too large for float64"
-    else:
-        low, high = np.split(box, 2)
-        axis = box_format[int((high < low).argmax())]
-        fault, cause = f"{axis}2 < {axis}1", [": the low corner is first"]
-        if shape == "upright":
-            cause = [": if these are x, y, width, height, pass", Option("box_format", "xywh")]
-        if box_format == "xyxy" and (boxes[:, 0] <= boxes[:, 2]).all() and (boxes[:, 3] <= boxes[:, 1]).all():
-            cause.append("; if y points up, as on a map, swap y1 and y2")
+    fault, cause = KINDS[box_format].fault(given, row)
     return InputError(Argument(name), f"has {fault}", Row(row), *cause)

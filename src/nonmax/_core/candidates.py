@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmax._core.arrays import ArrayLike
-from nonmax._core.box_formats import UPRIGHT
-from nonmax._core.boxes import box_error, read_boxes, read_metric, to_shapes
+from nonmax._core.boxes import box_error, read_kind, read_metric
 from nonmax._core.errors import Argument, InputError, Row
 from nonmax._core.labels import NO_LABELS, join_labels, read_labels
 from nonmax._core.validation import NO_LIMIT, read_column, read_limit, read_reals, read_score_threshold
@@ -94,8 +93,16 @@ def box_candidates(
     max_detections: int | None = None,
     box_format: str = "xyxy",
     metric: str = "iou",
+    name: str = "boxes",
+    strict: bool = True,
 ) -> Candidates:
-    given = read_boxes(boxes, box_format)
-    shapes, code = to_shapes(given, box_format), read_metric(metric, box_format in UPRIGHT)
-    options = classes, groups, score_threshold, max_detections
-    return read_candidates(shapes, code, scores, *options, lambda row: box_error(given, box_format, row))
+    """Unless `strict`, rows are judged only one by one."""
+    kind = read_kind(box_format)
+    given, code = kind.read(boxes, name), read_metric(metric, kind)
+    shapes, options = kind.shapes(given, metric), (classes, groups, score_threshold, max_detections)
+    found = read_candidates(
+        shapes, code, scores, *options, lambda row: box_error(given, box_format, row, name)
+    )
+    if strict:
+        kind.check_together(given, shapes, found.rows, found.groups, name)
+    return found

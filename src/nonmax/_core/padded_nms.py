@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from nonmax._core.arrays import like, to_numpy
-from nonmax._core.box_formats import BOX_FORMATS
-from nonmax._core.boxes import are_sound
+from nonmax._core.boxes import are_sound, read_kind
 from nonmax._core.candidates import box_candidates
-from nonmax._core.errors import Argument, InputError
+from nonmax._core.errors import Argument, InputError, Option
 from nonmax._core.hard_nms import hard_nms
-from nonmax._core.validation import read_choice, read_limit, read_reals, read_score_threshold, read_threshold
+from nonmax._core.validation import read_limit, read_reals, read_score_threshold, read_threshold
 
 MAX_PLACES = 1 << 26  # in a padded result
 
@@ -27,12 +26,19 @@ def read_width(max_detections: Any, images: int = 1) -> int:
     return width
 
 
+def _read_columns(box_format: str) -> int:
+    if not (columns := read_kind(box_format).columns):
+        raise InputError(
+            Option("box_format", box_format),
+            "has no padded form: use nms, and tell the images apart with",
+            Option("groups"),
+        )
+    return columns
+
+
 def check_batch(boxes: Any, scores: Any, classes: Any, box_format: str) -> None:
     """Looks at shapes alone, so it serves tensors on any device."""
-    columns, shape = (
-        BOX_FORMATS[read_choice(box_format, "box_format", BOX_FORMATS)].columns,
-        tuple(boxes.shape),
-    )
+    columns, shape = _read_columns(box_format), tuple(boxes.shape)
     if len(shape) != 3 or shape[2] != columns:
         hint = ": for one image, pass boxes[None] and scores[None]" if shape[1:] == (columns,) else ""
         raise InputError(
@@ -55,6 +61,7 @@ def padded_nms_on_cpu(
     box_format: str,
     metric: str,
 ) -> tuple[Any, Any]:
+    _read_columns(box_format)
     threshold = read_threshold(iou_threshold)
     lowest = np.array([read_score_threshold(score_threshold, scores)])  # an array, which NumPy will not round
     given, boxes, scores = boxes, read_reals(boxes, "boxes"), read_reals(scores, "scores")
@@ -67,7 +74,15 @@ def padded_nms_on_cpu(
     rows = rows[_sound(boxes.take(rows, 0), None if classes is None else classes.take(rows), box_format)]
     labels = None if classes is None else classes.take(rows)
     found = box_candidates(
-        boxes.take(rows, 0), scores[rows], labels, rows // count, None, width, box_format, metric
+        boxes.take(rows, 0),
+        scores[rows],
+        labels,
+        rows // count,
+        None,
+        width,
+        box_format,
+        metric,
+        strict=False,
     )
     kept = rows[hard_nms(found, threshold)]
 

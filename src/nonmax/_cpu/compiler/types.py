@@ -32,6 +32,7 @@ Rows = Annotated[np.ndarray, ArrayOf(1, "u4")]
 Integers = Annotated[np.ndarray, ArrayOf(1, "i8")]
 Doubles = Annotated[np.ndarray, ArrayOf(1, "f8")]
 Reals = Annotated[np.ndarray, ArrayOf(1, "f4 f8")]
+IntegerTable = Annotated[np.ndarray, ArrayOf(2, "i8")]
 DoubleTable = Annotated[np.ndarray, ArrayOf(2, "f8")]
 RealTable = Annotated[np.ndarray, ArrayOf(2, "f4 f8")]
 

@@ -10,38 +10,63 @@ from nonmax._cpu.compiler.types import Doubles, DoubleTable, Integers, Rows
 from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.neighbours import Index, build_index, closest, refit, toggle
 from nonmax._cpu.engine.rank import segments
-from nonmax._cpu.shapes.upright import Upright
+from nonmax._cpu.shapes import Boxes, follow
+from nonmax._cpu.shapes.quads import size_column
 
 AVG, MAX, BOX_AND_MODEL_AVG, ABSENT_MODEL_AWARE_AVG = range(4)
 
 
+class Means(NamedTuple):
+    """Boxes, of which each seed's is the weighted mean of its cluster so far."""
+
+    boxes: DoubleTable
+    weights: Doubles
+    quarter_turn: float  # as in the box formats; 0 if the boxes have no angle
+
+
 @inline
-def _pull(boxes: np.ndarray, weights: np.ndarray, seed: int, row: int) -> None:
-    """Add a row to the weighted mean that its seed's row holds."""
+def _align(means: Means, seed: int, row: int) -> None:
+    """Four angles, with the sides swapped in turn, give the same box. Write the one nearest the seed's."""
+    if means.quarter_turn:
+        box, sizes = means.boxes[row], size_column(means.boxes)
+        quarters = np.rint((box[2 * sizes] - means.boxes[seed, 2 * sizes]) / means.quarter_turn)
+        box[2 * sizes] -= quarters * means.quarter_turn
+        if np.floor(quarters / 2) * 2 != quarters:
+            box[sizes], box[sizes + 1] = box[sizes + 1], box[sizes]
+
+
+@inline
+def _pull(means: Means, seed: int, row: int) -> None:
+    """Add a row to its seed's mean."""
+    boxes, weights, _ = means
     weights[seed] += weights[row]
     if weights[row] > 0:
         share = weights[row] / weights[seed]
-        for column in range(4):
+        for column in range(boxes.shape[1]):
             boxes[seed, column] += (boxes[row, column] - boxes[seed, column]) * share
 
 
 @kernel
-def vote(boxes: DoubleTable, weights: Doubles, seeds: Integers) -> None:
+def vote(means: Means, seeds: Integers) -> None:
     """Make each seed's box the weighted mean of its members'. A row with no seed has -1."""
+    for row in range(len(seeds) if means.quarter_turn else 0):
+        if seeds[row] >= 0:
+            _align(means, seeds[row], row)
     for row in range(len(seeds)):
         if seeds[row] >= 0 and seeds[row] != row:
-            _pull(boxes, weights, seeds[row], row)
+            _pull(means, seeds[row], row)
 
 
 @kernel
 def enclose(boxes: DoubleTable, seeds: Integers) -> None:
-    """Grow each seed's box around its members'."""
+    """Grow each seed's box around its members'. A row is a low corner and a high one."""
+    axes = boxes.shape[1] >> 1
     for row in range(len(seeds)):
         seed = seeds[row]
         if seed >= 0:
-            for low in range(2):
+            for low in range(axes):
                 boxes[seed, low] = minimum(boxes[seed, low], boxes[row, low])
-                boxes[seed, low + 2] = maximum(boxes[seed, low + 2], boxes[row, low + 2])
+                boxes[seed, low + axes] = maximum(boxes[seed, low + axes], boxes[row, low + axes])
 
 
 @kernel
@@ -57,21 +82,19 @@ def renumber(seeds: Integers, kept: Integers) -> None:
 
 
 @kernel
-def cluster(
-    boxes: DoubleTable, labels: Integers, rows: Rows, rule: Rule, weights: Doubles, seeds: Integers
-) -> None:
-    """Weighted boxes fusion of ranked `rows`. A cluster's mean box and weight end up in its seed's row."""
+def cluster(shapes: Boxes, means: Means, labels: Integers, rows: Rows, rule: Rule, seeds: Integers) -> None:
+    """Weighted boxes fusion of ranked `rows`. The `shapes` follow the boxes of `means`."""
     members, _, edges = segments(labels, rows)
     for segment in range(len(edges) - 1):
         start, stop = edges[segment], edges[segment + 1]
         if stop - start == 1:  # common, and not worth a tree
             seeds[members[start]] = members[start]
         else:
-            _join_in_turn(build_index(Upright(boxes), members[start:stop], rule, False), weights, seeds)
+            _join_in_turn(build_index(shapes, members[start:stop], rule, False), means, seeds)
 
 
 @loop
-def _join_in_turn(index: Index, weights: np.ndarray, seeds: np.ndarray) -> None:
+def _join_in_turn(index: Index, means: Means, seeds: np.ndarray) -> None:
     """Each box joins the cluster that it overlaps most, as that stands now, or else starts one."""
     rows = index.tree.rows
     for at in range(len(index.tree.slots)):
@@ -82,7 +105,9 @@ def _join_in_turn(index: Index, weights: np.ndarray, seeds: np.ndarray) -> None:
             toggle(index, slot)
         else:
             seeds[rows[slot]] = rows[home]
-            _pull(index.shapes.bounds, weights, rows[home], rows[slot])
+            _align(means, rows[home], rows[slot])
+            _pull(means, rows[home], rows[slot])
+            follow(index.shapes, rows[home], means.boxes, means.quarter_turn)
             refit(index, home)
 
 

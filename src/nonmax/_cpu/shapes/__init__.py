@@ -4,21 +4,26 @@ A kind is a NamedTuple of arrays with the field `bounds`, (N, 4) upright boxes a
 methods `coverage` and `overlap`. A shape whose bounds have no area overlaps nothing.
 """
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from nonmax._cpu.compiler import method
 from nonmax._cpu.shapes.cuboids import Cuboids
 from nonmax._cpu.shapes.masks import Masks
+from nonmax._cpu.shapes.points import Points
+from nonmax._cpu.shapes.polygons import Polygons
 from nonmax._cpu.shapes.poses import Poses
+from nonmax._cpu.shapes.prisms import Prisms
 from nonmax._cpu.shapes.quads import Quads
+from nonmax._cpu.shapes.runs import Runs
 from nonmax._cpu.shapes.tabulated import Tabulated
 from nonmax._cpu.shapes.upright import Upright
 
-# The kinds that kernels are compiled for: those with a `box_format`, and all.
-Geometry = Upright | Quads | Cuboids
-AnyShapes = Geometry | Masks | Poses | Tabulated
+# The kinds that kernels are compiled for: those that can `follow`, those with a `box_format`, and all.
+Boxes = Upright | Quads | Cuboids | Prisms
+Geometry = Boxes | Polygons | Masks | Runs
+AnyShapes = Geometry | Points | Poses | Tabulated
 
 
 class Shapes(Protocol):
@@ -40,3 +45,9 @@ def coverage(shapes: Shapes, row: int) -> float:
 @method
 def overlap(shapes: Shapes, better: int, worse: int, metric: int) -> float:
     return shapes.overlap(better, worse, metric)
+
+
+@method
+def follow(shapes: Any, row: int, boxes: np.ndarray, quarter_turn: float) -> None:
+    """Bring one of the `Boxes` up to date with the float64 `boxes` that it was made from."""
+    shapes.follow(row, boxes, quarter_turn)

@@ -1,6 +1,9 @@
-"""The four ways to write an upright box."""
+"""The four ways to write an upright box, and intervals as such boxes."""
+
+import numpy as np
 
 from nonmax._cpu.compiler import kernel
+from nonmax._cpu.compiler.intrinsics import allocate
 from nonmax._cpu.compiler.types import RealTable
 from nonmax._cpu.shapes.upright import box_at
 
@@ -25,3 +28,13 @@ def rewrite(boxes: RealTable, source: int, target: int, out: RealTable) -> None:
         else:
             a, b, c, d = (x1, y1, w, h) if target == XYWH else (cx, cy, w, h)
         out[row, 0], out[row, 1], out[row, 2], out[row, 3] = a, b, c, d
+
+
+@kernel
+def from_intervals(intervals: RealTable) -> np.ndarray:
+    """The corners, in one row, of boxes of height 1. They overlap as the intervals do."""
+    corners = allocate(4 * len(intervals), intervals.dtype)
+    for row in range(len(intervals)):
+        corners[4 * row], corners[4 * row + 1] = intervals[row, 0], 0
+        corners[4 * row + 2], corners[4 * row + 3] = intervals[row, 1], 1
+    return corners

@@ -12,6 +12,7 @@ from nonmax._cpu.shapes.upright import ratio
 class Cuboids(NamedTuple):
     bounds: DoubleTable  # the shadows, along whichever axis keeps them furthest apart
     boxes: DoubleTable
+    axes: tuple[int, int]  # of the shadows
 
     def coverage(self, row: int) -> float:
         return 1.0
@@ -24,6 +25,10 @@ class Cuboids(NamedTuple):
             volume_a, volume_b = volume_a * (a[low + 3] - a[low]), volume_b * (b[low + 3] - b[low])
         return ratio(shared, volume_a, volume_b, metric)
 
+    def follow(self, row: int, boxes: np.ndarray, quarter_turn: float) -> None:
+        for side in range(4):
+            self.bounds[row, side] = boxes[row, self.axes[side & 1] + 3 * (side >> 1)]
+
 
 def cuboids(boxes: np.ndarray) -> Cuboids:
     """From float64 rows of x1, y1, z1, x2, y2, z2."""
@@ -31,9 +36,9 @@ def cuboids(boxes: np.ndarray) -> Cuboids:
         sizes, sample = boxes[:, 3:] - boxes[:, :3], boxes[:: len(boxes) // 64 + 1]
         middle = np.sort(sample[:, :3], axis=0)[len(sample) // 4 : len(sample) - len(sample) // 4]
         apart = (middle[-1:] - middle[:1]).sum(0) / (sample[:, 3:] - sample[:, :3]).sum(0)
-        u, v, depth = np.argsort(-apart)
+        u, v, depth = np.argsort(-apart).tolist()
         bounds = boxes.take([u, v, u + 3, v + 3], axis=1)
         flat = sizes[:, depth] == 0
         bounds[flat, 2] = np.minimum(bounds[flat, 0], bounds[flat, 2])
         bounds[~(sizes[:, depth] >= 0) | np.isinf(sizes[:, depth]) | np.isinf(sizes[:, u])] = np.nan
-    return Cuboids(bounds, boxes)
+    return Cuboids(bounds, boxes, (u, v))

@@ -1,4 +1,4 @@
-"""Convex quadrilaterals, rotated boxes among them, and their true overlap."""
+"""Quadrilaterals that do not cross themselves, rotated boxes among them, and their true overlap."""
 
 import math
 from typing import NamedTuple
@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.compiler import inline, kernel
-from nonmax._cpu.compiler.intrinsics import Value, load_across, load_down, maximum, minimum, total, where
+from nonmax._cpu.compiler.intrinsics import allocate, load_across, load_down, maximum, minimum, total, where
 from nonmax._cpu.compiler.types import DoubleTable, RealTable
+from nonmax._cpu.shapes.edges import NOISE, Edges, signed_areas, without_noise
 from nonmax._cpu.shapes.upright import Point, box_area, box_at, intersection, ratio
 
 # A record holds the corners around an anchor, the first x again after the last, and each edge's slope.
 XS, YS, SLOPES, ANCHOR, AREA, SIZE, RECORD = 0, 5, 9, 13, 15, 16, 17
-FLAT = 1e-6  # a corner this slightly concave, beside the square of the size, is a rounded straight one
 EQUAL = 1e-3  # enclosing rectangles this close in area differ only by the rounding of float32 corners
-NOISE = 2.0**-48  # of the square of a pair's size: a shared area under this is rounding, as when boxes touch
 EPSILON = 2.0**-52
 Four = tuple[float, float, float, float]
 
@@ -29,54 +28,53 @@ class Quads(NamedTuple):
         return self.records[row, AREA] / box_area(box_at(self.bounds, row))
 
     def overlap(self, better: int, worse: int, metric: int) -> float:
-        if not intersection(box_at(self.bounds, better), box_at(self.bounds, worse)) > 0:
-            return 0.0
-        a, b = self.records[better], self.records[worse]
-        shared, smaller = _shared_area(a, b), minimum(a[AREA], b[AREA])
-        noise = minimum(NOISE * (a[SIZE] + b[SIZE]) ** 2, smaller / 2)
-        shared = where(shared > smaller - noise, smaller, where(shared > noise, shared, 0.0))
-        return ratio(shared, a[AREA], b[AREA], metric)
+        shared = shared_area(self.bounds, self.records, better, worse)
+        return ratio(shared, self.records[better, AREA], self.records[worse, AREA], metric)
+
+    def follow(self, row: int, boxes: np.ndarray, quarter_turn: float) -> None:
+        write_rotated(boxes, row, quarter_turn, self.bounds, self.records)
 
 
 @inline
-def _shared_area(a: np.ndarray, b: np.ndarray) -> float:
-    """From all 16 pairs of edges at once, with no case to tell apart.
-
-    At any x, two intervals share half of: the distances between unlike ends less those between like ones.
-    So take the area between each edge of `a` and each of `b`, signed by whether they run the same way.
-    """
+def shared_area(bounds: np.ndarray, records: np.ndarray, one: int, other: int) -> float:
+    """From all 16 pairs of edges at once."""
+    if not intersection(box_at(bounds, one), box_at(bounds, other)) > 0:
+        return 0.0
+    a, b = records[one], records[other]
     dx, dy = b[ANCHOR] - a[ANCHOR], b[ANCHOR + 1] - a[ANCHOR + 1]
-    from_a, to_a = load_down(a, XS), load_down(a, XS + 1)
-    from_b, to_b = load_across(b, XS) + dx, load_across(b, XS + 1) + dx
-    left = maximum(minimum(from_a, to_a), minimum(from_b, to_b))
-    width = minimum(maximum(from_a, to_a), maximum(from_b, to_b)) - left
-    slope_a, slope_b = load_down(a, SLOPES), load_across(b, SLOPES)
-    y_a, y_b = (
-        load_down(a, YS) + (left - from_a) * slope_a,
-        load_across(b, YS) + dy + (left - from_b) * slope_b,
+    edges_a = Edges(load_down(a, XS), load_down(a, XS + 1), load_down(a, YS), load_down(a, SLOPES))
+    edges_b = Edges(
+        load_across(b, XS) + dx, load_across(b, XS + 1) + dx, load_across(b, YS) + dy, load_across(b, SLOPES)
     )
-    gap = y_a - y_b
-    between = where(width > 0, width * _twice_mean_distance(gap, gap + (slope_a - slope_b) * width), 0)
-    return total(where((from_a < to_a) ^ (from_b < to_b), between, 0 - between)) / 4
-
-
-@inline
-def _twice_mean_distance(start: Value, end: Value) -> Value:
-    """Of a gap that changes evenly from `start` to `end`, and so closes on the way if their signs differ."""
-    both, product = maximum(start, 0 - start) + maximum(end, 0 - end), start * end
-    return where(product < 0, both + 2 * product / both, both)
+    shared = total(signed_areas(edges_a, edges_b)) / 4
+    return without_noise(shared, minimum(a[AREA], b[AREA]), NOISE * (a[SIZE] + b[SIZE]) ** 2)
 
 
 @kernel
 def from_rotated(boxes: RealTable, quarter_turn: float, bounds: DoubleTable, records: DoubleTable) -> None:
-    """`quarter_turn` is the angle that turns a box by 90 degrees, clockwise on screen."""
+    """Of rotated boxes, or the footprints of lidar boxes. `quarter_turn` is as in the box formats."""
     for row in range(len(boxes)):
-        cx, cy, width, height = box_at(boxes, row)
-        cos, sin = _direction(np.float64(boxes[row, 4]), quarter_turn)
-        ux, uy, vx, vy = cos * width / 2, sin * width / 2, -sin * height / 2, cos * height / 2
-        xs, ys = (-ux - vx, ux - vx, ux + vx, vx - ux), (-uy - vy, uy - vy, uy + vy, vy - uy)
-        anchor = (cx, cy) if (width >= 0) & (height >= 0) else (np.nan, np.nan)
-        _record(xs, ys, anchor, width * height, records[row], bounds[row])
+        write_rotated(boxes, row, quarter_turn, bounds, records)
+
+
+@inline
+def size_column(boxes: np.ndarray) -> int:
+    """Where the sizes start, in rows of a centre, as many sizes and an angle."""
+    return boxes.shape[1] >> 1
+
+
+@inline
+def write_rotated(
+    boxes: np.ndarray, row: int, quarter_turn: float, bounds: np.ndarray, records: np.ndarray
+) -> None:
+    box, sizes = boxes[row], size_column(boxes)
+    width, height = np.float64(box[sizes]), np.float64(box[sizes + 1])
+    cos, sin = _direction(np.float64(box[2 * sizes]), quarter_turn)
+    ux, uy, vx, vy = cos * width / 2, sin * width / 2, -sin * height / 2, cos * height / 2
+    xs, ys = (-ux - vx, ux - vx, ux + vx, vx - ux), (-uy - vy, uy - vy, uy + vy, vy - uy)
+    sound = (width >= 0) & (height >= 0) & (sizes == 2 or (math.isfinite(box[2]) and 0 <= box[5] < np.inf))
+    anchor = (np.float64(box[0]), np.float64(box[1])) if sound else (np.nan, np.nan)
+    _record(xs, ys, anchor, width * height, records[row], bounds[row])
 
 
 @inline
@@ -92,17 +90,40 @@ def _direction(angle: float, quarter_turn: float) -> Point:
 
 
 @kernel
-def from_corners(quads: RealTable, bounds: DoubleTable, records: DoubleTable) -> None:
+def from_corners(quads: RealTable, bounds: DoubleTable, records: DoubleTable) -> bool:
+    """Returns whether any crosses itself, which a record cannot hold."""
+    crossed = False
     for row in range(len(quads)):
         xs, ys = _around_first(quads[row, 0:]), _around_first(quads[row, 1:])
         area = (_turn(xs, ys, 1) + _turn(xs, ys, 3)) / 2
+        crossed |= _twist(xs, ys) > 0
         if area < 0:
             xs, ys = (xs[0], xs[3], xs[2], xs[1]), (ys[0], ys[3], ys[2], ys[1])
-        size, convex = maximum(_high(xs) - _low(xs), _high(ys) - _low(ys)), True
-        for corner in range(4):
-            convex &= _turn(xs, ys, corner) >= -FLAT * size * size
-        anchor = (np.float64(quads[row, 0]), np.float64(quads[row, 1])) if convex else (np.nan, np.nan)
+        anchor = np.float64(quads[row, 0]) + area * 0, np.float64(quads[row, 1])  # NaN if any corner is
         _record(xs, ys, anchor, abs(area), records[row], bounds[row])
+    return crossed
+
+
+@kernel
+def twists(quads: DoubleTable) -> np.ndarray:
+    """How far each crosses itself, beside the square of its size: not above 0 if it does not."""
+    out = allocate(len(quads), np.float64)
+    for row in range(len(quads)):
+        xs, ys = _around_first(quads[row, 0:]), _around_first(quads[row, 1:])
+        out[row] = _twist(xs, ys) / _size(xs, ys) ** 2
+    return out
+
+
+@inline
+def _twist(xs: Four, ys: Four) -> float:
+    """Positive if both diagonals lie outside: then each two opposite corners turn opposite ways."""
+    a, b, c, d = _turn(xs, ys, 0), _turn(xs, ys, 1), _turn(xs, ys, 2), _turn(xs, ys, 3)
+    return minimum(minimum(maximum(a, c), -minimum(a, c)), minimum(maximum(b, d), -minimum(b, d)))
+
+
+@inline
+def _size(xs: Four, ys: Four) -> float:
+    return maximum(_high(xs) - _low(xs), _high(ys) - _low(ys))
 
 
 @inline
@@ -133,7 +154,7 @@ def _turn(xs: Four, ys: Four, corner: int) -> float:
 @inline
 def _record(xs: Four, ys: Four, anchor: Point, area: float, record: np.ndarray, bounds: np.ndarray) -> None:
     """The bounds come out not finite for a shape at fault, and empty for one without area."""
-    (x, y), size = anchor, maximum(_high(xs) - _low(xs), _high(ys) - _low(ys))
+    (x, y), size = anchor, _size(xs, ys)
     for corner in range(4):
         run, rise = xs[(corner + 1) & 3] - xs[corner], ys[(corner + 1) & 3] - ys[corner]
         record[XS + corner], record[YS + corner] = xs[corner], ys[corner]
@@ -146,11 +167,12 @@ def _record(xs: Four, ys: Four, anchor: Point, area: float, record: np.ndarray, 
 
 @kernel
 def enclosing_rectangles(quads: RealTable, quarter_turn: float, out: DoubleTable) -> None:
-    """The smallest rotated box around each quadrilateral lies along one of its edges: the first, if equal."""
+    """The smallest rotated box around each lies along an edge or a diagonal: the first, if equal."""
     for row in range(len(quads)):
         xs, ys, smallest = _around_first(quads[row, 0:]), _around_first(quads[row, 1:]), np.inf
-        for edge in range(4):
-            angle = math.atan2(ys[(edge + 1) & 3] - ys[edge], xs[(edge + 1) & 3] - xs[edge])
+        for edge in range(6):
+            start, end = edge & 3, (edge + 1 + edge // 4) & 3
+            angle = math.atan2(ys[end] - ys[start], xs[end] - xs[start])
             cos, sin = _direction(angle, math.pi / 2)
             us, vs = _along(xs, ys, cos, sin), _along(xs, ys, -sin, cos)
             width, height = _high(us) - _low(us), _high(vs) - _low(vs)

@@ -30,6 +30,9 @@ class Upright(NamedTuple):
     def overlap(self, better: int, worse: int, metric: int) -> float:
         return box_overlap(box_at(self.bounds, better), box_at(self.bounds, worse), metric)
 
+    def follow(self, row: int, boxes: np.ndarray, quarter_turn: float) -> None:
+        """The bounds are the boxes."""
+
 
 @inline
 def box_at(boxes: np.ndarray, row: int) -> Box:

@@ -1,0 +1,76 @@
+"""NMS on points, by their distance."""
+
+import numpy as np
+
+from nonmax._core.arrays import Array, ArrayLike, First, like, outside_graphs
+from nonmax._core.candidates import read_candidates
+from nonmax._core.errors import Argument, InputError, Row
+from nonmax._core.hard_nms import hard_nms
+from nonmax._core.validation import read_choice, read_number, read_reals
+from nonmax._cpu.shapes.points import Points, bound_points
+from nonmax._cpu.shapes.upright import OTHER
+
+FURTHEST = 1e150  # a radius whose square float64 holds
+
+
+@outside_graphs
+def point_nms(
+    points: First[Array],
+    scores: ArrayLike,
+    radius: float,
+    *,
+    distance: str = "euclidean",
+    classes: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    score_threshold: float | None = None,
+    max_detections: int | None = None,
+) -> Array:
+    """`nms` on points: one that is within `radius` of a kept one, the radius included, is removed.
+
+    Args:
+        points: (N, 2) or (N, 3).
+        radius: From 0 up, in the points' units.
+        distance: "euclidean", or "chebyshev" for the greatest difference along an axis.
+        scores, classes, groups, score_threshold, max_detections: As for `nms`.
+
+    Returns:
+        The int64 indices of the kept points, best first.
+
+    Examples:
+        >>> point_nms([[0, 0], [3, 4], [6, 8]], [0.9, 0.8, 0.7], radius=5)
+        array([0, 2])
+    """
+    read_choice(distance, "distance", ("euclidean", "chebyshev"))
+    radius, given = read_number(radius, "radius"), _read_points(points)
+    if not 0 <= radius <= FURTHEST:
+        raise InputError(Argument("radius"), f"must be from 0 to {FURTHEST:g}, not {radius:g}")
+    shapes = Points(np.empty((len(given), 4)), given, radius, distance == "euclidean")
+    bound_points(shapes, *_widest_axes(given))
+
+    def error(row: int) -> InputError:
+        fault = "a point too far for float64" if np.isfinite(given[row]).all() else "a NaN or infinite number"
+        return InputError(Argument("points"), f"has {fault}", Row(row), f": {given[row].tolist()}")
+
+    found = read_candidates(shapes, OTHER, scores, classes, groups, score_threshold, max_detections, error)
+    return like(points, hard_nms(found, 0.5))
+
+
+def _read_points(points: ArrayLike) -> np.ndarray:
+    given = read_reals(points, "points")
+    if given.shape == (0,):
+        given = given.reshape(0, 2)
+    if given.shape[1:] not in ((2,), (3,)):
+        hint = (
+            ": if the points are columns, pass points.T" if given.ndim == 2 and len(given) in (2, 3) else ""
+        )
+        raise InputError(Argument("points"), f"must have shape (N, 2) or (N, 3), not {given.shape}{hint}")
+    return given.astype(np.float64, copy=False)
+
+
+def _widest_axes(points: np.ndarray) -> list[int]:
+    """The two along which most of the points lie furthest apart."""
+    if points.shape[1] == 2 or len(points) == 0:
+        return [0, 1]
+    sample = np.sort(points[:: len(points) // 64 + 1], axis=0)
+    with np.errstate(all="ignore"):
+        return np.argsort(sample[len(sample) // 4] - sample[len(sample) * 3 // 4])[:2].tolist()

@@ -1,0 +1,162 @@
+"""Polygons: an (N, V, 2) array, `Outlines`, or an array of Shapely geometries."""
+
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from nonmax._core.arrays import to_numpy
+from nonmax._core.errors import Argument, InputError, Row
+from nonmax._core.extras import needs_extra
+from nonmax._core.kinds.kind import Fault, Given, Kind, as_objects, members_of
+from nonmax._core.outlines import Outlines, offsets
+from nonmax._core.threads import parallel_map, slices
+from nonmax._core.validation import read_reals
+from nonmax._cpu.compiler.intrinsics import LANES
+from nonmax._cpu.shapes.even_odd import MOST_CROSSINGS
+from nonmax._cpu.shapes.polygons import Polygons, write_polygons
+
+VERTICES_A_TASK = 1 << 17
+
+
+class Polygon(Kind):
+    def read(self, value: Any, name: str) -> Given:
+        if isinstance(value, Outlines):
+            rings, shapes = (np.ascontiguousarray(part, np.int64) for part in (value.rings, value.shapes))
+            return Outlines(read_reals(value.points, name), rings, shapes)
+        items: Any = value if isinstance(value, list | tuple) else to_numpy(value, name)
+        if not isinstance(items, np.ndarray) or (items.dtype == object and items.ndim == 1):
+            first, shapely = (
+                next((item for item in items if item is not None), None),
+                sys.modules.get("shapely"),
+            )
+            if shapely and isinstance(first, shapely.Geometry):
+                return _geometries().read(items if isinstance(items, np.ndarray) else as_objects(items), name)
+            return _listed(items, name)
+        if items.shape == (0,):
+            return np.empty((0, 3, 2))
+        if items.ndim == 3 and items.shape[2] == 2:
+            return read_reals(items, name)
+        hint = ""
+        if items.ndim == 0 or items.shape[1:] == (2,):
+            hint = f": for a single polygon, pass [{name}]"
+        elif items.ndim == 2 and items.shape[1] % 2 == 0:
+            hint = f": for rows of x, y, x, y..., pass {name}.reshape(len({name}), -1, 2)"
+        elif items.ndim == 3 and items.shape[1] == 2:
+            hint = f": if the vertices are columns, pass {name}.transpose(0, 2, 1)"
+        wanted = "must be (N, V, 2), a list of (V, 2) arrays or Shapely geometries for 'polygon'"
+        raise InputError(Argument(name), f"{wanted}, not {items.shape}{hint}")
+
+    def shapes(self, given: Given, metric: str = "iou") -> Polygons:
+        return to_polygons(given)
+
+    def fault(self, given: Given, row: int) -> Fault:
+        rings = _as_outlines(given[row : row + 1]).rings_of(0)
+        if not rings and _are_geometries(given):
+            return _geometries().described(given[row]), [", where a polygon belongs"]
+        if (fewest := min(map(len, rings), default=0)) < 3:
+            return "an outline of under three vertices", [f": it has {fewest}"]
+        if not np.isfinite(points := np.concatenate(rings)).all():
+            return "a NaN or infinite vertex", [": to pad a short outline, repeat its last vertex"]
+        if float(abs(points).max()) > 1e149:
+            return "an outline too large for float64", []
+        return f"an outline that crosses itself over {MOST_CROSSINGS:,} times", [
+            ": list the vertices in turn"
+        ]
+
+    def joined(self, first: Given, second: Given) -> Given:
+        if _are_geometries(first) and _are_geometries(second):
+            return np.concatenate([first, second])
+        return _as_outlines(first) + _as_outlines(second)
+
+    def outlines(self, given: Given) -> Outlines:
+        return _as_outlines(given)
+
+    def union(self, given: Given, seeds: np.ndarray, kept: np.ndarray) -> np.ndarray:
+        geometries, rows = _geometries(), np.flatnonzero(seeds >= 0)
+        chosen = (
+            given[rows] if _are_geometries(given) else geometries.from_outlines(_as_outlines(given[rows]))
+        )
+        return geometries.unions(chosen, members_of(seeds[rows], kept))
+
+
+def _geometries() -> Any:
+    with needs_extra("geo"):
+        return import_module("nonmax._core.kinds.geometries")
+
+
+def _are_geometries(given: Given) -> bool:
+    return isinstance(given, np.ndarray) and given.dtype == object
+
+
+def _as_outlines(given: Given) -> Outlines:
+    if isinstance(given, Outlines):
+        return given
+    return _geometries().to_outlines(given) if _are_geometries(given) else Outlines.of_array(given)
+
+
+def _listed(items: Any, name: str) -> Outlines:
+    with suppress(ValueError, TypeError, RuntimeError):
+        if (points := read_reals(np.concatenate(items), name)).shape[1:] == (2,):
+            return Outlines.of_rings(points, np.fromiter(map(len, items), np.int64, len(items)))
+    rings = [_read_ring(item, row, name) for row, item in enumerate(items)]
+    return Outlines.of_rings(
+        np.concatenate([np.empty((0, 2), np.float32), *rings]), np.array([*map(len, rings)], np.int64)
+    )
+
+
+def _read_ring(item: Any, row: int, name: str) -> np.ndarray:
+    if isinstance(item, np.ndarray) and item.dtype == object:  # as a frame holds a list of lists
+        item = item.tolist()
+    try:
+        ring = read_reals([] if item is None else item, name)
+    except InputError:
+        raise InputError(
+            Argument(name), f"has a {type(item).__name__} that is not (V, 2) numbers", Row(row)
+        ) from None
+    if ring.shape[1:] in ((2,), (1, 2)) or ring.shape == (0,):  # OpenCV's contours are (V, 1, 2)
+        return ring.reshape(-1, 2)
+    hint = []
+    if ring.ndim == 1:
+        hint = [
+            f": for a single polygon, pass [{name}]"
+            if len(ring) == 2
+            else ": reshape x, y, x, y... to (-1, 2)"
+        ]
+    raise InputError(Argument(name), f"has an outline of shape {ring.shape}, not (V, 2)", Row(row), *hint)
+
+
+def to_polygons(given: Given) -> Polygons:
+    """Each shape is given the room that it likely needs. The few that need more are then written again."""
+    count, end = len(given), 0
+    if isinstance(given, Outlines):
+        edges = np.diff(given.rings[given.shapes] + 2 * given.shapes) - 2
+    else:
+        edges = _geometries().edge_counts(given) if _are_geometries(given) else np.full(count, given.shape[1])
+    out = Polygons(
+        np.empty((count, 4)), np.empty(count), np.empty((count, 2), np.int64), np.empty(0), np.empty(0)
+    )
+    rows, some = np.arange(count, dtype=np.int64), given
+
+    def write(part: slice) -> int:
+        outlines = _as_outlines(some[part])
+        return write_polygons(outlines.points, outlines.rings, outlines.shapes, rows[part], out)
+
+    while True:
+        starts = offsets((np.maximum(edges, 0) + 3 & -4) + 1) + end
+        out.spans[rows, 0], out.spans[rows, 1], end = starts[:-1], starts[1:] - 1, starts[-1]
+        out = out._replace(xs=_grown(out.xs, end + LANES), ys=_grown(out.ys, end + LANES))
+        each = VERTICES_A_TASK * len(rows) // (int(end - starts[0]) + 1) + 1
+        if not any(parallel_map(write, slices(len(rows), each))):
+            return out
+        rows = np.flatnonzero(out.areas < 0).astype(np.int64)
+        some, edges = given[rows], out.spans[rows, 1] - out.spans[rows, 0]
+
+
+def _grown(values: np.ndarray, size: int) -> np.ndarray:
+    if not len(values):
+        return np.empty(size)
+    values.resize(size, refcheck=False)  # where it can, without a copy
+    return values

@@ -1,0 +1,271 @@
+"""Polygons of any outline, with holes and several parts, and their true overlap."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax._cpu.compiler import inline, kernel, loop, routine, signed, unsigned
+from nonmax._cpu.compiler.intrinsics import (
+    LANES,
+    Vector,
+    allocate,
+    bit_count,
+    bits,
+    greatest,
+    least,
+    load,
+    load_across,
+    load_down,
+    lowest_bit,
+    maximum,
+    minimum,
+    repeat,
+    scratch,
+    total,
+    where,
+)
+from nonmax._cpu.compiler.types import Doubles, DoubleTable, Integers, IntegerTable, RealTable
+from nonmax._cpu.shapes.edges import NOISE, Edges, signed_areas, without_noise
+from nonmax._cpu.shapes.even_odd import MOST_CROSSINGS, even_odd
+from nonmax._cpu.shapes.upright import Box, box_area, box_at, intersection, ratio
+
+NUMBERS = np.arange(LANES, dtype=np.int64)
+FEW_PAIRS = 1 << 15  # of edges: with more, it pays to look first at which chains lie over each other
+CHAIN = 64  # edges
+STACKED = 16  # pairs of chains for each chain: with more, the sweep is quicker than the sum
+CROSSINGS_A_PAIR = 8  # of chains: the sweep takes as long for these as the sum for the pair
+Span = tuple[int, int]  # of edges: the first, and the one after the last
+
+
+class Polygons(NamedTuple):
+    """A shape's rings are as `even_odd` leaves them, then NaNs up to a whole number of fours of edges."""
+
+    bounds: DoubleTable
+    areas: Doubles
+    spans: IntegerTable
+    xs: Doubles  # with a vector's length to spare
+    ys: Doubles
+
+    def coverage(self, row: int) -> float:
+        return self.areas[row] / box_area(box_at(self.bounds, row))
+
+    def overlap(self, better: int, worse: int, metric: int) -> float:
+        p, q = box_at(self.bounds, better), box_at(self.bounds, worse)
+        if not intersection(p, q) > 0:
+            return 0.0
+        a, b = (self.spans[better, 0], self.spans[better, 1]), (self.spans[worse, 0], self.spans[worse, 1])
+        area_a, area_b, edges_a, edges_b = self.areas[better], self.areas[worse], a[1] - a[0], b[1] - b[0]
+        if edges_a * edges_b <= FEW_PAIRS:
+            shared = abs(_sum_over_pairs(self.xs, self.ys, a, b))
+        else:
+            shared = _shared_by_long_outlines(self.xs, self.ys, a, b, area_a + area_b)
+        around = (minimum(p.x2, q.x2) - maximum(p.x1, q.x1)) * (maximum(p.y2, q.y2) - minimum(p.y1, q.y1))
+        noise = NOISE * around * (1 + (edges_a + edges_b) / 8)
+        if abs(area_a - area_b) < minimum(noise, area_a * 1e-10):  # perhaps one outline, from another vertex
+            area_a = area_b = minimum(area_a, area_b)
+        return ratio(without_noise(shared, minimum(area_a, area_b), noise), area_a, area_b, metric)
+
+
+@loop
+def _sum_over_pairs(xs: np.ndarray, ys: np.ndarray, a: Span, b: Span) -> float:
+    """Four edges of `a` meet four of `b` at once, if any of them lie over each other."""
+    summed = repeat(0.0)
+    for i in range(a[0], a[1], 4):
+        start, end, y = load_down(xs, i), load_down(xs, i + 1), load_down(ys, i)
+        edges, (low, high) = (
+            Edges(start, end, y, (load_down(ys, i + 1) - y) / (end - start)),
+            _reach(xs, i, i + 4),
+        )
+        for first in range(b[0], b[1], LANES):
+            start, end = load(xs, first), load(xs, first + 1)
+            lanes = bits(((start > low) | (end > low)) & ((start < high) | (end < high)))
+            fours = (
+                (lanes | lanes >> 1 | lanes >> 2 | lanes >> 3)
+                & 0x1111
+                & (1 << minimum(b[1] - first, LANES)) - 1
+            )
+            while fours:
+                j = first + lowest_bit(fours)
+                fours &= fours - 1
+                start, end, y = load_across(xs, j), load_across(xs, j + 1), load_across(ys, j)
+                summed = summed + signed_areas(
+                    edges, Edges(start, end, y, (load_across(ys, j + 1) - y) / (end - start))
+                )
+    return total(summed) / 4
+
+
+@inline
+def _reach(xs: np.ndarray, first: int, last: int) -> tuple[float, float]:
+    low, high = np.inf, -np.inf
+    for vertex in range(first, last + 1):
+        low, high = minimum(xs[unsigned(vertex)], low), maximum(xs[unsigned(vertex)], high)
+    return low, high
+
+
+@routine
+def _shared_by_long_outlines(xs: np.ndarray, ys: np.ndarray, a: Span, b: Span, both: float) -> float:
+    """Where many edges lie over each other, as in a comb, by a sweep for the area that only one covers."""
+    chains_a, chains_b = (a[1] - a[0] + CHAIN - 1) // CHAIN, (b[1] - b[0] + CHAIN - 1) // CHAIN
+    lows, highs = scratch(chains_b + LANES, np.float64), scratch(chains_b + LANES, np.float64)
+    for chain in range(len(lows)):
+        first = b[0] + chain * CHAIN
+        lows[chain], highs[chain] = _reach(xs, first, minimum(first + CHAIN, b[1]))
+    pairs, _ = _over_chains(xs, ys, a, b, lows, highs, False)
+    if pairs > STACKED * (chains_a + chains_b):
+        most = minimum(CROSSINGS_A_PAIR * pairs, MOST_CROSSINGS)
+        apart_xs, apart_ys, finished = even_odd(_together(xs, a, b), _together(ys, a, b), most)
+        if finished:
+            return (both - _enclosed(apart_xs, apart_ys)) / 2
+    return abs(_over_chains(xs, ys, a, b, lows, highs, True)[1])
+
+
+@loop
+def _over_chains(
+    xs: np.ndarray, ys: np.ndarray, a: Span, b: Span, lows: np.ndarray, highs: np.ndarray, measure: bool
+) -> tuple[int, float]:
+    """How many pairs of chains lie over each other and, if asked to `measure`, the sum over their edges."""
+    pairs, summed = 0, 0.0
+    for i in range(a[0], a[1], CHAIN):
+        chain = i, minimum(i + CHAIN, a[1])
+        low, high = _reach(xs, chain[0], chain[1])
+        for first in range(0, len(lows) - LANES, LANES):
+            lanes = bits((load(highs, first) > low) & (load(lows, first) < high))
+            pairs += bit_count(lanes)
+            while measure and lanes:
+                j = b[0] + (first + lowest_bit(lanes)) * CHAIN
+                lanes &= lanes - 1
+                summed += _sum_over_pairs(xs, ys, chain, (j, minimum(j + CHAIN, b[1])))
+    return pairs, summed
+
+
+@routine
+def _together(values: np.ndarray, a: Span, b: Span) -> np.ndarray:
+    """One coordinate of the rings of both shapes, from a vertex of theirs."""
+    joined, size = allocate(a[1] - a[0] + b[1] - b[0] + 4, np.float64), 0
+    for first, last in (a, b):
+        for vertex in range(first, last + 1):
+            joined[size], size = values[vertex] - values[a[0]], size + 1
+        joined[size], size = np.nan, size + 1
+    return joined
+
+
+@loop
+def _enclosed(xs: np.ndarray, ys: np.ndarray) -> float:
+    """The area within rings that wind once around it."""
+    twice = 0.0
+    for edge in range(len(xs) - 1):
+        strip = (xs[edge + 1] - xs[edge]) * ((ys[edge] - ys[0]) + (ys[edge + 1] - ys[0]))
+        twice += strip if strip == strip else 0.0
+    return abs(twice) / 2
+
+
+@kernel
+def write_polygons(
+    points: RealTable, rings: Integers, shapes: Integers, rows: Integers, out: Polygons
+) -> int:
+    """Write the outlines as `rows`, each in the span that it has been given, and count those that do not fit.
+
+    Their spans are made as long as they need, and their areas -1. One at fault gets bounds of NaN.
+    """
+    misfits = 0
+    for shape in range(len(rows)):
+        row, offsets = rows[shape], rings[shapes[shape] : shapes[shape + 1] + 1]
+        first, room = out.spans[row, 0], out.spans[row, 1] - out.spans[row, 0]
+        box, area, edges = Box(np.nan, np.nan, np.nan, np.nan), np.nan, _edge_count(points, offsets)
+        if edges > room:
+            area = -1.0
+        elif edges and _copy(points, offsets, out.xs[first:], out.ys[first:]):
+            box, area, edges = _make_plain(out.xs[first:], out.ys[first:], edges, room, len(offsets) == 2)
+        out.areas[row], out.spans[row, 1], misfits = area, first + (edges + 3 & -4), misfits + (area < 0)
+        for vertex in range(first + edges + 1, out.spans[row, 1] + 1 if area >= 0 else 0):
+            out.xs[vertex] = out.ys[vertex] = np.nan
+        out.bounds[row, 0], out.bounds[row, 1] = box.x1, box.y1
+        out.bounds[row, 2], out.bounds[row, 3] = box.x1 if area == 0 else box.x2, box.y2
+    return misfits
+
+
+@inline
+def _is_closed(points: np.ndarray, first: int, end: int) -> bool:
+    return points[first, 0] == points[end - 1, 0] and points[first, 1] == points[end - 1, 1]
+
+
+@inline
+def _edge_count(points: np.ndarray, offsets: np.ndarray) -> int:
+    """Counting two for each gap between rings; or 0 if there is no ring, or one of under three vertices."""
+    edges = -2
+    for ring in range(len(offsets) - 1):
+        first, end = offsets[ring], offsets[ring + 1]
+        if end - first < 3:
+            return 0
+        edges += end - first - signed(_is_closed(points, first, end)) + 2
+    return maximum(edges, 0)
+
+
+@inline
+def _copy(points: np.ndarray, offsets: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> bool:
+    """Returns whether all is finite."""
+    at, finite = 0, True
+    for ring in range(len(offsets) - 1):
+        first, end = offsets[ring], offsets[ring + 1]
+        if ring:
+            xs[at], ys[at], at = np.nan, np.nan, at + 1
+        count = end - first - signed(_is_closed(points, first, end))
+        for vertex in range(count):
+            x, y = points[unsigned(first + vertex), 0], points[unsigned(first + vertex), 1]
+            xs[unsigned(at + vertex)], ys[unsigned(at + vertex)] = x, y
+            finite &= math.isfinite(x) & math.isfinite(y)
+        xs[at + count], ys[at + count], at = xs[at], ys[at], at + count + 1
+    return finite
+
+
+@routine
+def _make_plain(
+    xs: np.ndarray, ys: np.ndarray, edges: int, room: int, one_ring: bool
+) -> tuple[Box, float, int]:
+    """Make the rings wind once, in place. Returns the bounds, the area or -1, and the number of edges."""
+    (x1, x2), (y1, y2) = _extent(xs, edges), _extent(ys, edges)
+    box, at_fault = Box(x1, y1, x2, y2), (Box(np.nan, np.nan, np.nan, np.nan), np.nan, 0)
+    if not box_area(box) < 1e300:
+        return at_fault
+    area = _area_of_star(xs, ys, edges, x1 / 2 + x2 / 2, y1 / 2 + y2 / 2) if one_ring else -1.0
+    if area >= 0:
+        return box, area, edges
+    new_xs, new_ys, finished = even_odd(xs[: edges + 1], ys[: edges + 1], MOST_CROSSINGS)
+    edges = maximum(len(new_xs) - 1, 0)
+    if not finished:
+        return at_fault
+    if edges > room:
+        return box, -1.0, edges
+    for vertex in range(len(new_xs)):
+        xs[vertex], ys[vertex] = new_xs[vertex], new_ys[vertex]
+    return box, _enclosed(new_xs, new_ys), edges
+
+
+@inline
+def _within(values: np.ndarray, first: int, count: int, other: float) -> Vector:
+    """Sixteen values, with `other` in place of those from `count` on."""
+    return where(load(NUMBERS, 0) < count - first, load(values, first), other)
+
+
+@inline
+def _extent(values: np.ndarray, count: int) -> tuple[float, float]:
+    low = high = repeat(values[0])
+    for first in range(0, count, LANES):
+        some = _within(values, first, count, values[0])
+        low, high = minimum(some, low), maximum(some, high)
+    return least(low), greatest(high)
+
+
+@inline
+def _area_of_star(xs: np.ndarray, ys: np.ndarray, edges: int, x: float, y: float) -> float:
+    """If a ring circles the point once, never turning back, it does not cross itself. Else this is -1."""
+    summed, not_left, not_right, rounds = repeat(0.0), 0, 0, 0
+    for first in range(0, edges, LANES):
+        u, v = _within(xs, first, edges, xs[0]) - x, _within(ys, first, edges, ys[0]) - y
+        next_u, next_v = _within(xs, first + 1, edges, xs[0]) - x, _within(ys, first + 1, edges, ys[0]) - y
+        turn, ahead = u * next_v - v * next_u, u * next_u + v * next_v > 0
+        not_left |= ~bits((turn > 0) | ((turn >= 0) & ahead))
+        not_right |= ~bits((turn < 0) | ((turn <= 0) & ahead))
+        summed, rounds = summed + turn, rounds + bit_count(bits((v < 0) & (next_v >= 0)))
+    return abs(total(summed)) / 2 if rounds == 1 and not (not_left & 0xFFFF and not_right & 0xFFFF) else -1.0
