@@ -11,9 +11,10 @@ from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.greedy import suppress
 from nonmax._cpu.engine.partition import Status, suppress_part
 from nonmax._cpu.engine.rank import best_first, ranked
-from nonmax._cpu.engine.strips import cut, rows_in
+from nonmax._cpu.engine.strips import SMALLEST, cut, rows_in, unresolved
 from nonmax._cpu.shapes.upright import IOU, Upright
 
+THREADED = 3 * SMALLEST  # rows of one segment: fewer are done before another thread has woken
 UNRECORDED = np.empty(0, np.int64)
 
 
@@ -21,11 +22,11 @@ def hard_nms(candidates: Candidates, threshold: float, suppressors: np.ndarray =
     """The kept rows, best first. Each removed row's entry in `suppressors` becomes its suppressor."""
     shapes, metric, scores, _, rows, _, groups, labels, limit = candidates
     rule = Rule(threshold, metric, metric == IOU and type(shapes) is Upright and suppressors is UNRECORDED)
-    if len(groups) == 0 and (len(rows) < 2 * BATCH or limit < len(rows) // 16):
+    if len(groups) == 0 and (len(rows) < (2 * BATCH if len(labels) else THREADED) or limit < len(rows) // 16):
         return suppress(shapes, labels, ranked(scores, rows), rule, limit, limit, suppressors)
 
     def run(batch: np.ndarray) -> np.ndarray:
-        too_large = len(batch) >= max(2 * BATCH, len(rows) // 4)  # to leave to one core
+        too_large = len(batch) >= max(THREADED, len(rows) // 4)  # to leave to one core
         if too_large and (len(labels) == 0 or labels[batch[0]] == labels[batch[-1]]):
             return _in_strips(candidates, batch, rule, suppressors)
         return suppress(shapes, labels, ranked(scores, batch), rule, limit, NO_LIMIT, suppressors)
@@ -59,5 +60,5 @@ def _in_strips(candidates: Candidates, rows: np.ndarray, rule: Rule, suppressors
     strips = cut(shapes.bounds, rows, thread_count()) if suppressors is UNRECORDED else []
     parallel_map(lambda strip: run(rows_in(strip, shapes.bounds, rows, crossing)), strips)
     crossing[:] = False
-    run(rows[~resolved.take(rows)] if strips else rows)
+    run(unresolved(rows, resolved) if strips else rows)
     return best_first(kept, scores)

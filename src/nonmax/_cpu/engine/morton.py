@@ -11,22 +11,27 @@ import numpy as np
 from nonmax._cpu.compiler import inline, loop, routine, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
+    Vector,
     allocate,
+    bit_count,
     bit_length,
+    cast,
     greatest,
     least,
     load,
     load_rows,
+    lowest_bit,
     maximum,
     minimum,
     on_stack,
     prefetch,
+    repeat,
     scratch,
     store,
     total,
 )
 from nonmax._cpu.engine.blocks import FAR, UNCACHED, origin_of
-from nonmax._cpu.engine.sort import DIGIT_BITS, DIGITS, sort
+from nonmax._cpu.engine.sort import DIGIT_BITS, sort
 
 CROWDED = 32  # shapes in one cell
 SIZE_WEIGHT = 2  # unlike sizes prune worse than distant centres
@@ -42,16 +47,13 @@ def arrange(bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
         order[at] = at
     if count <= 2 * CROWDED:
         return order
-    points, codes = scratch(AXES * (count + LANES), np.float32), scratch(count, np.int64)
-    crowded, table = (
-        scratch(2 * (count // CROWDED), np.uint32),
-        scratch(minimum(2 * count, DIGITS), np.uint32),
-    )
+    points, codes = scratch(AXES * (count + LANES), np.float32), scratch(count + LANES, np.int64)
+    crowded = scratch(2 * (count // CROWDED), np.uint32)
     crowded[0], crowded[1], pending = 0, count, 2
     while pending:
         start, stop = signed(crowded[pending - 2]), signed(crowded[pending - 1])
         _locate(bounds, rows, order[start:stop], points)
-        _encode(points, stop - start, table, codes)
+        _encode(points, stop - start, codes)
         sort(codes[: stop - start], order[start:stop])
         pending = _push_crowded(codes, start, stop, crowded, pending - 2)
     return order
@@ -76,25 +78,30 @@ def _locate(bounds: np.ndarray, rows: np.ndarray, stretch: np.ndarray, points: n
 
 
 @loop
-def _encode(points: np.ndarray, size: int, table: np.ndarray, codes: np.ndarray) -> None:
-    lows, extents, sums, places = (
-        on_stack(np.float32),
-        on_stack(np.float32),
-        on_stack(np.float32),
-        on_stack(np.int64),
-    )
+def _encode(points: np.ndarray, size: int, codes: np.ndarray) -> None:
+    lows, extents, sums = on_stack(np.float32), on_stack(np.float32), on_stack(np.float32)
+    places, stride = on_stack(np.int64), size + LANES
     for axis in range(AXES):
-        lows[axis], extents[axis], sums[axis] = _measure(points[axis * (size + LANES) :], size)
+        lows[axis], extents[axis], sums[axis] = _measure(points[axis * stride :], size)
     aspect = minimum(maximum(sums[WIDTH] / sums[HEIGHT], 1e-9), 1e9)
     _deal_bits(extents, aspect, minimum(bit_length(size) - 1, DIGIT_BITS), places)
-    for at in range(size):
-        codes[at] = 0
-    for axis in range(AXES):
-        if places[axis]:
-            cells, column = _tabulate(places[axis], table), points[axis * (size + LANES) :]
-            low, scale, last = lows[axis], np.float32(cells) / extents[axis], np.float32(cells - 1)
-            for at in range(size):
-                codes[at] |= table[np.uint32(minimum((column[at] - low) * scale, last))]
+    for at in range(0, size, LANES):
+        code = repeat(np.int32(0))
+        for axis in range(AXES):
+            cells = np.float32(1 << bit_count(places[axis]))
+            scaled = (load(points, axis * stride + at) - lows[axis]) * (cells / extents[axis])
+            code = code | _deposit(cast(minimum(scaled, cells - 1), np.int32), places[axis])
+        store(codes, at, code)
+
+
+@inline
+def _deposit(number: Vector, places: int) -> Vector:
+    """The low bits of a number, moved in turn to the set bits of `places`."""
+    code, taken = repeat(np.int32(0)), 0
+    while places:
+        code = code | (number << (lowest_bit(places) - taken)) & (places & -places)
+        places, taken = places & places - 1, taken + 1
+    return code
 
 
 @inline
@@ -121,17 +128,6 @@ def _deal_bits(extents: np.ndarray, aspect: float, depth: int, places: np.ndarra
             longest = axis if sides[axis] > sides[longest] else longest
         places[longest] |= 1 << bit
         sides[longest] /= 2
-
-
-@inline
-def _tabulate(places: int, table: np.ndarray) -> int:
-    """List, rising, every number made of the bits `places`: the code of each cell. Returns their count."""
-    table[0], code, cells = 0, 0, 1
-    while code != places:
-        code = (code - places) & places
-        table[unsigned(cells)] = code
-        cells += 1
-    return cells
 
 
 @loop

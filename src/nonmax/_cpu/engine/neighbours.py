@@ -7,7 +7,7 @@ import numpy as np
 from nonmax._cpu.compiler import inline, loop, routine, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import LANES, allocate, lowest_bit, minimum
 from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, fill, may_exceed, probe_at
-from nonmax._cpu.engine.tree import Tree, build_tree, search, slot_set, summarise
+from nonmax._cpu.engine.tree import Tree, build_tree, search, summarise
 from nonmax._cpu.shapes import Shapes, overlap
 
 
@@ -17,7 +17,7 @@ class Index(NamedTuple):
     shapes: Shapes
     rule: Rule
     tree: Tree
-    present: np.ndarray  # a word for each leaf
+    present: np.ndarray  # for each block, the lanes that are present or have such a shape below them
     places: np.ndarray  # of each slot's shape, in the order they were given
     slots: np.ndarray  # with `overlaps`, where `neighbours` leaves its answer
     overlaps: np.ndarray
@@ -26,7 +26,9 @@ class Index(NamedTuple):
 @routine
 def build_index(shapes: Shapes, rows: np.ndarray, rule: Rule, all_present: bool) -> Index:
     count, tree = len(rows), build_tree(shapes, rows, rule)
-    present, work = slot_set(tree, ALL_LANES if all_present else 0), allocate(2 * count, np.uint32)
+    present, work = allocate(tree.levels[-1] + 1, np.uint32), allocate(2 * count, np.uint32)
+    for block in range(len(present)):
+        present[block] = ALL_LANES if all_present else 0
     for place in range(count):
         work[tree.slots[place]] = place
     return Index(shapes, rule, tree, present, work[:count], work[count:], allocate(count, np.float64))
@@ -34,7 +36,14 @@ def build_index(shapes: Shapes, rows: np.ndarray, rule: Rule, all_present: bool)
 
 @inline
 def toggle(index: Index, slot: int) -> None:
-    index.present[slot >> 4] ^= 1 << (slot & LANES - 1)
+    """Make a shape present or absent. A pile is then searched only where any of it is."""
+    lane = signed(slot)
+    for level in range(len(index.tree.levels)):
+        block, bit = unsigned(index.tree.levels[level] + (lane >> 4)), 1 << (lane & LANES - 1)
+        index.present[block] ^= bit
+        if index.present[block] & ~bit:
+            break
+        lane >>= 4
 
 
 @inline
@@ -43,7 +52,7 @@ def neighbours(index: Index, slot: int) -> int:
     tree, (threshold, metric, _), count = index.tree, index.rule, 0
     home, lane, row = signed(slot >> 4), signed(slot & LANES - 1), tree.rows[slot]
     probe = probe_at(tree.blocks, home, lane)
-    for place in search(tree, home, 1 << lane, metric):
+    for place in search(tree, home, 1 << lane, metric, index.present):
         leaf = signed(tree.found[unsigned(place)] >> 4)
         lanes = may_exceed(tree.blocks, leaf, probe, metric) & index.present[unsigned(leaf)]
         while lanes:

@@ -81,7 +81,7 @@ def _taint_neighbours(
             unresolved |= (
                 may_exceed(blocks, spare, probe_at(blocks, spare, lane), metric) & lanes >> lane << lane
             )
-    for place in search(tree, spare, unresolved, metric):
+    for place in search(tree, spare, unresolved, metric, None):
         leaf, lane = signed(tree.found[place] >> 4), signed(tree.found[place] & LANES - 1)
         tainted[leaf] |= may_exceed(blocks, leaf, probe_at(blocks, spare, lane), metric)
         visits += 1

@@ -146,7 +146,7 @@ def _keep_within(packed: Packed, block: int, lanes: int) -> int:
 @inline
 def _suppress_neighbours(packed: Packed, tree: Tree, source: int, kept: int, left: np.ndarray) -> None:
     blocks, found, count = packed.blocks, tree.found, 0
-    for place in search(tree, source, kept, packed.rule.metric):  # drop empty leaves without a branch
+    for place in search(tree, source, kept, packed.rule.metric, None):  # drop empty leaves without a branch
         meeting = found[unsigned(count)] = found[unsigned(place)]
         count += left[unsigned(meeting >> 4)] != 0
     for place in range(count if len(tree.slots) > UNCACHED else 0):

@@ -106,9 +106,10 @@ def summarise(blocks: np.ndarray, levels: np.ndarray, level: int, node: int) -> 
 
 
 @inline
-def search(tree: Tree, source: int, lanes: int, metric: int) -> range:
+def search(tree: Tree, source: int, lanes: int, metric: int, occupied: np.ndarray | None) -> range:
     """Find the leaves where the `lanes` of the block `source` may exceed the threshold.
 
+    `occupied` may limit the search: for each block, the lanes that are worth entering.
     Returns a range of places in `tree.found`, which hold `leaf * 16 + lane`, lane by lane. All the lanes
     descend together, a level at a time and with no branch on the data, so their cache misses overlap.
     """
@@ -118,7 +119,9 @@ def search(tree: Tree, source: int, lanes: int, metric: int) -> range:
         for place in range(first, end):
             meeting = signed(found[unsigned(place)])
             probe = probe_at(tree.blocks, source, meeting & LANES - 1)
-            tree.hits[unsigned(place)] = may_exceed(tree.blocks, base + (meeting >> 4), probe, metric)
+            node = base + (meeting >> 4)
+            hits = may_exceed(tree.blocks, node, probe, metric)
+            tree.hits[unsigned(place)] = hits if occupied is None else hits & occupied[unsigned(node)]
         for place in range(first, end):
             meeting, hits = signed(found[unsigned(place)]), signed(tree.hits[unsigned(place)])
             last = _append(found, last, hits, (meeting >> 4 << 8) + (meeting & LANES - 1), LANES)
