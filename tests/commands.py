@@ -1,8 +1,10 @@
 """Running the command inside the test's own process."""
 
+import json
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from io import BytesIO, StringIO, TextIOWrapper
+from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -41,3 +43,11 @@ def fails(*arguments):
     status, printed = call(arguments)
     assert isinstance(status, str) and "\n" not in status and not printed.out, (status, printed)
     return status
+
+
+def save(name, content):
+    """Write text, or anything else as JSON."""
+    path = Path(name)
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
+    return path

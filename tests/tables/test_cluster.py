@@ -1,5 +1,6 @@
 """Dask frames and Parquet folders, on two real worker processes, against one machine."""
 
+import json
 import os
 import signal
 from decimal import Decimal
@@ -7,6 +8,7 @@ from decimal import Decimal
 import dask
 import dask.dataframe as dd
 import distributed
+import geopandas as gpd
 import numpy as np
 import oracle
 import pandas as pd
@@ -14,6 +16,7 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import shapely
 from commands import fails, succeeds
 from scenes import clusters, grid, real_candidates
 
@@ -251,3 +254,43 @@ def test_images_named_by_hive_folders(client, tmp_path):
     frame.to_parquet(tmp_path / "in", partition_cols=["image"])
     succeeds("run", tmp_path / "in", "-o", tmp_path / "out", "--scheduler", client.scheduler.address)
     assert pq.read_table(tmp_path / "out")["image"].to_pylist() == ["a"] * 20 + ["b"] * 20
+
+
+def test_hive_folders_keep_their_spelling(client, tmp_path):
+    for image in ("007", "7"):
+        (tmp_path / "in" / f"image={image}" / "frame=3").mkdir(parents=True)
+        chain(1, np.ones(1)).to_parquet(tmp_path / "in" / f"image={image}" / "frame=3" / "a.parquet")
+    succeeds("run", tmp_path / "in", "-o", tmp_path / "out", "--scheduler", client.scheduler.address)
+    written = pq.read_table(tmp_path / "out")
+    assert (written["image"].to_pylist(), written["frame"].to_pylist()) == (["007", "7"], [3, 3])
+
+
+def outlines(count):
+    """A chain of slanted polygons, with some rows that have none."""
+    starts = np.stack([np.arange(count) * 0.7, np.zeros(count)], 1)
+    shapes = shapely.buffer(shapely.linestrings(np.stack([starts, starts + 20], 1)), 1.5, quad_segs=1)
+    shapes[::50] = None
+    return gpd.GeoDataFrame({"score": np.random.default_rng(0).random(count)}, geometry=shapes, crs=32633)
+
+
+def test_polygons_across_borders(client):
+    frame = pd.DataFrame(outlines(600).to_wkb())
+    assert 12 < len(assert_as_on_one_machine(frame, [0, 0, 200, 400])) < 400
+
+
+@pytest.mark.parametrize("method", ["nms", "merge"])
+def test_a_folder_of_geoparquet(client, tmp_path, monkeypatch, method):
+    monkeypatch.setattr(folders, "PARTITION_ROWS", 200)
+    frame = outlines(600)
+    (tmp_path / "in").mkdir()
+    for start in (0, 200, 400):
+        frame[start : start + 200].to_parquet(tmp_path / "in" / f"{start}.parquet", write_covering_bbox=True)
+    where = "--scheduler", client.scheduler.address
+    succeeds("run", tmp_path / "in", "-o", tmp_path / "out", "--method", method, *where)
+    written, expected = gpd.read_parquet(tmp_path / "out"), suppress(frame, method=method)
+    assert (
+        written.crs == frame.crs and written.geometry.to_wkb().tolist() == expected.geometry.to_wkb().tolist()
+    )
+    stored = pq.read_table(tmp_path / "out")
+    np.testing.assert_array_equal(stored["bbox"].combine_chunks().flatten()[0], expected.bounds["minx"])
+    assert "bbox" not in json.loads(stored.schema.metadata[b"geo"])["columns"]["geometry"]

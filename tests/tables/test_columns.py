@@ -96,7 +96,6 @@ def pile(**columns):
     "columns",
     [
         {"aufnahme": list("aabb")},
-        {"aufnahme": list("abcd")},
         {"aufnahme": [1, 1, 2, 2]},
         {"aufnahme": [0.04, 0.04, 0.08, 0.08]},
         {"aufnahme": list("aabb"), "frame": [1, 2, 1, 2]},
@@ -104,8 +103,8 @@ def pile(**columns):
         {"id": list("aabb")},
         {"name": list("aabb"), "label": list("cccc")},
         {"name": ["cat", "cat", "dog", "dog"], "image": list("aaaa")},
-        {"time": [0.04, 0.08, 0.12, 0.16]},
-        {"timestamp": ["10:00", "10:01", "10:02", "10:03"], "camera": list("aaaa")},
+        {"time": [0.04, 0.08, 0.12, 0.12]},
+        {"timestamp": ["10:00", "10:01", "10:02", "10:02"], "camera": list("aaaa")},
         {"aufnahme": list("aabc"), "camera": list("aaaa")},
         {"frame_time": [1, 1, 2, 2], "file": ["v.mp4"] * 4},
         {"slice": [1, 1, 2, 2], "image_id": list("aaaa")},
@@ -124,6 +123,8 @@ def test_unrecognised_image_column_is_asked_about(columns):
     [
         {"site": list("aaaa")},
         {"id": [1, 2, 3, 4]},
+        {"aufnahme": list("abcd")},
+        {"time": [0.04, 0.08, 0.12, 0.16]},
         {"depth": [0.5, 1.25, 3.1, 4.7]},
         {"track_id": [1, 1, 2, 2]},
         {"image": list("aaaa"), "note": list("xxyy")},

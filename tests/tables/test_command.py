@@ -1,13 +1,17 @@
 """The command as a process: its messages, its progress, and output that is whole or absent."""
 
+import gzip
 import os
 import subprocess
 import sys
 from importlib.resources import files
+from io import BytesIO, TextIOWrapper
+from pathlib import Path
+from unittest.mock import patch
 
 import polars as pl
 import pytest
-from commands import fails, succeeds
+from commands import fails, save, succeeds
 
 from nonmax.tables._atomic import new_folder
 
@@ -152,3 +156,67 @@ def test_explain_one_image_or_one_line(tmp_path):
     assert "removed by line 4" in row and "0.8" in row
     assert "no box in line 1" in fails("explain", path, "--line", 1)
     assert "no image 'c'" in fails("explain", path, "--image", "c")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.txt", "a.json", "a.parquet"])
+def test_standard_input_and_gzip(name, here):
+    frame = pl.DataFrame({"class": 0, "cx": 0.5, "cy": 0.5, "w": 0.2, "h": 0.2, "score": [0.9, 0.8]})
+    writers = {"csv": frame.write_csv, "json": frame.write_json, "parquet": frame.write_parquet}
+    writers.get(name[2:], lambda to: frame.write_csv(to, separator=" ", include_header=False))(name)
+    succeeds("run", name, "-o", f"expected{name}")
+    packed = gzip.compress(Path(name).read_bytes())
+    Path(f"{name}.gz").write_bytes(packed)
+    succeeds("run", f"{name}.gz", "-o", f"out{name}.gz")
+    with patch.object(sys, "stdin", TextIOWrapper(BytesIO(packed))):
+        assert "standard input: " in succeeds("run", "-", "-o", "piped").err
+    expected = Path(f"expected{name}").read_bytes()
+    assert gzip.decompress(Path(f"out{name}.gz").read_bytes()) == Path("piped").read_bytes() == expected
+    Path(f"{name}.gz").write_bytes(packed[:-9])
+    assert "damaged gzip" in fails("run", f"{name}.gz")
+
+
+@posix
+def test_an_open_file_is_written_through(tmp_path):
+    (tmp_path / "log").write_text("earlier\n")
+    with (tmp_path / "log").open("a") as log:
+        python(MAIN, "run", SAMPLE, "-o", "/dev/stdout", stdout=log)
+    assert (tmp_path / "log").read_text() == "earlier\n" + succeeds("run", SAMPLE).out
+
+
+@posix
+def test_rewriting_keeps_the_owner_and_the_other_names(tmp_path):
+    file, twin = tmp_path / "file.csv", tmp_path / "twin.csv"
+    file.write_bytes(SAMPLE.read_bytes())
+    owner = (1234, 4321) if os.geteuid() == 0 else (os.geteuid(), os.getgroups()[-1])
+    os.chown(file, *owner)
+    succeeds("run", file, "-o", file)
+    assert (file.stat().st_uid, file.stat().st_gid) == owner
+    os.link(file, twin)
+    succeeds("run", file, "-o", file, "--score", 2)
+    assert len(twin.read_text().splitlines()) == 1
+
+
+@posix
+def test_being_terminated_leaves_nothing_behind(earlier):
+    terminate = "import polars, signal; polars.LazyFrame.sink_csv = lambda *a, **k: signal.raise_signal(15)"
+    done = python(f"{terminate}; {MAIN}", "run", SAMPLE, "-o", earlier)
+    assert done.returncode == 143 and "Traceback" not in done.stderr
+
+
+@posix
+def test_odd_names(here):
+    expected, odd = succeeds("run", SAMPLE).out, os.fsdecode(b"caf\xe9")
+    Path(f"{odd}.csv").write_bytes(SAMPLE.read_bytes())
+    assert succeeds("run", f"{odd}.csv").out == expected
+    save(f"labels/{odd}.txt", "0 .5 .5 .2 .2 .9\n" * 2)
+    succeeds("run", "labels", "-o", "out")
+    assert Path(f"out/{odd}.txt").read_text() == "0 .5 .5 .2 .2 .9\n"
+    pl.read_csv(SAMPLE).write_parquet("a.parquet")
+    Path("a.parquet").rename(f"labels/{odd}.parquet")
+    assert "the name is not UTF-8" in fails("run", "labels", "-o", "out")
+    for loop in ("loop.csv", "loop"):
+        Path(loop).symlink_to(loop)
+    for arguments in (["loop.csv"], [SAMPLE, "-o", "loop.csv"], ["out", "-o", "loop"]):
+        assert "symbolic links" in fails("run", *arguments)
+    for arguments in (["s3://bucket/a.csv"], [SAMPLE, "-o", "s3://bucket/a.csv"]):
+        assert "s3://bucket/a.csv is an address" in fails("run", *arguments)

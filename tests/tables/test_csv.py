@@ -144,7 +144,7 @@ def test_a_bad_row_gives_its_file_line_and_cause(saved, above, row, cause):
         ("0,0,10,10,0.5\n", "no header"),
         ("x,y,w,h,score\n0,0,1,1,0.5\n", "--box-format xywh"),
         (
-            "my shot,x1,y1,x2,y2,score\na,0,0,1,1,1\nb,0,0,1,1,1\n",
+            "my shot,x1,y1,x2,y2,score\na,0,0,1,1,1\nb,0,0,1,1,1\nb,0,0,1,1,1\n",
             "--group-columns 'my shot'; if not, --one-image",
         ),
         ("x1,y1,x2,y2,score\n0,0,1,1,\x1b[2J\n", "'\\x1b[2J'"),

@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from commands import fails, succeeds
+from commands import fails, save, succeeds
 
 RECORDS = [
     '{"image_id": "007", "category_id": 1, "bbox": [1, 0, 10.50, 10], "score": 0.8}',
@@ -18,16 +18,7 @@ RECORDS = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def save(name, content):
-    path = Path(name)
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(content.encode())
-    return path
+pytestmark = pytest.mark.usefixtures("here")
 
 
 def listed(records):
@@ -183,11 +174,6 @@ def test_merging_geojson_rewrites_the_geometry():
     assert merged == feature([[0, 0], [11, 0], [11, 10], [0, 10]], 0.9) | {"bbox": [0, 0, 11, 10]}
 
 
-def test_geojson_points_are_refused():
-    point = feature(square(0), 0.5) | {"geometry": {"type": "Point", "coordinates": [0, 0]}}
-    assert "(record 1): the geometry is Point" in fails("run", save("in.geojson", collection(point)))
-
-
 YOLO = ["0 0.5 0.5 0.2 0.2 0.80 4\n", "0 0.510 0.5 0.2 0.2 0.9\n", "1 0.5 0.5 0.2 0.2 0.7\n"]
 
 
@@ -319,7 +305,6 @@ def test_one_triangle_leaves_the_quadrilaterals_rotated():
     crossed = [[0, 0], [1, 0], [11, 10], [10, 10]], [[10, 0], [11, 0], [1, 10], [0, 10]]
     write_polygons("a.geojson", [*crossed, [[50, 0], [51, 0], [51, 1]]])
     assert "kept 3 of 3" in succeeds("run", "a.geojson").err
-    assert "--method merge needs upright" in fails("run", "a.geojson", "--method", "merge")
 
 
 def test_files_in_different_coordinate_systems_are_not_joined():

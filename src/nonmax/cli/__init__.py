@@ -6,6 +6,7 @@ function. A subcommand reports a user's mistake by raising `ValueError` or `OSEr
 
 import atexit
 import gc
+import signal
 import sys
 
 from nonmax._core.extras import needs_extra
@@ -17,6 +18,9 @@ def main() -> None:
     # Searching Numba's modules or a JSON file's records for cycles, now or at exit, only costs time.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
+    for name in ("SIGTERM", "SIGHUP"):  # as an exception, so that a half-written output is removed
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), lambda number, frame: sys.exit(128 + number))
     try:
         with needs_extra("cli"):
             from nonmax.cli._app import app

@@ -1,5 +1,6 @@
 """`nonmax run`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +9,7 @@ from typer import Argument, Option
 from nonmax._api.methods import METHODS
 from nonmax._core.errors import InputError
 from nonmax.cli import _options as options
-from nonmax.cli._terminal import either, progress, say
+from nonmax.cli._terminal import progress, say
 
 if TYPE_CHECKING:
     from nonmax.tables._columns import Hints
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
 
 Inputs = Annotated[
     list[Path],
-    Argument(metavar="INPUT...", help="A file or folder of predictions; several count as several models."),
+    Argument(
+        metavar="INPUT...", help="A file, a folder or - for standard input; several count as several models."
+    ),
 ]
 Output = Annotated[
     Path | None,
@@ -26,22 +29,6 @@ Output = Annotated[
         metavar="PATH",
         help="Where to write; its suffix converts.  [default: standard output]",
     ),
-]
-Method = Annotated[
-    str,
-    Option(metavar="NAME", help=f"{either(METHODS)}."),
-]
-Sigma = Annotated[float | None, Option(metavar="S", help="For soft: the width of the decay.  [default: 0.5]")]
-Weights = Annotated[str | None, Option(metavar="2,1", help="For fuse: a weight for each model.")]
-ConfType = Annotated[
-    str | None,
-    Option(metavar="NAME", help="For fuse: avg, max, box_and_model_avg or absent_model_aware_avg."),
-]
-TileColumns = Annotated[
-    str | None, Option(metavar="A,B,C,D", help="For stitch: the corners of each box's tile.")
-]
-ModelColumn = Annotated[
-    str | None, Option(metavar="NAME", help="For fuse on one file: the column of models.")
 ]
 Scheduler = Annotated[
     str | None,
@@ -61,35 +48,55 @@ def run(
     score: options.Score = None,
     class_agnostic: options.ClassAgnostic = False,
     max_detections: options.MaxDetections = None,
-    method: Method = "nms",
+    method: options.Method = "nms",
     metric: options.Metric = None,
-    sigma: Sigma = None,
-    weights: Weights = None,
-    conf_type: ConfType = None,
+    sigma: options.Sigma = None,
+    weights: options.Weights = None,
+    conf_type: options.ConfType = None,
+    radius: options.Radius = None,
+    sigmas: options.Sigmas = None,
+    shift: options.Shift = False,
+    tile_size: options.TileSize = None,
     format: options.Format = None,
+    columns: options.Columns = None,
+    layer: options.Layer = None,
     box_format: options.BoxFormat = None,
     box_columns: options.BoxColumns = None,
     score_column: options.ScoreColumn = None,
     class_column: options.ClassColumn = None,
     group_columns: options.GroupColumns = None,
     one_image: options.OneImage = False,
-    tile_columns: TileColumns = None,
-    model_column: ModelColumn = None,
+    tile_columns: options.TileColumns = None,
+    model_column: options.ModelColumn = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
     worker_memory: WorkerMemory = None,
 ) -> None:
     """Remove the duplicate boxes from a prediction file.
 
-    Suppresses per image and class, and writes the surviving rows in input order, as they were. Reads CSV,
-    TSV, Parquet, COCO results JSON, GeoJSON, and YOLO, MOT and DOTA text files. A folder of Parquet
-    files runs on Dask, and may be larger than memory.
+    Suppresses per image and class, and writes the surviving rows in input order, as they were. Compares
+    polygons and masks where the file has them. Reads CSV, Parquet, JSON, GeoJSON, GeoPackage, shapefiles
+    and text without a header, also as .gz. A folder of Parquet files runs on Dask, and may be larger
+    than memory.
     """
-    from nonmax.tables._files import format_of
+    from nonmax.tables._files import is_parquet_folder
+    from nonmax.tables._inputs import refuse_address
     from nonmax.tables._methods import Settings
 
     settings = Settings(
-        method, iou, score, max_detections, metric, class_agnostic, sigma, _numbers(weights), conf_type
+        method,
+        iou,
+        score,
+        max_detections,
+        metric,
+        class_agnostic,
+        sigma,
+        options.numbers(weights, "--weights"),
+        conf_type,
+        radius,
+        options.numbers(sigmas, "--sigmas"),
+        shift,
+        tile_size,
     )
     hints = options.hints(
         box_format,
@@ -100,9 +107,14 @@ def run(
         one_image,
         tile_columns,
         model_column,
+        columns,
+        radius,
+        layer=layer,
     )
     output = None if output == Path("-") else output
-    if any(path.is_dir() and (format or format_of(path, hints)) == "parquet" for path in inputs):
+    if output is not None:
+        refuse_address(output)
+    if any(is_parquet_folder(path, format) for path in inputs):
         _on_cluster(inputs, output, hints, settings, scheduler, workers, worker_memory)
     elif scheduler or workers or worker_memory:
         raise InputError("--scheduler, --workers and --worker-memory are for a folder of Parquet files")
@@ -125,7 +137,7 @@ def _on_cluster(
         raise InputError("a folder of Parquet files must be the only input")
     if output is None:
         raise InputError("a folder in gives a folder out: name it with -o")
-    if inputs[0].resolve() in output.resolve().parents:
+    if inputs[0].resolve() in Path(os.path.realpath(output)).parents:
         raise InputError(f"{output} lies inside {inputs[0]}, where a later run would read it as input")
     if scheduler and (workers or worker_memory):
         raise InputError("--workers and --worker-memory are for a local cluster, not with --scheduler")
@@ -145,6 +157,7 @@ def _in_memory(
 
     from nonmax.tables import _files as files
     from nonmax.tables._methods import survivors
+    from nonmax.tables._tiling import names_tiles
 
     with progress() as step:
         sources = []
@@ -157,13 +170,24 @@ def _in_memory(
                 files.refuse_unrelated(sources)
             predictions = files.combined(sources)
         step(f"suppressing {len(predictions):,} boxes")
-        kept = survivors(predictions, settings)
+        done: list[int] = []  # by several threads
+
+        def count(rows: int) -> None:
+            done.append(rows)
+            step(f"suppressing {len(predictions):,} boxes: {sum(done) / len(predictions):.0%}")
+
+        kept = survivors(predictions, settings, count)
         if output is not None:
             step(f"writing {output}")
             files.write(sources, kept, output)
     if output is None:  # after the display is gone, since both may be on one terminal
         files.write(sources, kept, None)
-    say(f"kept {len(kept.rows):,} of {len(predictions):,} boxes")
+    passing = 0 if predictions.absent is None else int(predictions.absent.sum())
+    summary = f"kept {len(kept.rows) - passing:,} of {len(predictions) - passing:,} boxes"
+    say(summary + f", and {passing:,} without a shape to compare" * bool(passing))
+    by_tile = not settings.shift and METHODS[settings.method].needs != "tiles"
+    if by_tile and any(map(names_tiles, predictions.group_labels)):
+        say("the images seem to be tiles, each taken by itself: --shift puts them together")
 
 
 def _load_the_engine() -> None:
@@ -171,10 +195,3 @@ def _load_the_engine() -> None:
     import nonmax
 
     nonmax.nms([[0.0, 0.0, 1.0, 1.0]], [1.0], groups=[0])
-
-
-def _numbers(text: str | None) -> list[float] | None:
-    try:
-        return None if text is None else [float(part) for part in text.split(",")]
-    except ValueError:
-        raise InputError(f"--weights takes numbers with commas between, not {text!r}") from None

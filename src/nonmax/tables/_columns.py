@@ -1,7 +1,8 @@
-"""Finding which columns hold the boxes, scores, classes and images."""
+"""Finding which columns hold the shapes, scores, classes and images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import polars as pl
 
@@ -9,6 +10,11 @@ from nonmax._core.box_formats import BOX_FORMATS
 from nonmax._core.errors import InputError, Option
 from nonmax.tables import _names as usual
 from nonmax.tables._names import plain
+from nonmax.tables._shapes import WHOLE, holds_shapes
+
+# Points and poses have functions of their own, so the other functions know no such `box_format`.
+FORMATS = [*dict.fromkeys([*BOX_FORMATS, *WHOLE, "point"])]
+Kinds = Mapping[str, str]  # the format of each column whose cells, or whose file, tell it
 
 
 @dataclass(frozen=True)
@@ -22,10 +28,20 @@ class Hints:
     group_columns: Sequence[str] | None = None  # empty: all rows are one image
     tile_columns: Sequence[str] | None = None
     model_column: str | None = None
+    columns: Sequence[str] | None = None  # the fields of text without a header
+    layer: str | None = None  # of a GeoPackage
+    scored: bool = True  # False for labels
 
     def over(self, defaults: "Hints") -> "Hints":
         """These hints, with `defaults` wherever they are silent."""
         return replace(defaults, **{key: value for key, value in vars(self).items() if value is not None})
+
+
+class Description(NamedTuple):
+    """Further columns that describe the shape, and must follow it when it changes."""
+
+    kind: str | None  # a box format, "area", "size" or "centre"; None for a box of unknown format
+    names: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -33,17 +49,19 @@ class Columns:
     """The columns taken, under the table's own names."""
 
     box_format: str
-    box: tuple[str, ...]  # or one column of lists
-    score: str
+    box: tuple[str, ...]  # or one column that holds whole shapes
+    score: str | None  # None for labels
     label: str | None
     groups: tuple[str, ...]
     tile: tuple[str, ...]
     model: str | None
-    ambiguous: tuple[str, ...]  # unrecognised columns that might name the image
+    ambiguous: tuple[str, ...] = ()  # unrecognised columns that might name the image
+    descriptions: tuple[Description, ...] = ()
+    chosen: tuple[str, ...] = ()  # "box" and "groups", if the user named them
 
     @property
     def numeric(self) -> list[str]:
-        return list(dict.fromkeys([*self.box, self.score, *self.tile]))
+        return list(dict.fromkeys(filter(None, [*self.box, self.score, *self.tile])))
 
     @property
     def labels(self) -> list[str]:
@@ -52,9 +70,13 @@ class Columns:
         )
 
     @property
+    def describing(self) -> list[str]:
+        return list(dict.fromkeys(name for description in self.descriptions for name in description.names))
+
+    @property
     def name_files(self) -> bool:
         """Whether images go by their own names: a frame's number recurs in every video."""
-        return bool(_matching(self.groups, usual.IMAGES))
+        return bool(matching(self.groups, [*usual.IMAGES, "key"]))
 
     def renamed(self, names: dict[str, str]) -> "Columns":
         """With the labels under new names."""
@@ -66,46 +88,53 @@ class Columns:
         )
 
     def __str__(self) -> str:
+        what = "shape" if self.box_format in (*WHOLE, "point", "interval") else "box"
         return (
-            f"box: {', '.join(self.box)} ({self.box_format}); score: {self.score}; "
+            f"{what}: {', '.join(self.box)} ({self.box_format}); score: {self.score or 'none'}; "
             f"class: {self.label or 'none'}; image: {', '.join(self.groups) or 'none, all rows are one'}"
         )
 
 
-def find_columns(names: Sequence[str], hints: Hints) -> Columns:
+def find_columns(names: Sequence[str], hints: Hints, kinds: Kinds | None = None) -> Columns:
     """Choose among `names`, raising InputError where that would be a guess."""
-    box, box_format = _box(names, hints)
-    score = _single(names, hints.score_column, usual.SCORES, "score_column")
-    if score is None:
+    box, box_format = _box(names, hints, kinds or {})
+    score = _single(names, hints.score_column, usual.SCORES, "score_column") if hints.scored else None
+    if score is None and hints.scored:
         raise InputError(f"no score column among {_listed(names)}: name it with", Option("score_column"))
-    if hints.class_column is not None:
-        label: str | None = _named(names, hints.class_column)
-    else:
-        label = next(iter(_matching(names, usual.CLASSES)), None)
     if hints.group_columns is not None:
         groups = tuple(_named(names, name) for name in hints.group_columns)
     else:
-        groups = tuple(_matching(names, usual.SERIES + usual.IMAGES + usual.FRAMES))
+        groups = tuple(matching(names, usual.SERIES + usual.IMAGES + usual.FRAMES))
     if hints.tile_columns is not None:
         tile = tuple(_named(names, name) for name in hints.tile_columns)
     else:
         tile = next(iter(_complete(names, usual.BOXES["xyxy"], usual.TILE_PREFIXES)), ())
-    if hints.model_column is not None:
-        model: str | None = _named(names, hints.model_column)
-    else:
-        model = next(iter(_matching(names, usual.MODELS)), None)
-    columns = Columns(box_format, box, score, label, groups, tile, model, ())
-    return (
-        columns if hints.group_columns is not None else replace(columns, ambiguous=_ambiguous(names, columns))
+    label, model = (
+        next(iter(matching(names, spellings)), None) if given is None else _named(names, given)
+        for given, spellings in [(hints.class_column, usual.CLASSES), (hints.model_column, usual.MODELS)]
     )
+    named = {"box": hints.box_columns, "groups": hints.group_columns}
+    chosen = tuple(role for role, given in named.items() if given is not None)
+    columns = Columns(box_format, box, score, label, groups, tile, model, chosen=chosen)
+    columns = replace(columns, descriptions=_descriptions(names, columns, kinds or {}))
+    return columns if "groups" in chosen else replace(columns, ambiguous=_ambiguous(names, columns))
 
 
 def has_boxes(names: Sequence[str], hints: Hints) -> bool:
-    """Whether `names` could be the header of a table of boxes."""
+    """Whether `names` could be the header of a table of shapes."""
+    present = set(map(plain, names))
     if hints.box_columns is not None:
-        return set(map(plain, hints.box_columns)) <= set(map(plain, names))
-    spelled_out = any(_complete(names, sets, usual.BOX_PREFIXES) for sets in usual.BOXES.values())
-    return spelled_out or (len(names) > 1 and bool(_matching(names, usual.PACKED_BOXES)))
+        return set(map(plain, hints.box_columns)) <= present
+    scored = not present.isdisjoint([*usual.SCORES, plain(hints.score_column or "score")])
+    if any(_complete(names, sets, usual.BOX_PREFIXES) for sets in usual.BOXES.values()):
+        return True
+    if (scored or hints.box_format == "point") and _complete(names, usual.POINTS + usual.INTERVALS, [""]):
+        return True
+    packed = not present.isdisjoint(usual.PACKED_BOXES)
+    whole = any(
+        holds_shapes(name) or name == "segment" or usual.GEOMETRIES.fullmatch(name) for name in present
+    )
+    return len(names) > 1 and (packed or (whole and (scored or not hints.scored)))
 
 
 def refuse_unrecognised_images(columns: Columns, could_name_images: Callable[[str], bool]) -> None:
@@ -128,11 +157,11 @@ def looks_like_images(column: pl.Series, frame: pl.DataFrame, columns: Columns) 
     column = column.fill_nan(None) if column.dtype.is_float() else column
     distinct, filled = column.drop_nulls().n_unique(), column.count()
     name = plain(column.name)
-    # With few repeats it is an id or a measurement, unless images have one box each.
+    if distinct == filled:  # an id or a measurement: there would be nothing to suppress
+        return False
     if 2 * distinct > filled and not usual.MOMENTS.fullmatch(name):
         numbers = column.cast(pl.Float64, strict=False) if column.dtype == pl.String else column
-        fractions = numbers.dtype.is_float() and (numbers % 1 != 0).any()
-        if fractions or (distinct == filled and (columns.groups or name == "id")):
+        if numbers.dtype.is_float() and (numbers % 1 != 0).any():
             return False
     known = {*columns.groups, columns.label} if name == "name" and columns.label else {*columns.groups}
     if not known:
@@ -142,9 +171,8 @@ def looks_like_images(column: pl.Series, frame: pl.DataFrame, columns: Columns) 
 
 
 def _ambiguous(names: Sequence[str], columns: Columns) -> tuple[str, ...]:
-    taken = {*columns.numeric, *columns.labels}
-    for sets in usual.BOXES.values():
-        taken.update(*_complete(names, sets, usual.BOX_PREFIXES))
+    described = (name for kind, box in columns.descriptions if kind != "centre" for name in box)
+    taken = {*columns.numeric, *columns.labels, *described}
     others = [name for name in names if name not in taken and plain(name) not in usual.DETAILS]
     if not columns.name_files:
         return tuple(others)
@@ -153,40 +181,100 @@ def _ambiguous(names: Sequence[str], columns: Columns) -> tuple[str, ...]:
     return tuple(name for name in others if usual.MOMENTS.fullmatch(plain(name)) or plain(name) == unlabelled)
 
 
-def _box(names: Sequence[str], hints: Hints) -> tuple[tuple[str, ...], str]:
+def _descriptions(names: Sequence[str], columns: Columns, kinds: Kinds) -> tuple[Description, ...]:
+    found = [Description(kind, (name,)) for name, kind in kinds.items()]
+    found += [Description(None, (name,)) for name in matching(names, usual.PACKED_BOXES) if name not in kinds]
+    for kind, sets in usual.BOXES.items():
+        if not any(
+            description.kind in ("xyxyxyxy", "xyzxyz") and description.names[1:] for description in found
+        ):
+            found += [
+                Description(kind, box) for box in _complete(names, sets, usual.BOX_PREFIXES, strict=False)
+            ]
+    for kind, sets in [("size", usual.SIZES), ("centre", usual.CENTRES)]:
+        found += [Description(kind, pair) for pair in _complete(names, sets, [""], strict=False)]
+    found += [Description("area", (name,)) for name in matching(names, usual.AREAS)]
+    # Beside xmin and the like, a width and height are just a size, and perhaps the image's.
+    taken = {*columns.box, *columns.labels}
+    return tuple(description for description in found if taken.isdisjoint(description.names))
+
+
+def _box(names: Sequence[str], hints: Hints, kinds: Kinds) -> tuple[tuple[str, ...], str]:
     asked = hints.box_format
-    if asked is not None and asked not in BOX_FORMATS:
-        raise InputError(Option("box_format", asked), f"is none of {', '.join(BOX_FORMATS)}")
+    if asked is not None and asked not in FORMATS:
+        raise InputError(Option("box_format", asked), f"is none of {', '.join(FORMATS)}")
     if hints.box_columns is not None:
         box = tuple(_named(names, name) for name in hints.box_columns)
+        spellings = {**usual.BOXES, "interval": usual.INTERVALS, "point": usual.POINTS}
         implied = next(
-            (f for f, sets in usual.BOXES.items() if box in _complete(box, sets, usual.BOX_PREFIXES)), None
+            (f for f, sets in spellings.items() if box in _complete(box, sets, usual.BOX_PREFIXES)), None
         )
     else:
-        box, implied = _usual_box(names, asked)
-    if len(box) == 1 and plain(box[0]) in BOX_FORMATS:
-        implied = plain(box[0])
+        box, implied = _usual_shape(names, asked, kinds)
+    if len(box) == 1:
+        implied = kinds.get(box[0]) or (plain(box[0]) if plain(box[0]) in FORMATS else implied)
     box_format = asked or implied
     if box_format is None:
-        usual_format, others = (
-            ("cxcywh_deg", "or 'cxcywh_rad' if the angle runs clockwise, else 'cxcywh_deg_ccw'")
-            if len(box) == 5
-            else ("xywh", "(top-left corner and size), 'cxcywh' (centre and size) or 'xyxy'")
-        )
+        usual_format, others = _UNCLEAR.get(5 if plain(box[0]) == "rbox" else len(box), _UNCLEAR[4])
         unclear = f"the box format of {_listed(box)} is not clear from the names: pass"
         raise InputError(unclear, Option("box_format", usual_format), others)
-    if len(box) not in (1, BOX_FORMATS[box_format].columns):
-        raise InputError(
-            Option("box_format", box_format),
-            f"needs {BOX_FORMATS[box_format].columns} columns, not {_listed(box)}",
-        )
+    sizes = (
+        (1,)
+        if box_format in WHOLE
+        else (2, 3)
+        if box_format == "point"
+        else (BOX_FORMATS[box_format].columns,)
+    )
+    if len(box) not in (1, *sizes):
+        raise InputError(Option("box_format", box_format), f"needs {sizes[0]} columns, not {_listed(box)}")
     return box, box_format
 
 
-def _usual_box(names: Sequence[str], asked: str | None) -> tuple[tuple[str, ...], str | None]:
+_UNCLEAR = {
+    4: ("xywh", "(top-left corner and size), 'cxcywh' (centre and size) or 'xyxy'"),
+    5: ("cxcywh_deg", "or 'cxcywh_rad' if the angle runs clockwise, else 'cxcywh_deg_ccw'"),
+    7: ("cxcyczlwh_rad", "if they are the centre, the sizes, and the heading in radians from x towards y"),
+}
+
+
+def _usual_shape(names: Sequence[str], asked: str | None, kinds: Kinds) -> tuple[tuple[str, ...], str | None]:
+    """An outline or mask before a box, and a box before keypoints, an interval or a point."""
+
+    def told(*formats: str | None) -> list[str]:
+        return [name for name, kind in kinds.items() if kind in formats and asked in (None, kind)]
+
+    outlines = told("polygon", "mask")
+    likely = [name for name in outlines if holds_shapes(name) or usual.GEOMETRIES.fullmatch(plain(name))]
+    boxes = told(*(kind for kind in FORMATS if kind not in (*WHOLE, "point", "interval")))
+    if likely or boxes:
+        return _only(likely or boxes, kinds)
+    if asked not in (*WHOLE, "point", "interval") and (box := _usual_box(names, asked)):
+        return box
+    if others := outlines or told("keypoints") or told("interval") or told("point"):
+        return _only(others, kinds)
+    for kind, sets in [("point", usual.POINTS), ("interval", usual.INTERVALS)]:
+        if asked in (None, kind) and (found := _complete(names, sets, [""])):
+            return found[0], kind
+    wanted = asked if asked in (*WHOLE, "point", "interval") else "box"
+    raise InputError(f"no {wanted} columns among {_listed(names)}: name them with", Option("box_columns"))
+
+
+def _only(found: list[str], kinds: Kinds) -> tuple[tuple[str, ...], str]:
+    found = ["geometry"] if "geometry" in found else found
+    if len(found) > 1:
+        raise InputError(
+            f"both {found[0]!r} and {found[1]!r} are shapes: choose with", Option("box_columns", found[:1])
+        )
+    return (found[0],), kinds[found[0]]
+
+
+def _usual_box(names: Sequence[str], asked: str | None) -> tuple[tuple[str, ...], str | None] | None:
     """The box columns, and the format that their names imply."""
+    cuboids, headings = _complete(names, usual.CUBOIDS, [""]), matching(names, usual.HEADINGS + usual.ANGLES)
+    if cuboids and headings and asked in (None, "cxcyczlwh_rad"):
+        return (*cuboids[0], headings[0]), None
     found = {key: _complete(names, sets, usual.BOX_PREFIXES) for key, sets in usual.BOXES.items()}
-    angles = _matching(names, [prefix + angle for prefix in usual.BOX_PREFIXES for angle in usual.ANGLES])
+    angles = matching(names, [prefix + angle for prefix in usual.BOX_PREFIXES for angle in usual.ANGLES])
     centred = found["cxcywh"] + found[None]
     if angles and centred and (BOX_FORMATS[asked].columns == 5 if asked else not found["xyxyxyxy"]):
         return (*centred[0], angles[0]), None
@@ -201,21 +289,23 @@ def _usual_box(names: Sequence[str], asked: str | None) -> tuple[tuple[str, ...]
             box = found[key][0]
             return ((box[1], box[0], box[3], box[2]) if (key, asked) == ("xyxy", "yxyx") else box), key
     packed = _single(names, None, usual.PACKED_BOXES, "box_columns")
-    if packed is None:
-        raise InputError(f"no box columns among {_listed(names)}: name them with", Option("box_columns"))
-    return (packed,), None
+    return None if packed is None else ((packed,), None)
 
 
 def _complete(
-    names: Sequence[str], sets: list[tuple[str, ...]], prefixes: list[str]
+    names: Sequence[str], sets: list[tuple[str, ...]], prefixes: list[str], strict: bool = True
 ) -> list[tuple[str, ...]]:
     """Those of `sets` whose every column is there, behind one of the prefixes."""
-    present = set(map(plain, names))
+    present = {plain(name): name for name in names}
     candidates = ([prefix + name for name in spelling] for spelling in sets for prefix in prefixes)
-    return [tuple(_alike(names, name) for name in box) for box in candidates if present.issuperset(box)]
+    return [
+        tuple(_alike(names, name) if strict else present[name] for name in box)
+        for box in candidates
+        if all(name in present for name in box)
+    ]
 
 
-def _matching(names: Sequence[str], spellings: list[str]) -> list[str]:
+def matching(names: Sequence[str], spellings: list[str]) -> list[str]:
     """The names that are among `spellings`, in the order of `spellings`."""
     return sorted(
         (name for name in names if plain(name) in spellings), key=lambda name: spellings.index(plain(name))
@@ -223,7 +313,7 @@ def _matching(names: Sequence[str], spellings: list[str]) -> list[str]:
 
 
 def _single(names: Sequence[str], given: str | None, spellings: list[str], option: str) -> str | None:
-    found = _matching(names, spellings) if given is None else [_named(names, given)]
+    found = matching(names, spellings) if given is None else [_named(names, given)]
     if len(found) > 1:
         raise InputError(f"the columns {_listed(found)} mean the same: choose one with", Option(option))
     return found[0] if found else None
@@ -234,7 +324,7 @@ def _named(names: Sequence[str], name: str) -> str:
 
 
 def _alike(names: Sequence[str], name: str) -> str:
-    found = _matching(names, [plain(name)])
+    found = matching(names, [plain(name)])
     if not found:
         raise InputError(f"no column {name!r} among {_listed(names)}")
     if len(found) > 1:

@@ -3,41 +3,71 @@
 import numpy as np
 import polars as pl
 
-from nonmax.tables._columns import Columns
+from nonmax.tables._changes import Change, changes
+from nonmax.tables._columns import Columns, Hints, Kinds, find_columns
 from nonmax.tables._methods import Survivors
+from nonmax.tables._shapes import holds_shapes, kinds_of
 
 
 def flattened(frame: pl.DataFrame) -> pl.DataFrame:
     """`frame`, and the fields of its struct columns as columns named "bbox.xmin" and the like."""
-    structs = (column for column in frame if column.dtype == pl.Struct)
-    return frame.with_columns(
+    structs = (column for column in frame if column.dtype == pl.Struct and not holds_shapes(column.name))
+    fields = (
         field.alias(f"{column.name}.{field.name}") for column in structs for field in column.struct.unnest()
     )
+    return frame.with_columns(field for field in fields if field.name not in frame.columns)
+
+
+def columns_of(cells: pl.DataFrame, hints: Hints, known: Kinds | None = None) -> Columns:
+    """The columns of a flattened frame, by their names and their first cells."""
+    visible = [column for column in cells if column.dtype != pl.Struct or holds_shapes(column.name)]
+    return find_columns([column.name for column in visible], hints, {**(known or {}), **kinds_of(visible)})
 
 
 def edited(frame: pl.DataFrame, survivors: Survivors, columns: Columns, decimal: str = ".") -> pl.DataFrame:
     """The surviving rows with their new values. A cell whose value stays keeps its spelling."""
     frame = frame[survivors.rows]
-    for name, values in survivors.changes(columns).items():
+    if survivors.are_unchanged:
+        return frame
+    cells = flattened(frame)
+    if decimal == ",":  # by themselves, these few rows may not show that
+        numbers = {*columns.numeric, *columns.describing}
+        texts = (column for column in cells if column.dtype == pl.String and column.name in numbers)
+        cells = cells.with_columns(text.str.replace(r"^(\s*-?\d*),(\d+\s*)$", "$1.$2") for text in texts)
+    for name, change in changes(cells, columns, survivors).items():
         if name in frame.columns:
-            frame = frame.with_columns(_updated(frame[name], values, decimal))
+            frame = frame.with_columns(updated(frame[name], change, decimal))
         else:
             outer, field = name.rsplit(".", 1)
             fields = frame[outer].struct.unnest()
-            frame = frame.with_columns(
-                fields.with_columns(_updated(fields[field], values, decimal)).to_struct(outer)
-            )
+            struct = fields.with_columns(updated(fields[field], change, decimal)).to_struct(outer)
+            frame = frame.with_columns(pl.when(pl.col(outer).is_not_null()).then(struct).alias(outer))
     return frame
 
 
-def _updated(old: pl.Series, values: np.ndarray, decimal: str) -> pl.Series:
-    new = pl.Series(old.name, values)
+def updated(old: pl.Series, change: Change, decimal: str = ".") -> pl.Series:
+    """The column with its changes, in its own type if that can hold them."""
+    at, values = change
+    if old.dtype == pl.Object or values.dtype == object:
+        cells = old.to_list()
+        for row, value in zip(at.tolist(), values.tolist(), strict=True):
+            cells[row] = value
+        return pl.Series(old.name, cells, None if old.dtype.is_nested() else old.dtype, strict=False)
+    new = _spelled_as(old.gather(at), pl.Series(old.name, values), decimal)
+    if len(at) == len(old):
+        return new
+    rows = np.arange(len(old))
+    rows[at] = len(old) + np.arange(len(at))
+    return pl.concat([old.cast(new.dtype), new]).gather(rows)
+
+
+def _spelled_as(old: pl.Series, new: pl.Series, decimal: str) -> pl.Series:
     if old.dtype != pl.String:
         if isinstance(old.dtype, pl.List):
             new = new.arr.to_list()
         same = new.cast(old.dtype, strict=False)
         return same if old.dtype.is_float() or same.cast(new.dtype).equals(new) else new
-    if values.ndim == 2:
+    if new.dtype.is_nested():
         return "[" + new.arr.to_list().cast(pl.List(pl.String)).list.join(", ") + "]"
     unchanged = old.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64) == new
     text = new.cast(pl.String).str.strip_suffix(".0").str.replace(".", decimal, literal=True)

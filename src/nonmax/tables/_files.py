@@ -2,81 +2,115 @@
 
 import re
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
 import polars as pl
 
 from nonmax._core.errors import InputError, Option
 from nonmax.tables._columns import Hints, has_boxes
-from nonmax.tables._formats import coco, delimited, parquet, plain_text
-from nonmax.tables._formats.geojson import GeoJson
-from nonmax.tables._formats.plain_text import CLASS_LISTS, Dota, Mot, Yolo, text_files
-from nonmax.tables._formats.source import Source, Tabular, stacked
+from nonmax.tables._formats import coco, delimited, layouts
+from nonmax.tables._formats.plain_text import PlainText, text_files
+from nonmax.tables._formats.records import LINES, Records
+from nonmax.tables._formats.source import Source, Tabular, refuse_mixed_systems, stacked
+from nonmax.tables._inputs import (
+    PARQUET_SUFFIXES,
+    STANDARD,
+    name_of,
+    parquet_files,
+    read_bytes,
+    refuse_address,
+    suffix_of,
+)
 from nonmax.tables._methods import Survivors
 from nonmax.tables._predictions import Predictions, concatenate
 
-FORMATS: dict[str, type[Source]] = {
-    "csv": delimited.Delimited,
-    "parquet": parquet.Parquet,
-    "coco": coco.Coco,
-    "geojson": GeoJson,
-    "yolo": Yolo,
-    "mot": Mot,
-    "dota": Dota,
+# Each format's `Source` in `_formats`. Some need libraries that are slow to load.
+FORMATS = {
+    "csv": "delimited.Delimited",
+    "parquet": "parquet.Parquet",
+    "coco": "coco.Coco",
+    "jsonl": "coco.Coco",
+    "geojson": "geojson.GeoJson",
+    "gpkg": "layers.Layer",
+    "shp": "layers.Layer",
+    **dict.fromkeys(layouts.FORMATS, "plain_text.PlainText"),
 }
 SUFFIXES = {
     ".csv": "csv",
     ".tsv": "csv",
-    **dict.fromkeys(parquet.SUFFIXES, "parquet"),
+    **dict.fromkeys(PARQUET_SUFFIXES, "parquet"),
     ".json": "coco",
+    **dict.fromkeys(LINES, "jsonl"),
     ".geojson": "geojson",
+    ".gpkg": "gpkg",
+    ".shp": "shp",
 }
 # Names that promise another format. Under any other unknown name, the output has the input's.
-FOREIGN_SUFFIXES = (
-    ".xlsx",
-    ".xls",
-    ".gz",
-    ".zip",
-    ".zst",
-    ".jsonl",
-    ".xml",
-    ".shp",
-    ".gpkg",
-    ".feather",
-    ".npy",
-)
+FOREIGN_SUFFIXES = (".xlsx", ".xls", ".zip", ".zst", ".bz2", ".xz", ".xml", ".feather", ".npy")
+OPENING = 1 << 16  # bytes
 
 
 def read(path: Path, hints: Hints | None = None, format: str | None = None) -> Source:
-    """Read a file or folder. The result's `predictions` are its arrays, and `columns` says which it took."""
+    """Read a file, a folder or "-". The result's `predictions` are its arrays."""
     hints = hints or Hints()
-    path.stat()
-    if not (path.is_file() or path.is_dir()):
-        raise InputError(f"{path} is neither a file nor a folder")
+    refuse_address(path)
     if format is not None and format not in FORMATS:
         raise InputError(Option("format", format), f"is none of {', '.join(FORMATS)}")
-    return FORMATS[format or format_of(path, hints)](path, hints)
+    if hints.columns is not None and format is not None:
+        raise InputError(Option("columns"), "is a format of its own: leave out", Option("format"))
+    is_folder = path != STANDARD and path.is_dir()
+    if is_folder and format not in (None, "parquet", *layouts.FORMATS):
+        raise InputError(f"{path} is a folder, and", Option("format", format), "is one file")
+    data = (
+        b"" if is_folder or (path.suffix.lower() in (".gpkg", ".shp") and path.stat()) else read_bytes(path)
+    )
+    found = format or (_folder_format(path) if is_folder else _file_format(path, data, hints))
+    if hints.layer is not None and found != "gpkg":
+        raise InputError(Option("layer"), "is for a GeoPackage")
+    module, name = FORMATS.get(found, FORMATS["yolo"]).split(".")
+    return getattr(import_module(f"nonmax.tables._formats.{module}"), name)(
+        name_of(path), data, hints, format
+    )
 
 
-def format_of(path: Path, hints: Hints) -> str:
-    """Tell the format from the name, and where several share a suffix, from the first lines."""
-    if path.is_dir():
-        if parquet.parquet_files(path):
-            return "parquet"
-        if not text_files(path):
-            raise InputError(f"{path} holds no .txt or .parquet files")
-        return _text_format([file for file in text_files(path) if file.name not in CLASS_LISTS])
-    suffix = path.suffix.lower()
-    if suffix == ".json" and re.search(r'"type"\s*:\s*"Feature(Collection)?"', _opening(path)):
-        return "geojson"
-    if suffix == ".txt":
-        header = delimited.find_header(path, hints)
-        return "csv" if header and has_boxes(header.names, hints) else _text_format([path])
-    if suffix not in SUFFIXES:
+def is_parquet_folder(path: Path, format: str | None) -> bool:
+    return path.is_dir() and format in (None, "parquet") and bool(parquet_files(path))
+
+
+def _folder_format(path: Path) -> str:
+    if parquet_files(path):
+        return "parquet"
+    if not text_files(path):
+        raise InputError(f"{path} holds no .txt or .parquet files")
+    return "text"
+
+
+def _file_format(path: Path, data: bytes, hints: Hints) -> str:
+    """Tell the format from the name, and where that leaves it open, from the first bytes."""
+    suffix, opening = suffix_of(path), data[:OPENING].removeprefix(b"\xef\xbb\xbf")
+    found = SUFFIXES.get(suffix)
+    if hints.columns is not None:
+        if found not in (None, "csv"):
+            raise InputError(Option("columns"), f"is for text without a header, and {path} is {found}")
+        return "text"
+    if suffix and suffix != ".txt" and found is None:
         raise InputError(
             f"{path} is none of {', '.join(SUFFIXES)} or .txt: say what it holds with", Option("format")
         )
-    return SUFFIXES[suffix]
+    if found is None and (opening.startswith(b"PAR1") or re.match(rb"\s*(\[\s*[]{[]|{)", opening)):
+        found = "parquet" if opening.startswith(b"PAR1") else "coco"
+    if found in ("coco", "jsonl") and re.search(rb'"type"\s*:\s*"Feature(Collection)?"', opening):
+        return "geojson"
+    if found not in (None, "csv"):
+        return str(found)
+    header = delimited.find_header(data, hints)
+    if header is None or len(header.names) < 2:
+        return "csv" if found and not (header and len(header.names[0].split()) > 1) else "text"
+    numbers = sum(map(delimited.is_number, header.names))
+    is_data = 2 * numbers >= len(header.names) or bool(re.search(r"\d +[-\d].*\d +[-\d]", header.lines[-1]))
+    is_comment = header.lines[-1].lstrip().startswith("#")
+    return "csv" if has_boxes(header.names, hints) or not (is_data or is_comment) else "text"
 
 
 def refuse_unrelated(sources: Sequence[Source]) -> None:
@@ -85,12 +119,13 @@ def refuse_unrelated(sources: Sequence[Source]) -> None:
     if not others:
         return
     names = {source.path.name.lower() for source in sources}
-    if isinstance(first, Dota) and len(names) > 1 and all(name.startswith("task1_") for name in names):
+    by_class = isinstance(first, PlainText) and first.layout.file == "class" and len(names) > 1
+    if by_class and all(re.match(r"task\d_|comp\d_", name) for name in names):
         raise InputError(f"{first.path} and {others[0].path} hold a class each: pass their folder instead")
     for source in sources:
         if len(source.frame) and source.hints.group_columns is None and not source.columns.name_files:
             what = "video" if source.columns.groups else "image"
-            apart = "pass their folder" if isinstance(source, Yolo | Mot) else "run each by itself"
+            apart = "pass their folder" if isinstance(source, PlainText) else "run each by itself"
             raise InputError(
                 f"do {first.path} and {others[0].path} show the same {what}? If so pass",
                 Option("group_columns", list(source.columns.groups)),
@@ -113,6 +148,9 @@ def combined(sources: Sequence[Source]) -> Predictions:
                 f"{filled[0].path} ({filled[0].columns}) and {source.path} ({source.columns}) "
                 "must have the same format and the same kinds of columns"
             )
+    refuse_mixed_systems([(source.path, source.crs) for source in filled])
+    if len(filled) > 1:
+        filled[0].align(filled[1:])
     return concatenate([source.predictions for source in sources])
 
 
@@ -134,52 +172,41 @@ def write(sources: Sequence[Source], survivors: Survivors, output: Path | None) 
 
 
 def _converts(source: Source, output: Path) -> bool:
-    suffix = output.suffix.lower()
-    if suffix == source.path.suffix.lower():
-        return False
-    if suffix in FOREIGN_SUFFIXES:
+    suffix = suffix_of(output)
+    if suffix in FOREIGN_SUFFIXES and suffix != suffix_of(source.path):
         raise InputError(f"cannot write {suffix}: the output is one of {', '.join(SUFFIXES)} or .txt")
-    if suffix not in SUFFIXES:
+    if suffix == suffix_of(source.path) or suffix not in SUFFIXES:
         return False
-    if isinstance(source, delimited.Delimited) and SUFFIXES[suffix] == "csv":
+    target = SUFFIXES[suffix]
+    if isinstance(source, delimited.Delimited) and target == "csv":
         return (suffix == ".tsv") != (source.header.separator == "\t")
-    if SUFFIXES[suffix] == "csv" and isinstance(source, Mot):
-        return False
-    return not isinstance(source, (coco.Coco, GeoJson) if suffix == ".json" else FORMATS[SUFFIXES[suffix]])
+    if isinstance(source, PlainText):
+        return target != "csv" or source.separator == " " or source.path.is_dir()
+    if isinstance(source, Records) and target in ("coco", "jsonl"):
+        return (target == "jsonl") != source.document.has_lines
+    return not FORMATS[target].endswith(f".{type(source).__name__}")
 
 
 def _convert(parts: list[tuple[Source, Survivors]], output: Path) -> None:
-    first, target = parts[0][0], SUFFIXES[output.suffix.lower()]
-    if not isinstance(first, Tabular) or target == "geojson":
+    first, suffix = parts[0][0], suffix_of(output)
+    target = SUFFIXES[suffix]
+    if not isinstance(first, Tabular) or target not in ("csv", "parquet", "coco"):
         raise InputError(
-            f"cannot turn {first.path} into {output.suffix}: only CSV, TSV, Parquet and COCO JSON convert"
+            f"cannot turn {first.path} into {suffix}: only CSV, TSV, Parquet and COCO JSON convert"
         )
     as_text = target == "csv"
     tables = [
         s.table(kept) if as_text else s.typed_table(kept) for s, kept in parts if isinstance(s, Tabular)
     ]
     table = stacked([source for source, _ in parts], tables)
-    if isinstance(first, coco.Coco):
-        table = coco.spelled_out(table, first.columns)
     if target == "coco":
         coco.write_table(table, first.columns, output)
-    elif target == "parquet":
-        parquet.write_table(table, output)
+        return
+    if isinstance(first, coco.Coco):
+        table = coco.spelled_out(table, first.columns)
+    if target == "parquet":
+        import_module("nonmax.tables._formats.parquet").write_table(table, output)
     else:
-        delimited.write_table(table, output, "\t" if output.suffix.lower() == ".tsv" else ",")
-
-
-def _opening(path: Path) -> str:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.read(1 << 16)
-
-
-def _text_format(files: list[Path]) -> str:
-    if files and all(file.name.lower().startswith("task1_") for file in files):
-        return "dota"
-    line = next(filter(None, (plain_text.first_line(_opening(file)) for file in files)), "")
-    separator = plain_text.separator_of(line)
-    fields = line.split(separator.strip() or None)
-    if separator in ",;" or fields[1:2] == ["-1"]:
-        return "mot"
-    return "dota" if len(fields) == 10 and not re.fullmatch(r"(0|[1-9]\d*)(\.0*)?", fields[0]) else "yolo"
+        delimited.write_table(
+            table, output, "\t" if suffix == ".tsv" else ",", isinstance(first, delimited.Delimited)
+        )

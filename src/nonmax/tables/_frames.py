@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from nonmax.tables._columns import Hints, find_columns
-from nonmax.tables._editing import edited, flattened
+from nonmax.tables._columns import Hints
+from nonmax.tables._editing import columns_of, edited, flattened
 from nonmax.tables._methods import Settings, survivors
 from nonmax.tables._predictions import from_frame
 
@@ -26,6 +26,10 @@ def suppress(
     sigma: float | None = None,
     weights: Sequence[float] | None = None,
     conf_type: str | None = None,
+    radius: float | None = None,
+    sigmas: float | Sequence[float] | None = None,
+    shift: bool = False,
+    tile_size: float | None = None,
     box_format: str | None = None,
     box_columns: str | Sequence[str] | None = None,
     score_column: str | None = None,
@@ -34,15 +38,16 @@ def suppress(
     tile_columns: Sequence[str] | None = None,
     model_column: str | None = None,
 ) -> Frame:
-    """Suppress the boxes of a pandas, Polars or Dask frame, per image and class.
+    """Suppress the rows of a pandas, GeoPandas, Polars or Dask frame, per image and class.
 
-    Columns are found by their usual names, in any letter case. An option left at None takes the default of
-    the method's own function.
+    Columns are found by their usual names, in any letter case. Rows are compared by their polygon or mask if
+    they have one, else by their box. An option left at None takes the default of the method's own function.
 
     Args:
-        frame: a row a box. A Dask frame gives a lazy result with the rows that one machine would keep.
+        frame: a row a detection. A Dask frame gives a lazy result with the rows that one machine would keep.
         iou_threshold: 0.5, except 0.3 for "soft-linear" and 0.55 for "fuse".
-        method: "nms", "soft", "soft-linear", "soft-matrix", "merge", "merge-weighted", "stitch" or "fuse".
+        method: "nms", "soft", "soft-linear", "soft-matrix", "merge", "merge-weighted", "stitch", "join"
+            or "fuse".
         score_threshold: drop scores below this.
         max_detections: keep at most this many rows of each image.
         metric: "iou", "ios", "giou", "diou" or "ciou".
@@ -50,12 +55,17 @@ def suppress(
         sigma: the width of the decay of "soft" and "soft-matrix".
         weights: for "fuse", one a model, in the order of their names or numbers.
         conf_type: for "fuse", how a cluster is scored.
+        radius: for points, the distance within which a better point removes another.
+        sigmas: for keypoints, as in `keypoint_nms`.
+        shift: the coordinates are each tile's own; move them into the scene's.
+        tile_size: the side of tiles whose image names give only their origin, as DOTA's do.
         box_format: what the box columns hold; needed where their names leave it open.
-        box_columns: a name a coordinate, or the name of one column of lists.
+        box_columns: a name a coordinate, or of one column of lists or shapes. Boxes named here are
+            compared even where the rows have polygons.
         score_column: the column of scores.
         class_column: the column of classes.
         group_columns: the columns that together name a box's image; [] if all rows are one image.
-        tile_columns: for "stitch", the four columns with the corners of each box's tile.
+        tile_columns: for "stitch" and "join", the four columns with the corners of each box's tile.
         model_column: for "fuse", the column that names each box's model.
 
     Returns:
@@ -83,7 +93,12 @@ def suppress(
         sigma,
         weights,
         conf_type,
+        radius,
+        [sigmas] if isinstance(sigmas, int | float) else None if sigmas is None else list(sigmas),
+        shift,
+        tile_size,
     )
+    box_format = box_format or ("point" if radius is not None else None)
     box, groups, tile = _names(box_columns), _names(group_columns), _names(tile_columns)
     hints = Hints(
         box_format, box, _name(score_column), _name(class_column), groups, tile, _name(model_column)
@@ -100,22 +115,21 @@ def _by_kind(frame: Any, hints: Hints, settings: Settings) -> Any:
         return _pandas(frame, hints, settings)
     if _is_frame_of("dask.dataframe", frame):
         from nonmax.tables import _cluster as cluster
-        from nonmax.tables import _pandas_frames as pandas_frames
 
-        return cluster.suppress(frame, find_columns(pandas_frames.names_of(frame._meta), hints), settings)
+        return cluster.suppress(frame, cluster.columns_of(frame, hints), settings)
     raise TypeError(f"frame must be a pandas, Polars or Dask data frame, not {type(frame).__name__}")
 
 
 def _polars(frame: pl.DataFrame, hints: Hints, settings: Settings) -> pl.DataFrame:
     cells = flattened(frame)
-    columns = find_columns([column.name for column in cells if column.dtype != pl.Struct], hints)
+    columns = columns_of(cells, hints)
     return edited(frame, survivors(from_frame(cells, columns, "row {}".format), settings), columns)
 
 
 def _pandas(frame: Any, hints: Hints, settings: Settings) -> Any:
     from nonmax.tables import _pandas_frames as pandas_frames
 
-    columns = find_columns(pandas_frames.names_of(frame), hints)
+    columns = pandas_frames.columns_of(frame, hints)
     predictions = from_frame(pandas_frames.to_polars(frame, columns), columns, "row {}".format)
     return pandas_frames.edited(frame, survivors(predictions, settings), columns)
 

@@ -1,18 +1,21 @@
 """Running a method on predictions, and saying what it does to their table."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 import nonmax
-from nonmax._api.methods import METHODS
+from nonmax._api.methods import METHODS, Outcome
+from nonmax._api.point_nms import point_nms
 from nonmax._core.box_formats import UPRIGHT
 from nonmax._core.errors import InputError, Option
 from nonmax._core.threads import parallel_map
 from nonmax.tables._columns import Columns
 from nonmax.tables._predictions import Predictions
+from nonmax.tables._shapes import geometries
+from nonmax.tables._tiling import in_scene
 
 STRETCH = 20_000  # rows
 
@@ -30,6 +33,10 @@ class Settings:
     sigma: float | None = None
     weights: Sequence[float] | None = None
     conf_type: str | None = None
+    radius: float | None = None
+    sigmas: Sequence[float] | None = None
+    shift: bool = False
+    tile_size: float | None = None
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
@@ -39,9 +46,14 @@ class Settings:
                 if vars(self)[option] is not None and option not in METHODS[self.method].takes:
                     raise InputError(Option(option), "goes with", Option("method", owner))
 
+    @property
+    def changes_shapes(self) -> bool:
+        return self.shift or "boxes" in METHODS[self.method].changes
+
     def changed_columns(self, columns: Columns) -> list[str]:
-        names = {"scores": [columns.score], "boxes": list(columns.box)}
-        return [name for changed in METHODS[self.method].changes for name in names[changed]]
+        """The columns whose cells may change."""
+        scores = [columns.score] if columns.score and METHODS[self.method].changes else []
+        return scores + [*columns.box, *columns.describing] * self.changes_shapes
 
     def arguments(self, predictions: Predictions) -> dict[str, Any]:
         """The keyword arguments of the method's function."""
@@ -63,34 +75,74 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Survivors:
-    """The rows that stay, in input order, with their new boxes and scores if the method makes any."""
+    """The rows that stay, in input order, with their new shapes and scores if there are any."""
 
     rows: np.ndarray
-    boxes: np.ndarray | None = None
-    scores: np.ndarray | None = None
+    boxes: np.ndarray | None = None  # in the format of the input
+    scores: np.ndarray | None = None  # NaN where a row only passes through
+    shifted: bool = False  # from the coordinates of tiles to those of their scene
 
     def between(self, start: int, stop: int) -> "Survivors":
         """Those among the rows `start` to `stop`, counted from `start`."""
         part = slice(*self.rows.searchsorted([start, stop]))
         boxes, scores = (None if values is None else values[part] for values in (self.boxes, self.scores))
-        return Survivors(self.rows[part] - start, boxes, scores)
+        return Survivors(self.rows[part] - start, boxes, scores, self.shifted)
 
-    def changes(self, columns: Columns) -> dict[str, np.ndarray]:
-        """The new values of each column that has any."""
-        changes = {} if self.scores is None else {columns.score: self.scores}
-        if self.boxes is not None:
-            changes.update(
-                zip(columns.box, [self.boxes] if len(columns.box) == 1 else self.boxes.T, strict=True)
-            )
-        return changes
+    @property
+    def are_unchanged(self) -> bool:
+        return self.boxes is None and self.scores is None
 
 
-def survivors(predictions: Predictions, settings: Settings) -> Survivors:
-    """Run the method. Images are independent, and faster a few at a time, in a core's cache."""
+def survivors(
+    predictions: Predictions, settings: Settings, on_progress: Callable[[int], None] = lambda rows: None
+) -> Survivors:
+    """Run the method. `on_progress` hears of each further number of rows that is done."""
+    if predictions.absent is not None:
+        return _with_absent(predictions, predictions.absent, settings, on_progress)
+    _refuse_options(predictions, settings)
+    given = scene = in_scene(predictions, settings)
+    method, needs_boxes = METHODS[settings.method], settings.metric in ("giou", "diou", "ciou")
+    if needs_boxes or "boxes" in method.changes or not method.accepts(scene.box_format):
+        scene = scene.upright()  # rectangles are boxes, and what is made of them is a box too
+    kept = _in_stretches(scene, settings, on_progress)
+    if kept.boxes is not None and scene.box_format != given.box_format:
+        kept = replace(kept, boxes=geometries().polygons_of(nonmax.convert(kept.boxes, "xyxy", "xyxyxyxy")))
+    if settings.shift:
+        kept = replace(kept, boxes=given.boxes[kept.rows] if kept.boxes is None else kept.boxes, shifted=True)
+    return kept
+
+
+def _with_absent(
+    predictions: Predictions, absent: np.ndarray, settings: Settings, on_progress: Callable[[int], None]
+) -> Survivors:
+    present, others = np.flatnonzero(~absent), np.flatnonzero(absent)
+    kept = survivors(predictions.present(), settings, on_progress)
+    rows = np.concatenate([present[kept.rows], others])
+    order = rows.argsort()
+    boxes, scores = (
+        None if new is None else np.concatenate([new, old])[order]
+        for new, old in [
+            (kept.boxes, predictions.boxes[others]),
+            (kept.scores, np.full(len(others), np.nan, predictions.scores.dtype)),
+        ]
+    )
+    return Survivors(rows[order], boxes, scores, kept.shifted)
+
+
+def _in_stretches(
+    predictions: Predictions, settings: Settings, on_progress: Callable[[int], None]
+) -> Survivors:
+    """Images are independent, and faster a few at a time, in a core's cache."""
     stretches = predictions.stretches(STRETCH)
     if len(stretches) == 1 or METHODS[settings.method].needs == "models":  # which must see them all
         return _survivors(predictions, settings)
-    parts = parallel_map(lambda rows: _survivors(predictions.take(rows), settings), stretches)
+
+    def run(rows: slice) -> Survivors:
+        kept = _survivors(predictions.take(rows), settings)
+        on_progress(rows.stop - rows.start)
+        return kept
+
+    parts = parallel_map(run, stretches)
     rows = np.concatenate([part.rows + rows.start for part, rows in zip(parts, stretches, strict=True)])
     boxes, scores = (
         [values for part in parts if (values := getattr(part, name)) is not None]
@@ -102,14 +154,8 @@ def survivors(predictions: Predictions, settings: Settings) -> Survivors:
 
 
 def _survivors(predictions: Predictions, settings: Settings) -> Survivors:
-    method = METHODS[settings.method]
-    if method.upright_only and predictions.box_format not in UPRIGHT:
-        raise InputError(
-            Option("method", settings.method), f"needs upright 2-D boxes, not {predictions.box_format}"
-        )
-    options = settings.arguments(predictions)
     with predictions.placing_errors():
-        rows, boxes, scores = method.run(predictions.boxes, predictions.scores, **options)
+        rows, boxes, scores = _outcome(predictions, settings)
     if scores is None:  # quicker than sorting
         kept = np.zeros(len(predictions), bool)
         kept[rows] = True
@@ -118,11 +164,58 @@ def _survivors(predictions: Predictions, settings: Settings) -> Survivors:
     return Survivors(rows[order], None if boxes is None else boxes[order], scores[order])
 
 
+def _outcome(predictions: Predictions, settings: Settings) -> Outcome:
+    method, box_format = METHODS[settings.method], predictions.box_format
+    options = settings.arguments(predictions)
+    if box_format not in ("point", "keypoints"):
+        if not method.accepts(box_format):
+            raise InputError(
+                Option("method", settings.method),
+                f"is not for the shape {box_format}. If the rows also have upright boxes, name them with",
+                Option("box_columns"),
+            )
+        return method.run(predictions.boxes, predictions.scores, **options)
+    del options["box_format"]
+    if box_format == "point":
+        return Outcome(point_nms(predictions.boxes, predictions.scores, settings.radius or 0, **options))
+    if "iou_threshold" in options:
+        options["threshold"] = options.pop("iou_threshold")
+    sigmas: Any = settings.sigmas[0] if settings.sigmas and len(settings.sigmas) == 1 else settings.sigmas
+    return Outcome(nonmax.keypoint_nms(predictions.boxes, predictions.scores, sigmas=sigmas, **options))
+
+
+def _refuse_options(predictions: Predictions, settings: Settings) -> None:
+    """Refuse an option that these shapes or scores would quietly ignore."""
+    box_format, method = predictions.box_format, METHODS[settings.method]
+    if box_format == "point" and settings.radius is None:
+        raise InputError(
+            "these are points: say within what distance two are one object, with", Option("radius")
+        )
+    for option, owner in [("radius", "point"), ("sigmas", "keypoints")]:
+        if vars(settings)[option] is not None and box_format != owner:
+            raise InputError(Option(option), f"is for the shape {owner}, not {box_format}")
+    foreign = {"point": ["method", "metric", "iou_threshold"], "keypoints": ["method", "metric"]}
+    for option in foreign.get(box_format, []):
+        if vars(settings)[option] != vars(Settings())[option]:
+            raise InputError(Option(option, vars(settings)[option]), f"is not for the shape {box_format}")
+    if method.function == "soft_nms" and settings.score_threshold is None:  # whose default would drop them
+        for row in np.flatnonzero(predictions.scores < 0)[:1].tolist():
+            raise InputError(
+                f"the score is {predictions.scores[row]:g}, but",
+                Option("method", settings.method),
+                "needs scores from 0 up. To drop the rows with lower ones, pass",
+                Option("score_threshold", 0),
+            ).at(predictions.place(row))
+
+
 def _tiles(predictions: Predictions, settings: Settings) -> dict[str, Any]:
-    if predictions.tiles is None:
+    tiles, box_format = predictions.tiles, predictions.box_format
+    if tiles is None:
         columns = "add the columns tile_xmin, tile_ymin, tile_xmax and tile_ymax, or name them with"
-        raise InputError(f"stitching needs each box's tile: {columns}", Option("tile_columns"))
-    return {"tiles": nonmax.convert(predictions.tiles, "xyxy", predictions.box_format)}
+        raise InputError(
+            Option("method", settings.method), f"needs each box's tile: {columns}", Option("tile_columns")
+        )
+    return {"tiles": nonmax.convert(tiles, "xyxy", box_format) if box_format in UPRIGHT else tiles}
 
 
 def _models(predictions: Predictions, settings: Settings) -> dict[str, Any]:

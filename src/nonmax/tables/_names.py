@@ -1,9 +1,11 @@
 """The names that detectors and annotation tools give their columns, as `plain` spells them."""
 
 import re
+from functools import lru_cache
 from itertools import product
 
 
+@lru_cache(1 << 12)
 def plain(name: str) -> str:
     """A name without its letter case and punctuation: "X_Min" is "xmin"."""
     return re.sub(r"[\W_]", "", name.casefold())
@@ -34,6 +36,8 @@ BOXES: dict[str | None, list[tuple[str, ...]]] = {
         "left top right bottom",
         "minx miny maxx maxy",
         "xtl ytl xbr ybr",
+        "startx starty endx endy",
+        "topleftx toplefty bottomrightx bottomrighty",
     ),
     "xywh": _with_sizes("left top", "xmin ymin", "x1 y1", "x0 y0"),
     "cxcywh": _with_sizes(
@@ -41,10 +45,26 @@ BOXES: dict[str | None, list[tuple[str, ...]]] = {
     ),
     None: _with_sizes("x y"),
 }
+# Lidar boxes, less their heading.
+CUBOIDS = [
+    (*centre, *size)
+    for centre, size in product(_sets("x y z", "cx cy cz"), _sets("l w h", "length width height", "dx dy dz"))
+]
+HEADINGS = ["yaw", "heading", "rz", "rotz"]
+# These are shapes only where there is no box.
+INTERVALS = _sets("start end", "starttime endtime", "tstart tend", "onset offset", "starts ends")
+POINTS = _sets("x y z", "x y", "cx cy", "xcoord ycoord", "centroidx centroidy", "easting northing")
 BOX_PREFIXES = ["", "bbox", "box", "bb", "boundingbox"]
 TILE_PREFIXES = ["tile", "window", "slice", "patch"]
-PACKED_BOXES = ["bbox", "box", "boxes", "bboxes", "boundingbox", "xyxy", "xywh", "cxcywh"]
+PACKED_BOXES = ["bbox", "box", "boxes", "bboxes", "boundingbox", "xyxy", "xywh", "cxcywh", "box2d", "rbox"]
+GEOMETRIES = re.compile(r"(?!tile|window|slice|patch|image|scene).*(geom|wkt|wkb|polygon).*")
+OUTLINES = ["segmentation", "segments", "mask", "rle", "polygon", "poly", "points", "contour", "outline"]
 ANGLES = ["angle", "theta", "rotation", "r", "angledeg", "anglerad"]
+AREAS = ["area", "shapearea", "bboxarea", "boxarea", "aream2", "areapx"]
+SIZES = _sets("bboxw bboxh", "bboxwidth bboxheight", "boxw boxh", "boxwidth boxheight", "w h", "width height")
+CENTRES = _sets(
+    *dict.fromkeys(" ".join(names[:2]) for names in BOXES["cxcywh"]), "x y", "centroidx centroidy"
+)
 
 SCORES = _joined("score conf confidence prob probability", "s") + _joined(
     "confidencescore detectionscore", ""
@@ -53,12 +73,13 @@ CLASSES = [
     prefix + name
     for prefix in ("", "pred", "predicted", "object", "detection")
     for name in _joined("class category label cls classification species", "id idx index name label s es")
-]
+] + ["detectionname"]
 MODELS = _joined("model detector", "id name")
 
 # An image is named by every such column together: a video and a frame, say.
 IMAGES = _joined(
-    "image img file photo picture slide path", "id idx index name path file filename url no number"
+    "image img file photo picture slide path sampletoken",
+    "id idx index name path file filename url no number",
 )
 FRAMES = _joined("frame page", "id idx index no num number")
 SERIES = _joined("video sequence seq clip camera cam scene folder document", "id name path file")
@@ -70,7 +91,7 @@ MOMENTS = re.compile(
 
 # These describe a box, so they cannot be what names its image.
 DETAILS = {
-    *_joined("track tracker object detection annotation box row", "id idx index"),
+    *_joined("track tracker object detection annotation box row building", "id idx index"),
     *["", "index", "unnamed0", "fid", "uuid", "geometry", "geom", "wkt", "segmentation", "keypoints", "mask"],
     *[
         "area",
@@ -84,6 +105,7 @@ DETAILS = {
         "objectness",
         "objecttype",
     ],
+    *OUTLINES,
     *SCORES,
     *CLASSES,
     *MODELS,

@@ -1,13 +1,18 @@
 """Reading and editing a pandas frame. Only the columns that matter are converted, without PyArrow."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import polars as pl
 
-from nonmax.tables._columns import Columns
+from nonmax._core.errors import InputError
+from nonmax.tables._changes import Change, changes
+from nonmax.tables._columns import Columns, Hints, find_columns
 from nonmax.tables._methods import Survivors
+from nonmax.tables._shapes import PEEK, WHOLE, holds_shapes, kinds_of, parsed, spelled_like
+from nonmax.tables._tiling import TILE_NAME
 
 
 def names_of(frame: pd.DataFrame) -> list[str]:
@@ -16,26 +21,94 @@ def names_of(frame: pd.DataFrame) -> list[str]:
     return names + [name for name in _levels(frame) if name not in names]
 
 
-def to_polars(frame: pd.DataFrame, columns: Columns) -> pl.DataFrame:
-    """The columns that `columns` names, with labels as integer codes."""
-    labels = {name: coded(column_of(frame, name)) for name in columns.ambiguous}
-    labels |= {name: coded(_by_value(column_of(frame, name))) for name in columns.labels}
-    if columns.model is not None:  # weights go by the order of the models' names, so these must stay
-        codes, names = pd.factorize(column_of(frame, columns.model))
-        labels[columns.model] = _values(names).gather(pl.Series(codes).replace(-1, None))
-    return pl.DataFrame(labels | {name: _values(column_of(frame, name)) for name in columns.numeric})
+def columns_of(frame: pd.DataFrame, hints: Hints) -> Columns:
+    """The frame's columns, by their names and their first cells."""
+    kinds = {}
+    for position, name in enumerate(map(str, frame.columns)):
+        column = frame.iloc[:, position]
+        if column.dtype.name == "geometry":  # GeoPandas
+            kinds[name] = "polygon"
+        if column.dtype.kind not in "iufbMm":
+            kinds |= kinds_of(
+                [_objects((column.dropna() if holds_shapes(name) else column).iloc[:PEEK]).alias(name)]
+            )
+    active = str(getattr(frame, "active_geometry_name", None))
+    if (
+        active in kinds
+        and hints.box_columns is None
+        and hints.box_format is None
+        and kinds[active] == "polygon"
+    ):
+        hints = replace(hints, box_columns=[active])
+    return find_columns(names_of(frame), hints, kinds)
+
+
+def to_polars(frame: pd.DataFrame, columns: Columns, describing: bool = False) -> pl.DataFrame:
+    """The columns that `columns` names, with labels as integer codes unless their text matters."""
+    cells = {name: coded(column_of(frame, name)) for name in columns.ambiguous}
+    cells |= {name: coded(_by_value(column_of(frame, name))) for name in columns.labels}
+    for name in columns.labels:
+        column = column_of(frame, name)
+        if name == columns.model or (name in columns.groups and _may_name_tiles(column)):
+            codes, names = pd.factorize(column)  # weights go by the order of the models' names
+            texts = _values(names) if name == columns.model else pl.Series(list(map(str, names)))
+            cells[name] = texts.gather(pl.Series(codes).replace(-1, None))
+    whole = [
+        box[0]
+        for kind, box in [(columns.box_format, columns.box), *columns.descriptions]
+        if len(box) == 1 and kind in (*WHOLE, "point")
+    ]
+    for name in [*columns.numeric, *(columns.describing if describing else ())]:
+        cells[name] = (_objects if name in whole else _values)(column_of(frame, name))
+    return pl.DataFrame(cells)
 
 
 def edited(frame: pd.DataFrame, survivors: Survivors, columns: Columns) -> pd.DataFrame:
     """The surviving rows, with their index and their new values."""
     frame = frame.take(survivors.rows)
-    for name, values in survivors.changes(columns).items():
+    if survivors.are_unchanged:
+        return frame
+    cells = to_polars(frame, replace(columns, ambiguous=()), describing=survivors.boxes is not None)
+    for name, change in changes(cells, columns, survivors).items():
         position = names_of(frame).index(name)
-        old = frame.iloc[:, position]
-        new = pd.Series(values.tolist() if values.ndim == 2 else values, frame.index)
-        whole = pd.api.types.is_integer_dtype(old) and bool((values % 1 == 0).all())
-        frame.isetitem(position, new.astype(old.dtype) if whole or pd.api.types.is_float_dtype(old) else new)
+        if position >= frame.shape[1]:
+            raise InputError(f"the index {name!r} would change: make it a column with reset_index()")
+        frame.isetitem(position, _updated(frame.iloc[:, position], change))
     return frame
+
+
+def _updated(old: pd.Series, change: Change) -> pd.Series:
+    """The column with its changes, in its own type if that can hold them."""
+    at, values = change
+    if values.dtype == object or values.ndim == 2 or not pd.api.types.is_numeric_dtype(old):
+        cells = old.to_numpy(object, copy=True)
+        for row, value in zip(at.tolist(), values.tolist(), strict=True):
+            cells[row] = (
+                spelled_like(cells[row], parsed(value))
+                if isinstance(cells[row], dict) or values.ndim == 2
+                else value
+            )
+        if old.dtype.name == "geometry":
+            return type(old)(cells, old.index, crs=old.crs)
+        keeps_type = values.dtype == object and isinstance(old.dtype, pd.StringDtype | pd.ArrowDtype)
+        return pd.Series(cells, old.index, old.dtype if keeps_type else object)
+    if len(at) < len(old):
+        values, new = old.to_numpy(float, copy=True, na_value=np.nan), values
+        values[at] = new
+    whole = pd.api.types.is_integer_dtype(old) and bool((values[at] % 1 == 0).all())
+    series = pd.Series(values, old.index)
+    return series.astype(old.dtype) if whole or pd.api.types.is_float_dtype(old) else series
+
+
+def _may_name_tiles(column: Any) -> bool:
+    first = next(iter(column[:1] if isinstance(column, pd.Index) else column.iloc[:1]), None)
+    return isinstance(first, str) and pl.Series([first]).str.contains(TILE_NAME).item()
+
+
+def _objects(column: Any) -> pl.Series:
+    cells = column.to_numpy(object, copy=True)
+    cells[np.asarray(column.isna())] = None
+    return pl.Series(cells.tolist(), dtype=pl.Object)
 
 
 def _levels(frame: pd.DataFrame) -> dict[str, int]:

@@ -1,9 +1,10 @@
 """From a table's cells to the engine's arrays."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any
@@ -11,29 +12,41 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nonmax._core.box_formats import BOX_FORMATS
+from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
 from nonmax._core.errors import InputError, Option, Row
 from nonmax._core.labels import join_labels
 from nonmax.tables._columns import Columns, looks_like_images, refuse_unrecognised_images
+from nonmax.tables._shapes import (
+    WHOLE,
+    bounds_of,
+    corner_keys,
+    geometries,
+    is_absent,
+    kinds_of,
+    parsed,
+    read_shapes,
+)
 
 Place = Callable[[int], str]  # where a row is, for messages: "boxes.csv, line 7"
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """N boxes, in the order of their table.
+    """N shapes, in the order of their table.
 
     Attributes:
-        coordinates: the columns of `boxes`.
-        scores: (N,).
+        coordinates: `boxes`, or its columns.
+        scores: (N,); all 1 for labels.
         class_labels: each row's class as the table has it (text, in a text file), or None.
         group_labels: the columns that together name each row's image; none if there is one image.
         tiles: (N, 4) the corners of each row's tile, or None.
         model_labels: the model that made each row, or None.
         place: says where a row is.
+        absent: (N,) which rows have no shape, and so pass through; None if all have one.
+        groups_chosen: whether the user said which columns name the image.
     """
 
-    coordinates: pl.DataFrame
+    coordinates: pl.DataFrame | np.ndarray
     scores: np.ndarray
     box_format: str
     class_labels: pl.Series | None
@@ -41,14 +54,32 @@ class Predictions:
     tiles: np.ndarray | None
     model_labels: pl.Series | None
     place: Place
+    absent: np.ndarray | None = None
+    groups_chosen: bool = False
 
     def __len__(self) -> int:
         return len(self.scores)
 
     @cached_property
     def boxes(self) -> np.ndarray:
-        """(N, 4), or as many columns as `box_format` has."""
-        return _matrix(self.coordinates.get_columns())
+        """The shapes as the public functions take them. Polygons and masks are an array of objects."""
+        given = self.coordinates
+        return given if isinstance(given, np.ndarray) else _matrix(given.get_columns())
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(N, 4) the corners of the upright box around each shape."""
+        return bounds_of(self.boxes, self.box_format)
+
+    def present(self) -> "Predictions":
+        """Without the rows that have no shape, which the public functions would refuse."""
+        return self if self.absent is None else replace(self.take(np.flatnonzero(~self.absent)), absent=None)
+
+    def upright(self) -> "Predictions":
+        """As corners, if these are polygons and all are upright rectangles."""
+        if self.box_format != "polygon" or not geometries().are_upright(self.boxes).all():
+            return self
+        return replace(self, coordinates=np.nan_to_num(self.bounds), box_format="xyxy")
 
     @cached_property
     def classes(self) -> np.ndarray | None:
@@ -79,10 +110,11 @@ class Predictions:
         def part(values: Any) -> Any:
             return None if values is None else values[rows]
 
-        return Predictions(
+        return replace(
+            self,
             coordinates=self.coordinates[rows],
             scores=self.scores[rows],
-            box_format=self.box_format,
+            absent=part(self.absent),
             class_labels=part(self.class_labels),
             group_labels=[labels[rows] for labels in self.group_labels],
             tiles=part(self.tiles),
@@ -113,33 +145,81 @@ class Predictions:
         known = ", ".join(map(repr, texts[0].unique(maintain_order=True)[:5])) if texts else "none"
         raise InputError(f"there is no image {name!r}; the first names are {known}")
 
-    @contextmanager
-    def placing_errors(self) -> Iterator[None]:
+    def placing_errors(self) -> AbstractContextManager[None]:
         """Have an error about a row name that row's place instead."""
-        try:
-            yield
-        except InputError as error:
-            raise (error if error.row is None else error.at(self.place(error.row))) from None
+        return _placing_errors(self.place)
+
+
+@contextmanager
+def _placing_errors(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise (error if error.row is None else error.at(place(error.row))) from None
 
 
 def from_frame(frame: pl.DataFrame, columns: Columns, place: Place) -> Predictions:
-    """Take the arrays out of `frame`, raising ValueError at the first cell that is unusable."""
-    refuse_unrecognised_images(columns, lambda name: looks_like_images(frame[name], frame, columns))
-    scores, *box = _numbers([frame[columns.score], *_box_cells(frame, columns, place)], place)
+    """Take the arrays out of `frame`, raising InputError at the first cell that is unusable."""
+    coordinates, absent = _shapes(frame, columns, place)
+    if absent is not None:  # these need no score or label either, so they borrow another row's
+        _refuse_lone_boxes(frame, columns, absent, place)
+        frame = frame[np.where(absent, absent.argmin(), np.arange(len(absent)))]
+        if absent.all():
+            frame = frame.with_columns(
+                pl.lit(0.0).alias(name) for name in columns.numeric[len(columns.box) :]
+            )
+    present = frame if absent is None else frame.filter(~absent)
+    refuse_unrecognised_images(columns, lambda name: looks_like_images(present[name], present, columns))
+    cells = [] if coordinates is not None else _box_cells(frame, columns.box, columns.box_format, place)
+    scores = pl.Series(np.ones(len(frame))) if columns.score is None else frame[columns.score]
+    scores, *box = numbers_of([scores, *cells], place)
     return Predictions(
-        coordinates=pl.DataFrame(box),
+        coordinates=pl.DataFrame(box) if coordinates is None else coordinates,
         scores=scores.to_numpy(),
         box_format=columns.box_format,
         class_labels=None if columns.label is None else _labels(frame[columns.label], place),
         group_labels=[_labels(frame[name], place) for name in columns.groups],
-        tiles=_matrix(_numbers([frame[name] for name in columns.tile], place)) if columns.tile else None,
+        tiles=_matrix(numbers_of([frame[name] for name in columns.tile], place)) if columns.tile else None,
         model_labels=None if columns.model is None else frame[columns.model],
         place=place,
+        absent=absent,
+        groups_chosen="groups" in columns.chosen,
     )
 
 
-def boxes_of(frame: pl.DataFrame, columns: Columns, place: Place) -> np.ndarray:
-    return _matrix(_numbers(_box_cells(frame, columns, place), place))
+def _shapes(
+    frame: pl.DataFrame, columns: Columns, place: Place
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """The shapes and which rows have none, if a cell holds a whole shape rather than numbers."""
+    column = frame[columns.box[0]]
+    is_point = columns.box_format == "point" and len(columns.box) == 1
+    if columns.box_format not in WHOLE and not (is_point and (kinds_of([column]) or not column.count())):
+        return None, None
+    with _placing_errors(place):
+        shapes, absent = read_shapes(column, columns.box_format)
+    return shapes, absent if absent.any() else None
+
+
+def _refuse_lone_boxes(frame: pl.DataFrame, columns: Columns, absent: np.ndarray, place: Place) -> None:
+    """Ask, rather than leave alone a detection that has a box where others have a mask."""
+    (name,) = columns.box
+    rows = np.flatnonzero(absent)
+    rows = rows[[is_absent(parsed(cell)) for cell in frame[name].gather(rows).to_list()]]  # not just empty
+    boxes = (box for kind, box in columns.descriptions if kind is None or kind in UPRIGHT)
+    for box in boxes if "box" not in columns.chosen and name != "geometry" else ():
+        for row in rows[frame[box[0]].is_not_null().to_numpy()[rows]][:1].tolist():
+            raise InputError(
+                f"it has a box but no {name}, as others have. To compare boxes pass",
+                Option("box_columns", list(box)),
+                "; to leave such rows alone,",
+                Option("box_columns", [name]),
+            ).at(place(row))
+
+
+def boxes_of(frame: pl.DataFrame, box: Sequence[str], box_format: str, place: Place = str) -> np.ndarray:
+    """The shapes in the columns `box`."""
+    columns = Columns(box_format, tuple(box), None, None, (), (), None)
+    return from_frame(frame, columns, place).boxes
 
 
 def concatenate(parts: Sequence[Predictions]) -> Predictions:
@@ -161,8 +241,9 @@ def concatenate(parts: Sequence[Predictions]) -> Predictions:
     filled = [part for part in parts if len(part)] or parts[:1]  # an empty file may not show its columns
     classes = [part.class_labels for part in filled if part.class_labels is not None]
     tiles = [part.tiles for part in filled if part.tiles is not None]
+    absent = np.concatenate([np.zeros(len(p), bool) if p.absent is None else p.absent for p in filled])
     return Predictions(
-        coordinates=pl.concat([part.coordinates for part in filled], how="vertical_relaxed"),
+        coordinates=np.concatenate([part.boxes for part in filled]),
         scores=np.concatenate([part.scores for part in filled]),
         box_format=filled[0].box_format,
         class_labels=joined(classes) if classes else None,
@@ -170,6 +251,8 @@ def concatenate(parts: Sequence[Predictions]) -> Predictions:
         tiles=np.concatenate(tiles) if len(tiles) == len(filled) else None,
         model_labels=models.cast(pl.Enum(models))[np.repeat(np.arange(len(parts)), np.diff(starts))],
         place=place,
+        absent=absent if absent.any() else None,
+        groups_chosen=filled[0].groups_chosen,
     )
 
 
@@ -189,19 +272,31 @@ def _code(column: pl.Series) -> np.ndarray:
 
 def _labels(column: pl.Series, place: Place) -> pl.Series:
     column = column.fill_nan(None) if column.dtype.is_float() else column
+    if column.dtype == pl.Object:
+        cells = (cell if cell is None or type(cell) is str else json.dumps(cell) for cell in column)
+        column = pl.Series(column.name, cells, pl.String)
     if column.null_count() == len(column):  # a column that its writer never fills
         return column.cast(pl.String).fill_null("")
     refuse(column.is_null(), place, lambda row: f"{column.name} is empty")
     return column
 
 
-def _box_cells(frame: pl.DataFrame, columns: Columns, place: Place) -> list[pl.Series]:
+def _box_cells(frame: pl.DataFrame, box: Sequence[str], box_format: str, place: Place) -> list[pl.Series]:
     """A column a coordinate, also out of one column of lists or of text such as "[10, 20, 30, 40]"."""
-    if len(columns.box) > 1:
-        return [frame[name] for name in columns.box]
-    column, width = frame[columns.box[0]], BOX_FORMATS[columns.box_format].columns
+    if len(box) > 1:
+        return [frame[name] for name in box]
+    column = frame[box[0]]
+    width = 2 if box_format == "point" else BOX_FORMATS[box_format].columns
     if column.is_empty():
         return [pl.Series(dtype=pl.Float64)] * width
+    if column.dtype == pl.Object:
+        texts = [None if cell is None else str(parsed(cell)) for cell in column]
+        column = pl.Series(column.name, texts, pl.String)
+    if column.dtype == pl.String and (keys := corner_keys(parsed(column[0]))[1]):
+        patterns = {key: rf"""['"]{pl.escape_regex(key)}['"]\s*:\s*([^,}}]*)""" for key in keys}
+        return [
+            column.str.extract(pattern).alias(f"{column.name}.{key}") for key, pattern in patterns.items()
+        ]
     if column.dtype in (pl.String, pl.Null):
         lists = column.cast(pl.String).str.extract_all(r'[^\s,;"\[\]()]+')
     elif isinstance(column.dtype, pl.List | pl.Array):
@@ -209,13 +304,17 @@ def _box_cells(frame: pl.DataFrame, columns: Columns, place: Place) -> list[pl.S
     else:
         raise InputError(f"{column.name} holds {column.dtype}, not lists of {width} numbers")
     sizes = lists.list.len().fill_null(0)
+    width = 3 if box_format == "point" and sizes[0] == 3 else width
     refuse(sizes != width, place, lambda row: f"{column.name} has {sizes[row]} numbers, not {width}")
     return [lists.list.get(index) for index in range(width)]
 
 
-def _numbers(cells: list[pl.Series], place: Place) -> list[pl.Series]:
+def numbers_of(cells: list[pl.Series], place: Place) -> list[pl.Series]:
     """The columns as floats. Text may have spaces around it, and decimal commas throughout."""
     for column in cells:
+        if column.dtype == pl.Object:
+            row = next((row for row, cell in enumerate(column) if isinstance(cell, list | dict)), 0)
+            raise InputError(_not_a_number(column.name, str(column[row])), Row(row)).at(place(row))
         if not (column.dtype.is_numeric() or column.dtype in (pl.String, pl.Null)):
             raise InputError(f"{column.name} holds {column.dtype}, not numbers")
     numbers = _floats(cells)
@@ -262,8 +361,8 @@ def _matrix(columns: list[pl.Series]) -> np.ndarray:
     return np.stack([column.to_numpy() for column in columns], axis=1)
 
 
-def refuse(bad: pl.Series, place: Place, cause: Callable[[int], str]) -> None:
+def refuse(bad: pl.Series | np.ndarray, place: Place, cause: Callable[[int], str]) -> None:
     """Raise the error of the first bad row, if there is one."""
     if bad.any():
-        row = int(bad.arg_true()[0])
+        row = int(pl.Series(bad).arg_true()[0])
         raise InputError(cause(row), Row(row)).at(place(row))

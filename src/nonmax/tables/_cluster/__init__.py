@@ -11,6 +11,6 @@ with needs_extra("dask"):
     import distributed  # noqa: F401
     import pyarrow  # noqa: F401
 
-    from nonmax.tables._cluster.graph import suppress
+    from nonmax.tables._cluster.graph import columns_of, suppress
 
-__all__ = ["suppress"]
+__all__ = ["columns_of", "suppress"]

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._core.box_formats import BOX_FORMATS
-from nonmax._core.boxes import read_boxes, to_shapes
+from nonmax.tables._shapes import bounds_of
 
 IMAGE, X, Y = range(3)
+CUT = [name for name in BOX_FORMATS if name != "mask"]  # the formats whose scenes may be cut
 SPATIAL_COST = 1.1  # a cut in space leaves work at its border, so it must balance this much better
 
 
@@ -30,11 +31,9 @@ class Extents(NamedTuple):
 
 
 def extents_of(images: np.ndarray, boxes: np.ndarray, box_format: str) -> Extents:
-    if (
-        BOX_FORMATS[box_format].shape == "cuboid"
-    ):  # the engine's bounds lie in a plane that it picks for each input
-        boxes, box_format = boxes[:, [0, 1, 3, 4]], "xyxy"
-    x1, y1, x2, y2 = to_shapes(read_boxes(boxes, box_format), box_format).bounds.astype(float, copy=False).T
+    """A shape that cannot be cut apart from its image gets no extent."""
+    bounds = bounds_of(boxes, box_format) if box_format in CUT else np.zeros((len(boxes), 4))
+    x1, y1, x2, y2 = bounds.astype(float, copy=False).T
     return Extents((images, x1, y1), (images, x2, y2))
 
 

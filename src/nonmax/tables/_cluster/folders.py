@@ -19,13 +19,15 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from nonmax._api.methods import METHODS
 from nonmax._core.errors import InputError
 from nonmax.tables._atomic import new_folder
 from nonmax.tables._cluster.graph import suppress
-from nonmax.tables._columns import Hints, find_columns
-from nonmax.tables._formats.parquet import parquet_files
+from nonmax.tables._columns import Hints
+from nonmax.tables._editing import columns_of, flattened
+from nonmax.tables._formats.arrow import geometry_kinds, to_polars, with_column
+from nonmax.tables._formats.parquet import dataset_of
 from nonmax.tables._methods import Settings
+from nonmax.tables._shapes import PEEK
 
 PARTITION_ROWS, PARTITION_BYTES = 500_000, 10**8
 WORKER_MEMORY = 2 * 10**9  # bytes: what a worker needs for such partitions, with room to spare
@@ -61,19 +63,15 @@ class Partition:
     def frame(self, names: list[str]) -> pd.DataFrame:
         """These columns, indexed by position. "bbox.xmin" may be a field of a struct."""
         outer = [name if name in self.schema.names else name.rpartition(".")[0] for name in names]
-        table = self.table(list(dict.fromkeys(outer))).flatten().select(names)
+        stored = self.table(list(dict.fromkeys(outer)))
+        fields = stored.flatten()
+        table = pa.table({name: (stored if name in stored.column_names else fields)[name] for name in names})
         return table.to_pandas(ignore_metadata=True, use_threads=False)
 
     def write(self, kept: pd.DataFrame, changed: list[str], path: Path) -> int:
         table = self.table().take(kept.index.to_numpy())
-        for name in changed:
-            field, values = (
-                table.field(name),
-                pa.array(kept[name], None if len(kept) else table.field(name).type),
-            )
-            if pa.types.is_floating(field.type) or pa.types.is_nested(field.type):
-                values = values.cast(field.type)
-            table = table.set_column(table.schema.get_field_index(name), field.with_type(values.type), values)
+        for name in changed if len(kept) else ():
+            table = with_column(table, name, pa.array(kept[name], from_pandas=kept[name].dtype.kind != "f"))
         pq.write_table(table, path)
         return len(table)
 
@@ -98,20 +96,15 @@ class Folder:
     def __init__(self, path: Path, hints: Hints, settings: Settings) -> None:
         self.path, self.settings = path, settings
         try:
-            files = [str(file.absolute()) for file in parquet_files(path)]
-            dataset = ds.dataset(files, partitioning="hive", partition_base_dir=str(path.absolute()))
-            fragments = list(dataset.get_fragments())
-            schemas = [dataset.schema, *(fragment.physical_schema for fragment in fragments)]
-            self.schema = pa.unify_schemas(schemas, promote_options="permissive")
-            # Fields of structs can be read here, but not replaced.
-            empty = self.schema.empty_table()
-            visible = empty.schema if METHODS[settings.method].changes else empty.flatten().schema
-            columns = find_columns(visible.names, hints)
+            dataset = dataset_of(path)
+            fragments, self.schema = list(dataset.get_fragments()), dataset.schema
+            head = flattened(to_polars(dataset.head(PEEK, batch_readahead=0, fragment_readahead=0)))
+            columns = columns_of(head, hints, geometry_kinds(self.schema, head))
         except InputError as error:
             raise error.at(path) from None
         except (pa.ArrowException, ValueError) as error:
             raise InputError(f"{path}: {error}") from None
-        plain = tuple(name for name in columns.ambiguous if not pa.types.is_nested(visible.field(name).type))
+        plain = tuple(name for name in columns.ambiguous if not head[name].dtype.is_nested())
         self.columns = replace(columns, ambiguous=plain)
         self.partitions = [Partition(pieces, self.schema) for pieces in _packed(fragments)]
         self.rows = sum(piece.rows for partition in self.partitions for piece in partition.pieces)
@@ -140,7 +133,8 @@ class Folder:
 
     def _survivors(self) -> list[Any]:
         columns = self.columns
-        names = list(dict.fromkeys([*columns.numeric, *columns.labels, *columns.ambiguous]))
+        changed = self.settings.changed_columns(columns)
+        names = list(dict.fromkeys([*columns.numeric, *columns.labels, *columns.ambiguous, *changed]))
         pieces = [partition.pieces for partition in self.partitions]
         places = Places([[(piece.fragment.path, *piece[1:]) for piece in part] for part in pieces])
         with dask.config.set({"dataframe.convert-string": False}):  # which would turn lists into text

@@ -12,12 +12,15 @@ from dask.dataframe.dispatch import concat
 
 from nonmax._api.methods import METHODS
 from nonmax._core.errors import InputError, Option
+from nonmax.tables import _names as usual
 from nonmax.tables import _pandas_frames as pandas_frames
 from nonmax.tables._cluster.borders import resolve
-from nonmax.tables._cluster.cells import IMAGE, Cell, Extents, X, Y, divide, extents_of
-from nonmax.tables._columns import Columns, looks_like_images, refuse_unrecognised_images
+from nonmax.tables._cluster.cells import CUT, IMAGE, Cell, Extents, X, Y, divide, extents_of
+from nonmax.tables._columns import Columns, Hints, looks_like_images, refuse_unrecognised_images
 from nonmax.tables._methods import Settings, survivors
 from nonmax.tables._predictions import Predictions, from_frame
+from nonmax.tables._shapes import PEEK
+from nonmax.tables._tiling import in_scene, names_tiles
 
 # The columns that a row carries on its way: its index, its number in the input, and where it goes next.
 INDEX, ROW, DESTINATION = "__nonmax_index", "__nonmax_row", "__nonmax_destination"
@@ -43,10 +46,12 @@ class Job:
         return part.assign(**{INDEX: part.index, ROW: first + np.arange(len(part))}).reset_index(drop=True)
 
     def sample(self, part: pd.DataFrame) -> pd.DataFrame:
-        """Some rows, each weighted by how many it stands for. A column with two values shows two."""
+        """Some rows, weighted by how many they stand for. They show if a column varies, and if it repeats."""
         rows = np.random.default_rng(0).choice(len(part), min(len(part), SAMPLE), replace=False)
         for name in self.columns.ambiguous:
-            rows = np.union1d(rows, pandas_frames.coded(pandas_frames.column_of(part, name)).arg_unique()[:2])
+            codes = pandas_frames.coded(pandas_frames.column_of(part, name))
+            repeat = codes.is_in(codes.filter(~codes.is_first_distinct()).drop_nulls().head(1).implode())
+            rows = np.union1d(rows, np.concatenate([codes.arg_unique()[:2], repeat.arg_true()[:2]]))
         return part.take(rows).assign(**{DESTINATION: len(part) / max(len(rows), 1)})
 
     def send_to_cells(self, part: pd.DataFrame, root: Cell) -> pd.DataFrame:
@@ -60,13 +65,16 @@ class Job:
         numbers = rows[ROW].to_numpy()
         if not (numbers[1:] > numbers[:-1]).all():  # input order breaks ties, and a crossing box counts once
             rows = rows.take(np.unique(numbers, return_index=True)[1])
-        predictions = self.predictions(rows)
+        predictions = replace(self.predictions(rows), groups_chosen=True)  # the sample has settled that
         if not cell.has_borders:
             kept = pandas_frames.edited(rows, survivors(predictions, self.settings), self.columns)
             return kept, rows.take([])
+        absent = np.zeros(len(rows), bool) if predictions.absent is None else predictions.absent
+        present = np.flatnonzero(~absent)
+        predictions = predictions.present()
         extents = extents_of(np.empty(0), predictions.boxes, predictions.box_format)  # no image has a border
         final, pending = resolve(predictions, self.settings, cell.crossed_by(extents))
-        return rows.take(np.flatnonzero(final)), rows.take(np.flatnonzero(pending))
+        return rows.take(np.append(present[final], np.flatnonzero(absent))), rows.take(present[pending])
 
     def predictions(self, rows: pd.DataFrame) -> Predictions:
         columns = replace(self.columns, ambiguous=())
@@ -86,6 +94,17 @@ class Job:
         return extents_of(images, predictions.boxes, predictions.box_format)
 
 
+def columns_of(frame: Any, hints: Hints) -> Columns:
+    """The frame's columns. Only cells tell a polygon, so this may read the first rows."""
+    labels = usual.CLASSES + usual.MODELS + usual.SERIES + usual.IMAGES + usual.FRAMES
+    others = (name for name, dtype in frame.dtypes.items() if dtype.kind not in "iufbMm")
+    head = frame._meta
+    if any(usual.plain(str(name)) not in labels for name in others):
+        heads = (part.head(PEEK).compute() for part in frame.to_delayed())
+        head = next((rows for rows in heads if len(rows)), head)
+    return pandas_frames.columns_of(head, hints)
+
+
 def suppress(
     frame: Any, columns: Columns, settings: Settings, place: Callable[[int, int], str] = in_partition
 ) -> Any:
@@ -94,6 +113,10 @@ def suppress(
         raise InputError(
             Option("method", settings.method),
             "does not run on Dask: fuse the images in batches that fit in memory",
+        )
+    if settings.shift:
+        raise InputError(
+            Option("shift", True), "does not run on Dask: add each tile's origin to its boxes first"
         )
     index_name = frame.index.name
     # The index travels as a column, and may be one that tells images apart.
@@ -133,8 +156,19 @@ def _cells(numbered: Any, job: Job) -> Cell:
     ).compute()
     cells, ungrouped = pandas_frames.to_polars(sample, job.columns), replace(job.columns, groups=())
     refuse_unrecognised_images(job.columns, lambda name: looks_like_images(cells[name], cells, ungrouped))
-    axes = [IMAGE, X, Y] if job.settings.method == "nms" else [IMAGE]  # only NMS is resolved across borders
-    extents = job.extents(sample, job.predictions(sample))
+    predictions = job.predictions(sample)
+    if METHODS[job.settings.method].needs and any(map(names_tiles, predictions.group_labels)):
+        raise InputError(
+            "the images are tiles: on Dask, give their scene a column, and name it with",
+            Option("group_columns"),
+        )
+    in_scene(predictions, job.settings)
+    cuts = (
+        job.settings.method == "nms" and job.columns.box_format in CUT
+    )  # only NMS is resolved across borders
+    if job.columns.box_format == "polygon" and job.settings.metric not in (None, "iou", "ios"):
+        cuts = False  # such a metric needs rectangles, which `survivors` checks
+    axes, extents = [IMAGE, X, Y] if cuts else [IMAGE], job.extents(sample, predictions)
     return divide(extents, sample[DESTINATION].to_numpy(), numbered.npartitions, axes)
 
 

@@ -1,11 +1,11 @@
 """CSV and TSV."""
 
 import csv
-import mmap
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from io import StringIO
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nonmax._core.errors import InputError, Option
-from nonmax.tables._atomic import new_file
-from nonmax.tables._columns import Hints, has_boxes
+from nonmax._core.errors import InputError
+from nonmax.tables._columns import Hints, find_columns, has_boxes
 from nonmax.tables._editing import edited
-from nonmax.tables._formats.source import Parts, Tabular, read_text, stacked
+from nonmax.tables._formats.source import Parts, Tabular, stacked, write_bytes
+from nonmax.tables._inputs import text_of
 from nonmax.tables._methods import Survivors
+from nonmax.tables._shapes import PEEK, kinds_of
 
 SEPARATORS = ",;\t|"
-HEADER_SEARCH = 1 << 16  # characters
+HEADER_SEARCH = 1 << 16  # bytes
+# Text that a spreadsheet would run. An apostrophe keeps it text; one of its own is doubled.
+FORMULA = r"'*[=+\-@\t\r]"
+NUMBER = r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$"
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,9 @@ class Header:
         return self.lines[-1][len(self.lines[-1].rstrip("\r\n")) :] or "\n"
 
 
-def find_header(path: Path, hints: Hints) -> Header | None:
+def find_header(data: bytes, hints: Hints) -> Header | None:
     """The first line that names box columns; failing that, the first of those with the most fields."""
-    with path.open(encoding="utf-8", errors="replace", newline="") as file:
-        lines = [line[:HEADER_SEARCH] for line in file.readlines(HEADER_SEARCH)[:200]]
+    lines = StringIO(data[:HEADER_SEARCH].decode(errors="replace"), newline="").readlines()[:200]
     widest = None
     for count, line in enumerate(lines, 1):
         for separator in SEPARATORS:
@@ -50,25 +53,24 @@ def find_header(path: Path, hints: Hints) -> Header | None:
     return widest
 
 
+def is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*", text))
+
+
 class Delimited(Tabular):
     """Only the numbers are parsed. Unless a value changes, the output is the input's own lines."""
 
     def load(self) -> None:
-        header = find_header(self.path, self.hints)
+        header = find_header(self.data, self.hints)
         if header is None:
             raise InputError(f"{self.path} is empty")
         if "\ufffd" in "".join(header.lines):
-            read_text(self.path)
-        if not any(name[:1].isalpha() for name in map(str.strip, header.names)):
-            raise InputError(
-                f"{self.path} has no header: add one, or pass",
-                Option("format", "mot"),
-                "or 'yolo' if it is that",
-            )
+            text_of(self.data, self.path)
         self.header = header
         self.names = _distinct(header.names)
-        self.columns = self.find_columns(header.names)
-        numeric = [self.columns.score] if len(self.columns.box) == 1 else self.columns.numeric
+        self.columns = find_columns(header.names, self.hints, self._kinds())
+        whole = self.columns.box if len(self.columns.box) == 1 else ()
+        self.numeric = numeric = [name for name in self.columns.numeric if name not in whole]
         labels = [name for name in self.columns.labels if name not in numeric]
         try:
             query = self._scan(dict.fromkeys(numeric, pl.Float64)).cast(dict.fromkeys(labels, pl.Categorical))
@@ -78,6 +80,14 @@ class Delimited(Tabular):
         self.filled = _filled(frame, self.columns.score)
         frame = frame if self.filled.all() else frame.filter(self.filled)
         self.frame = frame.with_columns(_trimmed(frame[name]) for name in labels)
+
+    def _kinds(self) -> dict[str, str]:
+        try:
+            return kinds_of(self._scan({}).head(PEEK).collect())
+        except pl.exceptions.PolarsError:  # reading it all will say where, unless the columns are at fault
+            if has_boxes(self.header.names, self.hints):
+                self._locate_fault()
+            return {}
 
     def positions(self) -> np.ndarray:
         if self._has_a_line_a_record():
@@ -90,49 +100,46 @@ class Delimited(Tabular):
 
     @cached_property
     def decimal(self) -> str:
-        texts = (self.frame[name] for name in self.columns.numeric if self.frame[name].dtype == pl.String)
+        texts = (self.frame[name] for name in self.numeric if self.frame[name].dtype == pl.String)
         return "," if any(text.str.contains(r"^[^,]*,\d+\s*$").any() for text in texts) else "."
 
     def typed_table(self, survivors: Survivors) -> pl.DataFrame:
         table = self.table(survivors)
-        return pl.DataFrame([_typed(column, column.name in self.columns.numeric) for column in table])
+        return pl.DataFrame([_typed(column, column.name in self.numeric) for column in table])
 
     def write(self, parts: Parts, output: Path | None) -> None:
         style: dict[str, Any] = {"separator": self.header.separator, "line_terminator": self.header.newline}
         top = self.header.lines
         survivors = parts[0][1]
-        if len(parts) == 1 and not survivors.changes(self.columns) and self._has_a_line_a_record():
+        if len(parts) == 1 and survivors.are_unchanged and self._has_a_line_a_record():
             kept = np.zeros(len(self.filled), bool)
             kept[survivors.rows if self.filled.all() else np.flatnonzero(self.filled)[survivors.rows]] = True
             rows, style["quote_style"] = self._lines().filter(pl.Series(kept)), "never"
         else:
             table = stacked([source for source, _ in parts], [source.table(kept) for source, kept in parts])
             if any(source.decimal != self.decimal for source, _ in parts):
-                numbers = (table[name].str.replace("[.,]", self.decimal) for name in self.columns.numeric)
+                numbers = (table[name].str.replace("[.,]", self.decimal) for name in self.numeric)
                 table = table.with_columns(numbers)
             rows = table.lazy()
             if table.columns != self.names:  # another input has further columns
                 top = [*top[:-1], table.clear().write_csv(**style)]
-        with new_file(output) as stream:
-            stream.write("".join(top).encode())
-            stream.flush()
-            rows.sink_csv(stream, include_header=False, **style)
+        write_bytes(
+            output, "".join(top).encode(), lambda to: rows.sink_csv(to, include_header=False, **style)
+        )
 
     def _has_a_line_a_record(self) -> bool:
         if self.header.newline == "\r":
             return False
-        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            if data.find(b'"') < 0:  # only a quoted cell can span lines
-                return True
+        if b'"' not in self.data:  # only a quoted cell can span lines
+            return True
         return bool(self._lines().select(pl.len()).collect().item() == len(self.filled))
 
     def _lines(self) -> pl.LazyFrame:
-        return pl.scan_lines(self.path.absolute(), glob=False).slice(len(self.header.lines))
+        return pl.scan_lines(self.data).slice(len(self.header.lines))
 
     def _scan(self, types: dict[str, Any]) -> pl.LazyFrame:
         return pl.scan_csv(
-            self.path.absolute(),
-            glob=False,
+            self.data,
             separator=self.header.separator,
             eol_char=self.header.newline[-1],
             skip_lines=len(self.header.lines) - 1,
@@ -150,7 +157,7 @@ class Delimited(Tabular):
 
     def _locate_fault(self) -> None:
         """Polars refuses a malformed file without saying where; raise the error that does."""
-        lines = re.split("\r\n?|\n", read_text(self.path))
+        lines = re.split("\r\n?|\n", text_of(self.data, self.path))
         for line, cells in self._numbered_records():
             text = lines[line - 1]
             if text.count('"') % 2 and not any("\n" in cell for cell in cells):
@@ -166,7 +173,7 @@ class Delimited(Tabular):
         """Each record below the header, with the number of its first line."""
         csv.field_size_limit(2**31 - 1)
         top = len(self.header.lines)
-        with self.path.open(encoding="utf-8", newline="") as file:
+        with StringIO(text_of(self.data, self.path), newline="") as file:
             reader, line = (
                 csv.reader(islice(file, top, None), delimiter=self.header.separator, strict=True),
                 top + 1,
@@ -181,24 +188,35 @@ class Delimited(Tabular):
                 ) from None
 
 
-def write_table(table: pl.DataFrame, output: Path | None, separator: str) -> None:
-    """Write a table that came from another format. Lists and objects become JSON text."""
-    for column in table.select(pl.selectors.nested()):
-        text = (
-            column.alias("v").to_frame().to_struct().struct.json_encode().str.slice(len('{"v":')).str.head(-1)
-        )
-        table = table.with_columns(text.replace("null", None).alias(column.name))
-    with new_file(output) as stream:
-        table.with_columns(pl.col(pl.Binary).bin.encode("hex")).write_csv(stream, separator=separator)
+def write_table(table: pl.DataFrame, output: Path | None, separator: str, from_csv: bool) -> None:
+    """Write a table from another format. Lists and objects become JSON text, and text stays text."""
+    if not from_csv:
+        texts = table.select(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String))
+        table = table.with_columns(_guarded(column) for column in texts)
+        table.columns = _guarded(pl.Series(table.columns)).to_list()
+    table = table.with_columns(json_of(column) for column in table.select(pl.selectors.nested()))
+    table = table.with_columns(pl.col(pl.Binary).bin.encode("hex"))
+    write_bytes(output, lambda to: table.write_csv(to, separator=separator))
+
+
+def json_of(column: pl.Series) -> pl.Series:
+    """Each cell as JSON text, but for those that are null."""
+    text = column.alias("v").to_frame().to_struct().struct.json_encode().str.slice(len('{"v":')).str.head(-1)
+    return text.replace("null", None).alias(column.name)
+
+
+def _guarded(texts: pl.Series) -> pl.Series:
+    runs = texts.str.contains(f"^{FORMULA}") & ~texts.str.contains(NUMBER)
+    return ("'" + texts).zip_with(runs.fill_null(False), texts).alias(texts.name)
 
 
 def _distinct(names: list[str]) -> list[str]:
     return [f"{name}_{index + 1}" if name in names[:index] else name for index, name in enumerate(names)]
 
 
-def _filled(frame: pl.DataFrame, score: str) -> np.ndarray:
+def _filled(frame: pl.DataFrame, score: str | None) -> np.ndarray:
     """Which rows hold anything at all."""
-    if frame[score].dtype != pl.String and not frame[score].has_nulls():
+    if score and frame[score].dtype != pl.String and not frame[score].has_nulls():
         return np.ones(len(frame), bool)
     texts = pl.exclude(pl.Float64).cast(pl.String).str.strip_chars().fill_null("") != ""
     return frame.select(pl.any_horizontal(texts, pl.col(pl.Float64).is_not_null())).to_series().to_numpy()
@@ -222,4 +240,4 @@ def _typed(column: pl.Series, is_numeric: bool) -> pl.Series:
         )
         if spelled_alike or (is_numeric and not numbers.has_nulls()):
             return numbers
-    return column
+    return column.str.replace(f"^'({FORMULA})", "$1")

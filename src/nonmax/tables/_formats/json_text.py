@@ -2,176 +2,190 @@
 
 import json
 import re
-from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-import polars as pl
+from typing import Any, NamedTuple
 
 from nonmax._core.errors import InputError
-from nonmax.tables._atomic import new_file
-from nonmax.tables._formats.source import Parts, Source, read_text
-from nonmax.tables._methods import Survivors
 
 Key = str | int
+Steps = tuple[Key, ...]  # the way from the top of a file to a value
+Span = tuple[int, int]
+DEPTH = 8  # how far down records are looked for
 
 _decode = json.JSONDecoder().raw_decode
-_space = re.compile(r"\s*").match
-_colon = re.compile(r"\s*:\s*").match
-_next = re.compile(r"\s*(?:(,)\s*|[]}])").match
+_space: Any = re.compile(r"[ \t\r\n]*").match
+_colon = re.compile(r"[ \t\r\n]*:[ \t\r\n]*").match
+_next = re.compile(r"[ \t\r\n]*(?:,[ \t\r\n]*|([]}]))").match
 
 
-def members(text: str, start: int = 0, stop_at: Sequence[str] = ()) -> Iterator[tuple[Key, Any, int, int]]:
-    """The key, value, start and end of each member of the object or list at `start`.
-
-    A list under a key in `stop_at` is not read: it comes last, with its start alone.
-    """
-    is_object, index = text[start] == "{", 0
-    position = _space(text, start + 1).end()  # type: ignore[union-attr]
-    while index or not text.startswith(("]", "}"), position):
+def scan(text: str, start: int, read: Callable[[Key, int], int]) -> int:
+    """Where the object or list at `start` ends. `read` takes a member's key and start to its end."""
+    closing, index = "}" if text[start] == "{" else "]", 0
+    position = _space(text, start + 1).end()
+    if text.startswith(closing, position):
+        return position + 1
+    while True:
         key: Key = index
-        if is_object:
+        if closing == "}":
+            if not text.startswith('"', position):
+                raise json.JSONDecodeError("Expecting a name in double quotes", text, position)
             key, position = _decode(text, position)
-            position = _expect(_colon(text, position), "':'", text, position).end()
-            if key in stop_at and text.startswith("[", position):
-                yield key, None, position, -1
-                return
-        value, end = _decode(text, position)
-        yield key, value, position, end
-        after = _expect(_next(text, end), "','", text, end)
-        if after[1] is None:
-            return
+            if (colon := _colon(text, position)) is None:
+                raise json.JSONDecodeError("Expecting ':'", text, position)
+            position = colon.end()
+        end = read(key, position)
+        if (after := _next(text, end)) is None or after[1] not in (None, closing):
+            raise json.JSONDecodeError("Expecting ','", text, end)
+        if after[1]:
+            return after.end()
         position, index = after.end(), index + 1
 
 
-def _expect(match: re.Match[str] | None, what: str, text: str, position: int) -> re.Match[str]:
-    if match is None:
-        raise json.JSONDecodeError(f"Expecting {what}", text, position)
-    return match
+def with_values(text: str, values: dict[Steps, Any]) -> str:
+    """An object with the value at the end of each way replaced, if it differs, and nothing else touched."""
+    edits: list[tuple[Span, str]] = []
+    inner = {steps[:depth] for steps in values for depth in range(1, len(steps))}
+
+    def read(steps: Steps, start: int) -> int:
+        if not steps or steps in inner:
+            return scan(text, start, lambda key, start: read((*steps, key), start))
+        old, end = _decode(text, start)
+        if steps in values and old != values[steps]:
+            edits.append(((start, end), json.dumps(values[steps])))
+        return end
+
+    read((), 0)
+    return replaced(text, edits)
 
 
-def with_value(text: str, keys: Sequence[Key], value: Any) -> str:
-    """`text` with the value at the end of `keys` replaced, if it differs, and nothing else touched."""
-    old, start, end = None, 0, len(text)
-    for key in keys:
-        old, start, end = next(member[1:] for member in members(text, start) if member[0] == key)
-    return text if old == value else text[:start] + json.dumps(value) + text[end:]
+def replaced(text: str, edits: Iterable[tuple[Span, str]]) -> str:
+    pieces: list[str] = []
+    position = 0
+    for (start, end), new in sorted(edits):
+        pieces += text[position:start], new
+        position = end
+    return "".join([*pieces, text[position:]])
 
 
-@dataclass(frozen=True)
-class Records:
-    """A file's list of objects: the whole file, or one member of it."""
+class Listing(NamedTuple):
+    """One list of records, perhaps empty."""
+
+    steps: Steps
+    holders: tuple[dict[Key, Any], ...]  # the members of each object around it, from the top, but for lists
+    inside: int  # just after its opening bracket
+    rows: range  # of the document's records
+
+
+@dataclass
+class Document:
+    """A file's lists of records, wherever they lie in it."""
 
     path: Path
     text: str
-    opening: int  # where the list starts
-    values: list[dict[str, Any]]
-    starts: list[int]
-    ends: list[int]
+    is_record: Callable[[Steps, dict[str, Any]], bool]  # asked of the first object in each list
+    lists: list[Listing] = field(default_factory=list)
+    values: list[dict[str, Any]] = field(default_factory=list)
+    starts: list[int] = field(default_factory=list)
+    ends: list[int] = field(default_factory=list)
+    members: dict[Key, Span] = field(default_factory=dict)  # of the outermost object
+    has_lines: bool = False
+
+    def read(self, lines: bool = False) -> "Document":
+        """Find the records. With `lines`, the text is JSON Lines: a list without brackets and commas."""
+        if not self.text.strip():
+            raise InputError(f"{self.path} is empty")
+        try:
+            start = _space(self.text).end()
+            end = self._lines(start) if lines else self._visit((), (), start)[1]
+            if (rest := _space(self.text, end).end()) < len(self.text):
+                raise json.JSONDecodeError("Extra data", self.text, rest)
+        except json.JSONDecodeError as error:
+            early = not self.text[error.pos :].strip()
+            cause = "the file ends early" if early else f"{error.msg} at column {error.colno}"
+            raise InputError(f"{self.path}, line {error.lineno}: invalid JSON: {cause}") from None
+        except RecursionError:
+            raise InputError(f"{self.path}: the JSON is nested too deeply") from None
+        if set(map(type, self.values)) - {dict}:
+            row = next(row for row, value in enumerate(self.values) if type(value) is not dict)
+            raise InputError(f"{self.place(row)}: expected an object with a box and a score")
+        return self
 
     def place(self, row: int) -> str:
         return f"{self.path}, line {self.text.count(chr(10), 0, self.starts[row]) + 1} (record {row + 1})"
 
-    def own_text(self, row: int) -> str:
-        return self.text[self.starts[row] : self.ends[row]]
+    def texts(self, rows: Iterable[int]) -> list[str]:
+        text, starts, ends = self.text, self.starts, self.ends
+        return [text[starts[row] : ends[row]] for row in rows]
 
-    def holding(self, records: list[str]) -> str:
-        """The file with `records` in place of its own, spaced as they were."""
-        if not self.values:
-            return self.text[: self.opening + 1] + ", ".join(records) + self.text[self.opening + 1 :]
-        between = self.text[self.ends[0] : self.starts[1]] if len(self.values) > 1 else ", "
-        return self.text[: self.starts[0]] + between.join(records) + self.text[self.ends[-1] :]
+    def member(self, key: str) -> Any:
+        """A member of the outermost object, or None."""
+        return _decode(self.text, self.members[key][0])[0] if key in self.members else None
 
+    def holding(self, lists: Sequence[tuple[Listing, list[str]]], members: dict[str, Any]) -> str:
+        """The file with other records in these lists, spaced as they were, and with new `members`."""
+        edits = [(self.members[key], json.dumps(value)) for key, value in members.items()]
+        for (_, _, inside, rows), records in lists:
+            span = (self.starts[rows[0]], self.ends[rows[-1]]) if rows else (inside, inside)
+            between = self.text[self.ends[rows[0]] : self.starts[rows[1]]] if len(rows) > 1 else None
+            edits.append((span, (between or ("\n" if self.has_lines and not inside else ", ")).join(records)))
+        return replaced(self.text, edits)
 
-class JsonSource(Source):
-    unit = "record"
-    records: Records
+    def keep_only(self, lists: list[Listing]) -> None:
+        """Take the other lists for no records."""
+        rows = [row for listing in lists for row in listing.rows]
+        if len(rows) < len(self.values):
+            self.values = [self.values[row] for row in rows]
+            self.starts, self.ends = ([places[row] for row in rows] for places in (self.starts, self.ends))
+        self.lists, count = [], 0
+        for listing in lists:
+            self.lists.append(listing._replace(rows=range(count, count + len(listing.rows))))
+            count += len(listing.rows)
 
-    @abstractmethod
-    def texts(self, survivors: Survivors) -> list[str]:
-        """The text of each surviving record."""
+    def _visit(self, steps: Steps, holders: tuple[dict[Key, Any], ...], start: int) -> tuple[Any, int]:
+        """The value at `start`, with None for a list, and its end."""
+        text, opening = self.text, self.text[start : start + 1]
+        if opening not in ("[", "{") or len(steps) > DEPTH:
+            return _decode(text, start)
+        if opening == "{":
+            return self._object(steps, holders, start)
+        position = _space(text, start + 1).end()
+        if not text.startswith(("{", "[", "]", "null"), position):
+            return _decode(text, start)
+        if text[position] == "]" or (
+            text[position] == "{" and self.is_record(steps, _decode(text, position)[0])
+        ):
+            first = len(self.values)
+            end = scan(text, start, self._record)
+            self.lists.append(Listing(steps, holders, start + 1, range(first, len(self.values))))
+            return None, end
+        return None, scan(text, start, lambda index, start: self._visit((*steps, index), holders, start)[1])
 
-    def place(self, row: int) -> str:
-        return self.records.place(row)
+    def _object(self, steps: Steps, holders: tuple[dict[Key, Any], ...], start: int) -> tuple[Any, int]:
+        members: dict[Key, Any] = {}
 
-    def write(self, parts: Parts, output: Path | None) -> None:
-        records = [record for source, kept in parts for record in source.texts(kept)]
-        with new_file(output) as stream:
-            stream.write(self.records.holding(records).encode())
+        def read(key: Key, start: int) -> int:
+            members[key], end = self._visit((*steps, key), (*holders, members), start)
+            if not steps:
+                self.members[key] = start, end
+            return end
 
+        return members, scan(self.text, start, read)
 
-def read_records(path: Path, keys: Sequence[str]) -> Records:
-    """Read a list of objects that is the whole file, or lies under one of `keys`."""
-    text = read_text(path)
-    if not text.strip():
-        raise InputError(f"{path} is empty")
-    try:
-        opening = top = _space(text).end()  # type: ignore[union-attr]
-        if text.startswith("{", top):
-            opening = next((start for _, _, start, end in members(text, top, keys) if end < 0), top)
-        if not text.startswith("[", opening):
-            json.loads(text)
-            raise InputError(
-                f"{path}: expected a JSON list of records, or an object with one under {keys[0]!r}"
-            )
-        records = Records(path, text, opening, [], [], [])
-        for _, value, start, end in members(text, opening):
-            records.values.append(value)
-            records.starts.append(start)
-            records.ends.append(end)
-        _check_the_rest(records)
-    except json.JSONDecodeError as error:
-        cause = (
-            "the file ends early" if not text[error.pos :].strip() else f"{error.msg} at column {error.colno}"
-        )
-        raise InputError(f"{path}, line {error.lineno}: invalid JSON: {cause}") from None
-    except RecursionError:
-        raise InputError(f"{path}: the JSON is nested too deeply") from None
-    for row, value in enumerate(records.values):
-        if type(value) is not dict:
-            raise InputError(f"{records.place(row)}: expected an object with a box and a score")
-    return records
+    def _record(self, key: Key, start: int) -> int:
+        value, end = _decode(self.text, start)
+        self.values.append(value)
+        self.starts.append(start)
+        self.ends.append(end)
+        return end
 
-
-def _check_the_rest(records: Records) -> None:
-    try:
-        json.loads(records.holding([]))
-    except json.JSONDecodeError:
-        json.loads(records.text)  # the same fault, at its true position
-
-
-def column(name: str, values: list[Any]) -> pl.Series:
-    """JSON values as a column: numbers or lists of them where they all are, else text."""
-    kinds = set(map(type, values)) - {type(None)}
-    try:
-        if kinds <= {int} or kinds in ({str}, {bool}):
-            return pl.Series(name, values, dtype=None if kinds != {int} else pl.Int64)
-        if kinds <= {int, float}:
-            return pl.Series(name, values, dtype=pl.Float64)
-        if kinds == {list} and len(set(map(len, values))) == 1:
-            items = list(chain.from_iterable(values))
-            if items and set(map(type, items)) <= {int, float}:
-                return pl.Series(name, items, dtype=pl.Float64).reshape((len(values), -1))
-    except (OverflowError, TypeError):  # an integer too long for 64 bits, or a null among lists
-        pass
-    return pl.Series(
-        name, [v if v is None or type(v) is str else json.dumps(v) for v in values], dtype=pl.String
-    )
-
-
-def frame_of(objects: list[dict[str, Any]]) -> tuple[pl.DataFrame, dict[str, tuple[str, ...]]]:
-    """A column for each key, "box.x1" for one in an inner object; and the keys that lead to each column."""
-    columns, paths = [], {}
-    for key in dict.fromkeys(chain.from_iterable(objects)):
-        values = [record.get(key) for record in objects]
-        if any(values) and all(value is None or (type(value) is dict and value) for value in values):
-            frame, inner_paths = frame_of([value or {} for value in values])
-            columns += [series.alias(f"{key}.{series.name}") for series in frame]
-            paths.update({f"{key}.{name}": (key, *path) for name, path in inner_paths.items()})
-        else:
-            columns.append(column(key, values))
-            paths[key] = (key,)
-    return pl.DataFrame({series.name: series for series in columns}), paths
+    def _lines(self, start: int) -> int:
+        self.has_lines, first = True, _decode(self.text, start)[0]
+        are_records, index = type(first) is dict and self.is_record((), first), 0
+        while start < len(self.text):
+            end = self._record(index, start) if are_records else self._visit((index,), (), start)[1]
+            start, index = _space(self.text, end).end(), index + 1
+        if are_records:
+            self.lists.append(Listing((), (), 0, range(len(self.values))))
+        return start

@@ -1,54 +1,103 @@
-"""Parquet."""
+"""Parquet and GeoParquet."""
 
 import re
+from io import BytesIO
 from pathlib import Path
+from urllib.parse import unquote
 
 import polars as pl
 
 from nonmax._core.errors import InputError
-from nonmax.tables._atomic import new_file
-from nonmax.tables._editing import edited, flattened
-from nonmax.tables._formats.source import Parts, Tabular, stacked
+from nonmax._core.extras import needs_extra
+from nonmax.tables._formats.arrow import ArrowSource, crs_of, restated, to_polars
+from nonmax.tables._formats.source import Parts, Tabular, refuse_mixed_systems, write_bytes
+from nonmax.tables._inputs import parquet_files, utf8_name
 from nonmax.tables._methods import Survivors
 
-SUFFIXES = (".parquet", ".pq", ".geoparquet")
+with needs_extra("geo"):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
 
 
-def parquet_files(path: Path) -> list[Path]:
-    """The files in and below a folder, part 2 before part 10. A name starting with . or _ is not data."""
-    if not path.is_dir():
-        return [path]
-    files = (file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES and file.is_file())
-    data = (file for file in files if not any(part[0] in "._" for part in file.relative_to(path).parts))
-    return sorted(
-        data, key=lambda file: (re.sub(r"\d+", lambda digits: digits[0].zfill(30), str(file)), file)
-    )
-
-
-class Parquet(Tabular):
-    """The file's metadata, where GeoParquet has its CRS, goes out with the rows."""
-
-    unit = "row"
+class Parquet(ArrowSource, Tabular):
+    """The file's metadata, where GeoParquet has its CRS and pandas its index, goes out with the rows."""
 
     def load(self) -> None:
-        files = [file.absolute() for file in parquet_files(self.path)]
-        self.stored = pl.read_parquet(files, glob=False, hive_partitioning=self.path.is_dir())
-        self.frame = flattened(self.stored)
-        self.columns = self.find_columns([column.name for column in self.frame if column.dtype != pl.Struct])
+        try:
+            if self.path.is_dir():
+                self.compression, table = "snappy", dataset_of(self.path).to_table()
+            else:
+                file = pq.ParquetFile(pa.BufferReader(self.data))
+                self.compression, table = _compression(file.metadata), file.read()
+                # Other writers put their metadata only beside Arrow's schema, where Arrow does not look.
+                beside = {
+                    key: value
+                    for key, value in (file.metadata.metadata or {}).items()
+                    if key != b"ARROW:schema"
+                }
+                table = table.replace_schema_metadata(beside | (table.schema.metadata or {}) or None)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"this is not a whole Parquet file: {error}".partition("\n")[0]) from None
+        self.hold(table)
+
+    @property
+    def crs(self) -> object:
+        return crs_of(self.stored.schema.metadata)
 
     def table(self, survivors: Survivors) -> pl.DataFrame:
-        return edited(self.stored, survivors, self.columns)
+        return to_polars(self.kept(survivors))
 
     def write(self, parts: Parts, output: Path | None) -> None:
-        with self.path.open("rb") as file:
-            metadata = pl.read_parquet_metadata(file)
-        metadata.pop("ARROW:schema", None)  # describes the old encoding; Polars writes its own
-        table = stacked([source for source, _ in parts], [source.table(kept) for source, kept in parts])
-        write_table(table, output, metadata)
+        if output is None:
+            raise InputError(
+                "Parquet is not for a terminal: name the output with -o, which may be /dev/stdout"
+            )
+        _write(self.stacked(parts), output, self.compression)
 
 
-def write_table(table: pl.DataFrame, output: Path | None, metadata: dict[str, str] | None = None) -> None:
-    if output is None:
-        raise InputError("Parquet is not for a terminal: name the output with -o")
-    with new_file(output) as stream:
-        table.write_parquet(stream, metadata=metadata)
+def write_table(table: pl.DataFrame, output: Path | None) -> None:
+    _write(table.to_arrow(), output, "zstd")
+
+
+def _write(table: pa.Table, output: Path | None, compression: str) -> None:
+    def write(buffer: BytesIO) -> None:
+        try:
+            pq.write_table(table, buffer, compression=compression)
+        except pa.ArrowException as error:
+            raise InputError(f"cannot write {output or 'the output'}: {error}") from None
+
+    write_bytes(output, write)
+
+
+def _compression(metadata: pq.FileMetaData) -> str:
+    codec = metadata.row_group(0).column(0).compression if metadata.num_row_groups else "SNAPPY"
+    return {"UNCOMPRESSED": "none", "GZIP": "gzip", "ZSTD": "zstd", "BROTLI": "brotli"}.get(codec, "snappy")
+
+
+def dataset_of(folder: Path) -> "pa.dataset.Dataset":
+    """The folder's files under one schema, with Hive's folders such as `image=007` as columns."""
+    import pyarrow.dataset as ds
+
+    files = parquet_files(folder)
+    keys: dict[str, set[str]] = {}
+    for part in (part for file in files for part in file.relative_to(folder).parent.parts if "=" in part):
+        key, _, value = part.partition("=")
+        keys.setdefault(unquote(key), set()).update({value} - {"__HIVE_DEFAULT_PARTITION__"})
+    hive = pa.schema(
+        (key, pa.int32() if all(map(_is_plain_integer, values)) else pa.string())
+        for key, values in keys.items()
+    )
+    names, base = list(map(utf8_name, files)), utf8_name(folder)
+    schemas = [fragment.physical_schema for fragment in ds.dataset(names).get_fragments()]
+    refuse_mixed_systems(
+        [(file, crs_of(schema.metadata)) for file, schema in zip(files, schemas, strict=True)]
+    )
+    stored = pa.unify_schemas(schemas, promote_options="permissive")
+    hive = pa.schema(stored.field(key.name) if key.name in stored.names else key for key in hive)
+    schema = pa.unify_schemas([stored, hive]).with_metadata(restated(stored.metadata, False) or {})
+    return ds.dataset(names, schema, partitioning=ds.HivePartitioning(hive), partition_base_dir=base)
+
+
+def _is_plain_integer(text: str) -> bool:
+    """Whether a number loses nothing of it: "7", but not "007"."""
+    return bool(re.fullmatch(r"0|-?[1-9][0-9]{0,8}", text))

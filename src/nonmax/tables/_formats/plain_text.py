@@ -1,22 +1,32 @@
-"""YOLO, MOT and DOTA: a box a line and no header, in one .txt file or a folder of them."""
+"""Text without a header: a shape a line, in a file or a folder. One reader, given the columns' names."""
 
+import os
 import re
-from abc import abstractmethod
+from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 import polars as pl
 
-from nonmax.tables._atomic import new_file, new_folder
-from nonmax.tables._columns import Hints
-from nonmax.tables._editing import edited
-from nonmax.tables._formats.source import Parts, Source, read_text
+from nonmax._core.errors import InputError, Option, Part
+from nonmax.tables import _names as usual
+from nonmax.tables._atomic import new_folder
+from nonmax.tables._changes import changes
+from nonmax.tables._columns import Hints, find_columns, has_boxes, matching
+from nonmax.tables._editing import updated
+from nonmax.tables._formats.fields import MANY, OUTLINE, SKIPPED, Fields, Layout, separator_of, split
+from nonmax.tables._formats.layouts import LAYOUTS
+from nonmax.tables._formats.source import Parts, Source, write_bytes
+from nonmax.tables._inputs import read_bytes, text_of
 from nonmax.tables._methods import Survivors
-from nonmax.tables._predictions import refuse
+from nonmax.tables._predictions import boxes_of, refuse
 
-CORNERS = [f"{axis}{corner}" for corner in "1234" for axis in "xy"]
 FILLED = r"^[ \t,;]*[^\s,;#]"  # neither blank nor a comment
+DOTA_NOTES = ["imagesource:", "gsd:"]  # above its labels
 CLASS_LISTS = ("classes.txt", "labels.txt")  # what labelling tools leave beside the boxes
+SAMPLE = 2000  # lines, from all over the input, by which its format is told
+CUBOID = "3-D box"
 
 
 def text_files(path: Path) -> list[Path]:
@@ -25,122 +35,316 @@ def text_files(path: Path) -> list[Path]:
     return sorted(file for file in path.iterdir() if file.suffix.lower() == ".txt" and file.name[0] != ".")
 
 
-def first_line(text: str) -> str:
-    found = re.search(f"(?m){FILLED}.*", text.replace("\r", "\n"))
-    return found[0].strip() if found else ""
-
-
-def separator_of(line: str) -> str:
-    if ";" in line or "\t" in line:
-        return ";" if ";" in line else "\t"
-    return "," if "," in line and not re.search(r"\d +[-\d]", line) else " "  # "1 0,5" has a decimal comma
-
-
-def _lines_of(texts: dict[str, str]) -> pl.DataFrame:
-    """The file, number and text of each line that holds anything."""
-    lines = pl.col("text").str.replace_all("\r\n?", "\n").str.split("\n")
-    numbers = pl.int_ranges(1, pl.col("text").list.len() + 1)
-    files = pl.DataFrame({"file": list(texts), "text": list(texts.values())}).cast(pl.String)
-    numbered = files.with_columns(lines).with_columns(line=numbers).explode("text", "line")
-    return numbered.filter(pl.col("text").str.contains(FILLED))
-
-
 class PlainText(Source):
-    @abstractmethod
-    def layout(self, sizes: pl.Series) -> tuple[list[str], Hints]:
-        """Name the leading fields and their roles, given how many fields each line has."""
+    def __str__(self) -> str:
+        return (
+            f"{self.path}: {self.layout.format}; {self.columns}" if self.layout.format else super().__str__()
+        )
 
     def load(self) -> None:
-        self.texts = {file.name: read_text(file) for file in text_files(self.path)}
-        lines = _lines_of({name: text for name, text in self.texts.items() if self._holds_boxes(name)})
-        self.separator = separator_of(lines["text"][0] if len(lines) else "")
-        text = pl.col("text").str.replace_all('"', "", literal=True).str.strip_chars()
-        if self.separator.isspace():
-            fields = text.str.replace_all(r"\s\s+|\t", " ").str.split(" ")
-        else:
-            fields = text.str.strip_chars_end(self.separator).str.split(self.separator)
-        self.frame = lines.with_columns(fields=fields)
-        self.names, defaults = self.layout(self.frame["fields"].list.len())
-        cells = (pl.col("fields").list.get(at).alias(name) for at, name in enumerate(self.names))
-        self.frame = self.frame.with_columns(cell.str.strip_chars().replace("", None) for cell in cells)
-        self.columns = self.find_columns([*self.names, "file"], defaults)
+        self._read_lines()
+        self.separator = separator_of(self.lines["text"][0] if len(self.lines) else "")
+        layout = self._given_layout()
+        rows = np.unique(np.linspace(0, len(self.lines) - 1, min(len(self.lines), SAMPLE)).astype(int))
+        self.sample, self.sampled = split(self.lines["text"].gather(rows), self.separator), rows
+        self._take(layout or self._named_layout())
+
+    def _read_lines(self) -> None:
+        """Set `contents`, the bytes of each file; and `lines`, each one's file, number and text."""
+        folder = self.path.is_dir()
+        files = text_files(self.path)
+        self.contents = {file.name: read_bytes(file) if folder else self.data for file in files}
+        texts = [
+            _unix(self.contents[file.name], file) if self._holds_boxes(file.name) else b"" for file in files
+        ]
+        self.joined = texts[0] if len(texts) == 1 else b"".join(texts)
+        counts = np.array([text.count(b"\n") for text in texts], int)
+        self.labels = [os.fsencode(file.name).decode(errors="backslashreplace") for file in files]
+        owners = np.repeat(np.arange(len(files)), counts)
+        text = pl.read_lines(self.joined).to_series() if self.joined else pl.Series(dtype=pl.String)
+        lines = pl.DataFrame(
+            {
+                "file": owners,
+                "line": np.arange(1, len(text) + 1) - (counts.cumsum() - counts)[owners],
+                "text": text,
+            }
+        )
+        filled = text.str.contains(FILLED)
+        if not self.hints.scored:
+            filled &= ~text.str.contains_any(DOTA_NOTES)
+        self.first = next((line for line in text.head(100) if line.strip()), "")
+        self.lines, self.all_filled = lines if filled.all() else lines.filter(filled), filled.all()
+
+    def _given_layout(self) -> Layout | None:
+        """The user's columns, or those of a header such as "# x1 y1 x2 y2 score"."""
+        names, self.header = self.hints.columns, ""
+        if names is None and self.format is None:
+            found = split(pl.Series([self.first.lstrip("# ")]), separator_of(self.first))[0].to_list()
+            if has_boxes(found, self.hints):
+                names, self.header, self.all_filled = found, self.first, False
+                self.lines = self.lines.filter(pl.col("text") != self.first)
+                self.separator = separator_of(self.lines["text"][0] if len(self.lines) else "")
+        if names is None:
+            return None
+        names = [re.sub(r"[][,]", "", name).strip() or SKIPPED for name in names]
+        named = [name for name in names if name != SKIPPED]
+        if len(set(named)) < len(named) or {MANY, OUTLINE} <= set(named):
+            raise InputError(
+                Option("columns"), "may have each name once, and only one of '...' and 'polygon'"
+            )
+        return Layout("", ",".join(names))
+
+    def _named_layout(self) -> Layout:
+        """The one layout that the values bear out, or the likeliest of the format that the user named."""
+        layouts = [layout for layout in LAYOUTS if self.format in (None, layout.format)]
+        if not self.hints.scored:
+            layouts.sort(key=lambda layout: layout.scored)
+        if self.sample.is_empty():
+            return next(layout for layout in layouts if layout.scored == self.hints.scored)
+        sizes = {layout: Fields(self.sample, layout).have_the_size for layout in layouts}
+        fits = {
+            layout: self._bearing(layout) & sized if sized.any() else sized for layout, sized in sizes.items()
+        }
+        borne = [layout for layout in layouts if fits[layout].all()]
+        if self.format is not None:
+            ranks = {layout: (sizes[layout].mean(), layout.scored == self.hints.scored) for layout in layouts}
+            return borne[0] if borne else max(layouts, key=ranks.__getitem__)
+        likely = self._likeliest(borne)
+        if len(likely) == 1 and self._is_proven(likely[0]):
+            return likely[0]
+        nearly = self._likeliest([layout for layout, fit in fits.items() if fit[0] and fit.mean() >= 0.5])
+        if not borne and len(nearly) == 1:
+            self._refuse_line(nearly[0], int(self.sampled[fits[nearly[0]].argmin()]))
+        raise InputError(*self._question(likely))
+
+    def _likeliest(self, layouts: list[Layout]) -> list[Layout]:
+        """Those with the strongest evidence, one of each format."""
+        layouts = [layout for layout in layouts if layout.unmistakable] or layouts
+        layouts = list(filter(self._is_proven, layouts)) or layouts
+        layouts = [layout for layout in layouts if not (layout.scored or self.hints.scored)] or layouts
+        return list({layout.format: layout for layout in reversed(layouts)}.values())[::-1]
+
+    def _bearing(self, layout: Layout) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return layout.bears_out(Fields(self.sample, layout))
+
+    def _is_proven(self, layout: Layout) -> bool:
+        files = list(filter(self._holds_boxes, self.contents))
+        return layout.proof is None or layout.proof(Fields(self.sample, layout), files)
+
+    def _refuse_line(self, layout: Layout, row: int) -> NoReturn:
+        """A line is unlike the others: say what is wrong with it, or else that it leaves the format open."""
+        self._take(layout)
+        self.predictions  # noqa: B018
+        unlike = f"unlike other lines, it does not look like '{layout}'. If it is, pass"
+        raise InputError(
+            unlike, Option("format", layout.format), "; if not, name the fields with", Option("columns")
+        ).at(self.place(row))
+
+    def _question(self, candidates: list[Layout]) -> list[Part]:
+        low, high = self.sample.list.len().min(), self.sample.list.len().max()
+        count = f"{low!s}" if low == high else f"{low!s} to {high!s}"
+        parts: list[Part] = [
+            f"there is no header, and the values do not tell what the {count} fields are. Pass"
+        ]
+        for layout in candidates:
+            parts += Option("format", layout.format), f"if they are '{layout}', or"
+        parts += (
+            Option("columns"),
+            "with a name for each, such as class, score, image, xmin, cx or w (_ skips one)",
+        )
+        return parts if candidates else [*parts, ", or a known", Option("format")]
+
+    def _take(self, layout: Layout) -> None:
+        """Set `frame` and `columns`."""
+        self.layout = layout
+        if layout.format and self.hints.scored and not layout.scored:
+            remedy = "predict with save_conf=True" if layout.format.startswith("yolo") else "they are labels"
+            raise InputError(
+                f"the lines are {layout.format}'s '{layout}', with no scores: {remedy}. If not, see",
+                Option("columns"),
+            )
+        frame = self._read_regular() if layout.stretch is None else None
+        frame = self._read_fields() if frame is None else frame
+        if layout.format.startswith("yolo") and layout.scored:
+            last = frame["confidence"].cast(pl.Float64, strict=False)
+            refuse(
+                (last > 1) | (last < 0),
+                self.place,
+                lambda row: f"{last[row]:g} is no confidence; if it is a track, use save_conf=True",
+            )
+        if layout.format and not layout.scored:  # rows that the benchmark itself ignores
+            ignored = (
+                frame["class"] == "DontCare"
+                if layout.format == "kitti"
+                else pl.repeat(False, len(frame), eager=True)
+            )
+            if "considered" in frame:
+                ignored = frame["considered"].cast(pl.Float64, strict=False).eq_missing(0)
+            frame, self.lines = frame.filter(~ignored), self.lines.filter(~ignored)
+        self._find_columns(frame)
+
+    def _find_columns(self, frame: pl.DataFrame) -> None:
+        layout, kinds = self.layout, {OUTLINE: "polygon"} if OUTLINE in frame else {}
+        if layout.format == "kitti" and (cuboids := _kitti_cuboids(frame, self)) is not None:
+            frame, kinds = frame.with_columns(pl.Series(CUBOID, cuboids)), {CUBOID: "cxcyczlwh_rad"}
+        if self.path.is_dir() and "file" not in frame:
+            frame = frame.with_columns(
+                file=pl.Series(self.labels, dtype=pl.Categorical).gather(self.lines["file"])
+            )
+        defaults = Hints()
+        if layout.format:
+            groups = matching(frame.columns, ["file"] * (layout.file == "image") + ["image", "frame"])
+            defaults = Hints(
+                class_column="file" if layout.file == "class" and "file" in frame else None,
+                group_columns=groups,
+            )
+            frame = frame.drop("x", "y", "z", strict=False)
+        self.frame, self.columns = frame, find_columns(frame.columns, self.hints.over(defaults), kinds)
+        if self.hints.group_columns is None:
+            self.columns = replace(self.columns, chosen=tuple({*self.columns.chosen} - {"groups"}))
+
+    def _read_regular(self) -> pl.DataFrame | None:
+        """The quick way, for lines of one length with one separator between fields."""
+        names, sizes = self.layout.names, self.sample.list.len()
+        if not self.all_filled or sizes.n_unique() != 1 or not self.layout.needed <= sizes[0] <= len(names):
+            return None
+        if (
+            b'"' in self.joined
+            or (self.separator != " " and b" " in self.joined)
+            or "track" in names[: sizes[0]]
+        ):
+            return None
+        labels = matching(names, usual.CLASSES + usual.IMAGES + usual.FRAMES + usual.SERIES + usual.MODELS)
+        labels += [self.hints.class_column or "", *(self.hints.group_columns or ())]
+        schema = {
+            f"_{at}" if name == SKIPPED else name: pl.Categorical if name in labels else pl.Float64
+            for at, name in enumerate(names[: sizes[0]])
+        }
+        try:
+            frame = pl.read_csv(
+                self.joined, has_header=False, separator=self.separator, schema=schema, quote_char=None
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        whole = len(frame) == len(self.lines) and not any(column.has_nulls() for column in frame)
+        return frame.select(name for name in schema if name in names) if whole else None
+
+    def _read_fields(self) -> pl.DataFrame:
+        layout = self.layout
+        fields = Fields(split(self.lines["text"], self.separator), layout)
+        fits = fields.have_the_size
+        if layout.format and "track" in layout.names:
+            fits = fits & (~fields.has("track") | (fields["track"] % 1 == 0))
+
+        def cause(row: int) -> str:
+            lacks_score = (
+                layout.format.startswith("yolo") and layout.scored and fields.sizes[row] == layout.needed - 1
+            )
+            return (
+                "no confidence: predict with save_conf=True"
+                if lacks_score
+                else f"{fields.sizes[row]} fields, not '{layout}'"
+            )
+
+        refuse(~fits, self.place, cause)
+        frame = pl.DataFrame(
+            {name: fields.text(at) for at, name in enumerate(layout.names) if name not in (SKIPPED, MANY)}
+        )
+        if OUTLINE in frame:
+            numbers = (
+                pl.element()
+                .str.strip_chars()
+                .str.replace(",", ".", literal=True)
+                .cast(pl.Float64, strict=False)
+            )
+            frame = frame.with_columns(pl.col(OUTLINE).list.eval(numbers))
+        return frame
 
     def positions(self) -> np.ndarray:
-        return self.frame["line"].to_numpy()
+        return self.lines["line"].to_numpy()
 
     def place(self, row: int) -> str:
-        file = self.path / self.frame["file"][row] if self.path.is_dir() else self.path
-        return f"{file}, line {self.frame['line'][row]}"
+        file, line, _ = self.lines.row(row)
+        return f"{self.path / list(self.contents)[file] if self.path.is_dir() else self.path}, line {line}"
 
     def write(self, parts: Parts, output: Path | None) -> None:
-        lines = pl.concat([source.lines(kept) for source, kept in parts])
-        newline = "\r\n" if "\r\n" in next(iter(self.texts.values()), "") else "\n"
+        newline = "\r\n" if b"\r\n" in next(iter(self.contents.values()), b"")[: 1 << 16] else "\n"
+        header = (self.header + newline if self.header else "").encode()
+        lines = pl.concat([source.surviving_lines(kept) for source, kept in parts])
         if not self.path.is_dir():
-            with new_file(output) as stream:
-                stream.write((lines["text"] + newline).str.join().item().encode())
+            text = lines.select("text")
+            write_bytes(
+                output,
+                header,
+                lambda to: text.write_csv(
+                    to, include_header=False, quote_style="never", line_terminator=newline
+                ),
+            )
             return
-        texts = {name: text for source, _ in parts for name, text in source.texts.items()}
-        files = {name: "" if self._holds_boxes(name) else text for name, text in texts.items()}
-        files.update(lines.group_by("file").agg((pl.col("text") + newline).str.join()).iter_rows())
+        contents = {name: data for source, _ in parts for name, data in source.contents.items()}
+        names = {
+            label: name
+            for source, _ in parts
+            for label, name in zip(source.labels, source.contents, strict=True)
+        }
+        files = {name: header if self._holds_boxes(name) else data for name, data in contents.items()}
+        for label, text in lines.group_by("file").agg((pl.col("text") + newline).str.join()).iter_rows():
+            files[names.get(label, label)] = header + text.encode()
         with new_folder(output, files.__contains__) as folder:
-            for name, text in files.items():
-                (folder / name).write_bytes(text.encode())
+            for name, data in files.items():
+                (folder / name).write_bytes(data)
 
-    def lines(self, survivors: Survivors) -> pl.DataFrame:
-        """The file and the text of each surviving line."""
-        rows = edited(self.frame, survivors, self.columns)
-        if survivors.changes(self.columns):
-            fields = pl.concat_list(*self.names, pl.col("fields").list.slice(len(self.names)))
-            rows = rows.with_columns(text=fields.list.join(self.separator))
-        return rows.select("file", "text")
+    def surviving_lines(self, survivors: Survivors) -> pl.DataFrame:
+        """The file and the text of each."""
+        lines = self.lines.select("file", "text")[survivors.rows]
+        lines = lines.with_columns(file=pl.Series(self.labels, dtype=pl.String).gather(lines["file"]))
+        if survivors.are_unchanged or lines.is_empty():
+            return lines
+        changed = changes(self.frame[survivors.rows], self.columns, survivors)
+        fields, cells = Fields(split(lines["text"], self.separator), self.layout), []
+        decimal = (
+            "," if self.separator != "," and lines["text"].str.contains(",", literal=True).any() else "."
+        )
+        for at, name in enumerate(self.layout.names):
+            texts = fields.text(at)
+            if name == OUTLINE and name in changed:
+                rings = [
+                    [repr(number).replace(".", decimal) for number in ring] for ring in changed[name].values
+                ]
+                texts = updated(texts, changed[name]._replace(values=np.fromiter(rings, object)))
+            elif name in changed:
+                texts = updated(texts, changed[name], decimal)
+            if texts.dtype == pl.List:
+                texts = texts.list.join(self.separator).replace("", None)
+            elif at < self.layout.needed:
+                texts = texts.fill_null("")
+            cells.append(texts.alias(str(at)))
+        if "file" in changed and "file" not in self.layout.names:
+            lines = lines.with_columns(updated(lines["file"], changed["file"]))
+        text = pl.DataFrame(cells).select(
+            pl.concat_str(pl.all(), separator=self.separator, ignore_nulls=True)
+        )
+        return lines.with_columns(text=text.to_series())
 
     def _holds_boxes(self, name: str) -> bool:
         return name not in CLASS_LISTS or name == self.path.name
 
-    def images(self, *names: str) -> list[str]:
-        return ["file", *names] if self.path.is_dir() else list(names)
+
+def _unix(data: bytes, path: Path) -> bytes:
+    """UTF-8 text with a newline, and nothing else, at the end of each line."""
+    if not data.isascii():
+        data = text_of(data, path).encode()
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data if data.endswith(b"\n") or not data else data + b"\n"
 
 
-class Yolo(PlainText):
-    """`class cx cy w h confidence [track]`, or four corners in place of the box; a file an image."""
-
-    def layout(self, sizes: pl.Series) -> tuple[list[str], Hints]:
-        box = CORNERS if len(sizes) and sizes[0] in (9, 10, 11) else ["cx", "cy", "w", "h"]
-        fields, width = self.frame["fields"], len(box) + 2
-        refuse(sizes == width - 1, self.place, lambda row: "no confidence: predict with save_conf=True")
-        track = fields.list.get(width, null_on_oob=True).str.contains(r"^\d+(\.0*)?$").fill_null(True)
-        refuse(
-            ~sizes.is_in([width, width + 1]) | ~track,
-            self.place,
-            lambda row: f"{sizes[row]} fields, not 'class {' '.join(box)} confidence' as for a box",
-        )
-        last = fields.list.get(width - 1).cast(pl.Float64, strict=False)
-        refuse(
-            (last > 1) | (last < 0),
-            self.place,
-            lambda row: f"{last[row]:g} is no confidence; if it is a track, use save_conf=True",
-        )
-        box_format = "cxcywh" if len(box) == 4 else "xyxyxyxy"
-        return ["class", *box, "confidence"], Hints(box_format, box, group_columns=self.images())
-
-
-class Mot(PlainText):
-    """`frame, id, left, top, width, height, confidence, ...`; a file a video."""
-
-    def layout(self, sizes: pl.Series) -> tuple[list[str], Hints]:
-        names = ["frame", "id", "left", "top", "width", "height", "confidence"]
-        refuse(
-            ~sizes.is_between(7, 10),
-            self.place,
-            lambda row: f"{sizes[row]} fields, not '{','.join(names)},...'",
-        )
-        return names, Hints(group_columns=self.images("frame"))
-
-
-class Dota(PlainText):
-    """`image score x1 y1 x2 y2 x3 y3 x4 y4`; a file a class."""
-
-    def layout(self, sizes: pl.Series) -> tuple[list[str], Hints]:
-        names = ["image", "score", *CORNERS]
-        refuse(sizes != len(names), self.place, lambda row: f"{sizes[row]} fields, not '{' '.join(names)}'")
-        return names, Hints(class_column="file" if self.path.is_dir() else None, group_columns=["image"])
+def _kitti_cuboids(frame: pl.DataFrame, source: Source) -> np.ndarray | None:
+    """The 3-D boxes, seen from above, if the detector made any. KITTI's y points down, to a box's bottom."""
+    names = ["at_x", "at_z", "at_y", "size_l", "size_w", "size_h", "rotation_y"]
+    cuboids = boxes_of(frame, names, "cxcyczlwh_rad", source.place)
+    if not (cuboids[:, 3:6] > 0).any():
+        return None
+    cuboids[:, 2], cuboids[:, 6] = cuboids[:, 5] / 2 - cuboids[:, 2], -cuboids[:, 6]
+    return cuboids

@@ -1,9 +1,10 @@
 """What every file format provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from nonmax._core.errors import InputError
-from nonmax.tables._columns import Columns, Hints, find_columns
-from nonmax.tables._editing import edited
+from nonmax.tables._atomic import new_file
+from nonmax.tables._columns import Columns, Hints
 from nonmax.tables._methods import Survivors
 from nonmax.tables._predictions import Predictions, from_frame
 
@@ -26,15 +27,26 @@ class Source(ABC):
     columns: Columns
     unit = "line"  # what a row is called
 
-    def __init__(self, path: Path, hints: Hints) -> None:
-        self.path = path
-        self.hints = hints
+    def __init__(self, path: Path, data: bytes, hints: Hints, format: str | None = None) -> None:
+        """`data` is what the file holds, and empty for a folder. `format` is the user's word for it."""
+        self.path, self.data, self.hints, self.format = path, data, hints, format
         with self.naming_errors():
             self.load()
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.columns}"
 
     @abstractmethod
     def load(self) -> None:
         """Set `frame` and `columns`."""
+
+    @property
+    def crs(self) -> object:
+        """The coordinate reference system, in a form that is equal where the systems are."""
+        return None
+
+    def align(self, others: Sequence[Any]) -> None:  # noqa: B027
+        """Make an id mean the same in this source and in the others of its format."""
 
     def positions(self) -> np.ndarray:
         """The number of each row's `unit` in its file, from 1."""
@@ -53,9 +65,6 @@ class Source(ABC):
         with self.naming_errors():
             return from_frame(self.frame, self.columns, self.place)
 
-    def find_columns(self, names: Sequence[str], defaults: Hints | None = None) -> Columns:
-        return find_columns(names, self.hints.over(defaults or Hints()))
-
     @contextmanager
     def naming_errors(self) -> Iterator[None]:
         """Put this source's path before an error that lacks it."""
@@ -70,33 +79,47 @@ class Source(ABC):
 class Tabular(Source):
     """A source that converts to and from the other tabular formats."""
 
+    @abstractmethod
     def table(self, survivors: Survivors) -> pl.DataFrame:
-        """The surviving rows, with every column."""
-        return edited(self.frame, survivors, self.columns)
+        """The surviving rows, with every column, for a format of text."""
 
     def typed_table(self, survivors: Survivors) -> pl.DataFrame:
         """As `table`, with numbers as numbers, for another format."""
         return self.table(survivors)
 
 
-def stacked(sources: Sequence[Source], tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """One table below another, under the first one's names for the boxes, scores and labels."""
+def renaming(source: Source, first: Source) -> dict[str, str]:
+    """The first source's name for each of this one's columns of shapes, scores and labels."""
 
     def roles(columns: Columns) -> list[str | None]:
         return [*columns.box, columns.score, columns.label, *columns.groups]
 
+    pairs = zip(roles(source.columns), roles(first.columns), strict=True)
+    return {old: new for old, new in pairs if old and new and old != new}
+
+
+def stacked(sources: Sequence[Source], tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """One table below another, under the first one's names."""
     renamed = []
     for source, table in zip(sources, tables, strict=True):
         with source.naming_errors():
-            pairs = zip(roles(source.columns), roles(sources[0].columns), strict=True)
-            renamed.append(table.rename({old: new for old, new in pairs if old and new and old != new}))
+            renamed.append(table.rename(renaming(source, sources[0]), strict=False))
     with sources[-1].naming_errors():
         return pl.concat(renamed, how="diagonal_relaxed")
 
 
-def read_text(path: Path) -> str:
-    try:
-        return path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8") from None
+def refuse_mixed_systems(systems: Sequence[tuple[object, object]]) -> None:
+    """`systems` has the name and the CRS of each input."""
+    for name, crs in systems:
+        if crs != systems[0][1]:
+            raise InputError(f"{systems[0][0]} and {name} differ in their CRS: reproject one of them")
+
+
+def write_bytes(output: Path | None, *parts: bytes | Callable[[BytesIO], object]) -> None:
+    """Write bytes, and what functions write. Given the stream itself, Polars would hide its errors."""
+    with new_file(output) as stream:
+        for part in parts:
+            buffer = BytesIO()
+            if callable(part):
+                part(buffer)
+            stream.write(buffer.getbuffer() if callable(part) else part)

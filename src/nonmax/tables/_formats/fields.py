@@ -1,0 +1,116 @@
+"""Lines of text cut into fields, and a layout's names for them."""
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+SKIPPED, MANY, OUTLINE = (
+    "_",
+    "...",
+    "polygon",
+)  # one field without a name; any number; any number of x, y pairs
+
+
+def separator_of(line: str) -> str:
+    if ";" in line or "\t" in line:
+        return ";" if ";" in line else "\t"
+    return "," if "," in line and not re.search(r"\d +[-\d]", line) else " "  # "1 0,5" has a decimal comma
+
+
+def split(lines: pl.Series, separator: str) -> pl.Series:
+    """A list of fields a line."""
+    text = lines.str.replace_all('"', "", literal=True).str.strip_chars()
+    if separator.isspace():
+        return text.str.replace_all(r"\s\s+|\t", " ").str.split(" ")
+    return text.str.strip_chars_end(separator).str.split(separator)
+
+
+class Layout(NamedTuple):
+    """The names of a line's fields, and how to tell a file that has them."""
+
+    format: str
+    spelling: str  # as --columns takes them; those in brackets may be missing
+    bears_out: Callable[["Fields"], Any] = lambda fields: True  # which lines could be of this layout
+    proof: Callable[["Fields", list[str]], Any] | None = (
+        None  # given the files' names; None: bearing out will do
+    )
+    unmistakable: bool = False  # what bears this out is no other format
+    file: str = "image"  # what each file of a folder is
+
+    @property
+    def names(self) -> list[str]:
+        return self.spelling.replace("[", "").replace("]", "").split(",")
+
+    @property
+    def needed(self) -> int:
+        """How many names a line must have."""
+        return len(self.names) - self.spelling.count("[")
+
+    @property
+    def stretch(self) -> int | None:
+        """Which name stands for any number of fields."""
+        return next((at for at, name in enumerate(self.names) if name in (MANY, OUTLINE)), None)
+
+    @property
+    def scored(self) -> bool:
+        return not {"score", "confidence"}.isdisjoint(self.names)
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+class Fields:
+    """The fields of some lines under a layout's names: `fields["cx"]` is a number or NaN a line."""
+
+    def __init__(self, lists: pl.Series, layout: Layout) -> None:
+        self.lists, self.layout = lists, layout
+        self.sizes = lists.list.len().to_numpy().astype(np.int64)
+        # How many fields the name that stands for any number has in each line.
+        self.stretched = np.maximum(self.sizes - layout.needed + 1, 0)
+        if OUTLINE in layout.names and len(layout.names) > layout.needed:  # an odd field is the optional one
+            self.stretched -= self.stretched % 2
+
+    @cached_property
+    def have_the_size(self) -> np.ndarray:
+        layout = self.layout
+        if layout.stretch is None:
+            return (self.sizes >= layout.needed) & (self.sizes <= len(layout.names))
+        if OUTLINE in layout.names:
+            return (self.stretched >= 6) & (self.stretched % 2 == 0)
+        return self.sizes >= layout.needed - 1
+
+    def text(self, at: int) -> pl.Series:
+        """The field of the layout's name number `at`, or the list of them."""
+        stretch = self.layout.stretch
+        if at == stretch:
+            return self.lists.list.slice(at, pl.lit(pl.Series(self.stretched)))
+        index: Any = at if stretch is None or at < stretch else pl.Series(self.stretched + at - 1)
+        return self.lists.list.get(index, null_on_oob=True).str.strip_chars().replace("", None)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return _numbers(self.text(self.layout.names.index(name)))
+
+    def all_of(self, names: str) -> np.ndarray:
+        """A row of numbers for each name."""
+        return np.array([self[name] for name in names.split()])
+
+    def has(self, name: str) -> np.ndarray:
+        return self.text(self.layout.names.index(name)).is_not_null().to_numpy()
+
+    @cached_property
+    def many(self) -> list[np.ndarray]:
+        """Each line's numbers under the name that stands for any number of them."""
+        assert self.layout.stretch is not None
+        lists = self.text(self.layout.stretch)
+        sizes = lists.list.len().to_numpy()
+        return np.split(_numbers(lists.filter(sizes > 0).explode()), sizes.cumsum()[:-1])
+
+
+def _numbers(texts: pl.Series) -> np.ndarray:
+    return (
+        texts.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
+    )

@@ -1,0 +1,230 @@
+"""JSON records, which may lie in one list, inside their images, or under their images' keys."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nonmax._core.errors import InputError
+from nonmax.tables import _names as usual
+from nonmax.tables._changes import changes
+from nonmax.tables._columns import Hints, has_boxes, matching
+from nonmax.tables._formats.json_columns import column
+from nonmax.tables._formats.json_text import Document, Listing, Steps, with_values
+from nonmax.tables._formats.source import Parts, Source, write_bytes
+from nonmax.tables._inputs import suffix_of, text_of
+from nonmax.tables._methods import Survivors
+from nonmax.tables._names import plain
+
+LINES = (".jsonl", ".ndjson", ".geojsonl")
+# Keys that say what lies under them, and not whose it is.
+CONTAINERS = {"annotations", "predictions", "detections", "results", "result", "features", "images", "frames"}
+CONTAINERS |= {"objects", "boxes", "instances", "data", "outputs", "output", "items"}
+IMAGE_NAMES = usual.SERIES + usual.IMAGES + usual.FRAMES
+INHERITED = {*IMAGE_NAMES, *usual.CLASSES, *usual.MODELS}
+KNOWN = {*INHERITED, *usual.SCORES, *usual.PACKED_BOXES, *usual.OUTLINES}
+
+
+class Records(Source):
+    """Everything around the records is kept, and a record that does not change goes out byte for byte."""
+
+    unit = "record"
+    document: Document
+    paths: dict[str, Steps]  # to each column's value in a record
+
+    def parse(self, is_record: Any) -> Document:
+        lines = suffix_of(self.path) in LINES or self.format == "jsonl"
+        return Document(self.path, text_of(self.data, self.path), is_record).read(lines)
+
+    def is_known(self, name: str) -> bool:
+        """Whether a column of this name matters, however few records have it."""
+        hints = self.hints
+        given = [
+            hints.score_column,
+            hints.class_column,
+            *(hints.box_columns or ()),
+            *(hints.group_columns or ()),
+        ]
+        return plain(name) in KNOWN or any(
+            plain(other or "-").startswith(plain(name) or "-") for other in given
+        )
+
+    def place(self, row: int) -> str:
+        return self.document.place(row)
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The number of each record's list."""
+        sizes = [len(listing.rows) for listing in self.document.lists]
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+    @cached_property
+    def filled(self) -> list[int]:
+        """The numbers of the lists that have records."""
+        return [number for number, listing in enumerate(self.document.lists) if listing.rows]
+
+    @cached_property
+    def surroundings(self) -> list[dict[str, Any]]:
+        """For each list, what the objects around it say of its image, class, model or tile, and its keys."""
+        return [dict(self._around(listing)) for listing in self.document.lists]
+
+    def _around(self, listing: Listing) -> Iterator[tuple[str, Any]]:
+        for holder in listing.holders:
+            for name, value in (
+                _scalars(holder) if len(holder) <= 200 else ()
+            ):  # a larger one maps images to lists
+                if plain(name) in INHERITED or plain(name).startswith(tuple(usual.TILE_PREFIXES)):
+                    yield name, value
+        if keys := [
+            step for step in listing.steps if isinstance(step, str) and plain(step) not in CONTAINERS
+        ]:
+            yield "key", "/".join(keys)
+
+    def inherited(self, own: list[str]) -> pl.DataFrame:
+        """The columns that the records get from what lies around them."""
+        names = dict.fromkeys(name for at in self.filled for name in self.surroundings[at] if name not in own)
+        lists = pl.DataFrame(
+            [column(name, [around.get(name) for around in self.surroundings]) for name in names]
+        )
+        return lists[self.owners] if names else lists
+
+    def keep_lists_apart(self) -> None:
+        """Unless the records say themselves which image they are of, each list is one."""
+        columns, count = self.columns, len(self.filled)
+        if "groups" in columns.chosen:
+            return
+        own = matching([name for name in columns.groups if name in self.paths], usual.IMAGES)
+        keyed = "key" in self.frame.columns and "key" not in self.paths
+        groups = (
+            (*columns.groups, "key")
+            if keyed and (not own or self.frame["key"].n_unique() > 1)
+            else columns.groups
+        )
+        if count > 1 and not own:
+            lists = self.frame.select(*groups, pl.Series("list", self.owners + 1))
+            if not groups or lists.select(groups).n_unique() < lists.n_unique():
+                self.frame, groups = self.frame.with_columns(lists["list"]), (*groups, "list")
+        ambiguous = tuple(
+            name for name in columns.ambiguous if name not in groups and (name != "key" or not keyed)
+        )
+        nested = count > 1 or groups != columns.groups  # a list is one image, whatever else its records hold
+        self.columns = replace(columns, groups=groups, ambiguous=() if nested and not own else ambiguous)
+
+    def new_values(self, survivors: Survivors) -> dict[int, dict[Steps, Any]]:
+        """What changes in each surviving record, by its place among them."""
+        values: dict[int, dict[Steps, Any]] = {}
+        if survivors.are_unchanged:
+            return values
+        for name, (at, cells) in changes(self.frame[survivors.rows], self.columns, survivors).items():
+            for row, cell in zip(at.tolist(), cells.tolist(), strict=True):
+                values.setdefault(row, {}).update(self.placed(name, cell))
+        return values
+
+    def placed(self, name: str, cell: Any) -> dict[Steps, Any]:
+        """Where in a record a column's new cell goes."""
+        if name not in self.paths:
+            raise InputError(
+                f"{self.path}: {name!r} would change, but lies outside the records: convert to CSV first"
+            )
+        return {self.paths[name]: cell}
+
+    def texts(self, survivors: Survivors) -> list[str]:
+        """The text of each surviving record."""
+        texts = self.document.texts(survivors.rows.tolist())
+        for row, values in self.new_values(survivors).items():
+            texts[row] = with_values(texts[row], values)
+        return texts
+
+    def members(self, parts: Parts) -> dict[str, Any]:
+        """New values for members of the outermost object."""
+        return {}
+
+    def write(self, parts: Parts, output: Path | None) -> None:
+        lists: list[list[str]] = [[] for _ in self.document.lists]
+        for source, survivors in parts:
+            texts, owners = source.texts(survivors), source.owners[survivors.rows]
+            numbers, starts = np.unique(owners, return_index=True)
+            for number, start, stop in zip(numbers.tolist(), starts, [*starts[1:], len(texts)], strict=False):
+                lists[number if source is self else self._list_for(source, number)] += texts[start:stop]
+        holding = self.document.holding(
+            list(zip(self.document.lists, lists, strict=True)), self.members(parts)
+        )
+        write_bytes(output, holding.encode())
+
+    def _list_for(self, other: "Records", number: int) -> int:
+        """Which of this file's lists is of the same image as the other's."""
+        if len(self.filled) == len(other.filled) == 1 and not set(self.columns.groups) - set(self.paths):
+            return self.filled[0]
+        if (found := self._identities.get(other.identity(number))) is None:
+            place = other.place(other.document.lists[number].rows[0])
+            raise InputError(
+                f"{self.path} has no place for the image of {place}:"
+                " put first a file that lists every image, or write CSV or Parquet"
+            )
+        return found
+
+    def identity(self, number: int) -> str:
+        around = self.surroundings[number]
+        position = self.document.lists[number].steps if "list" in self.columns.groups else ()
+        return repr([position, *(around.get(name) for name in [*self.columns.groups, "key"])])
+
+    @cached_property
+    def _identities(self) -> dict[str, int]:
+        lists = self.document.lists  # of an image's lists, one that has records is the surest
+        order = sorted(
+            range(len(lists)),
+            key=lambda at: (bool(lists[at].rows), plain(str(lists[at].steps[-1:])) in CONTAINERS),
+        )
+        return {self.identity(number): number for number in order}
+
+
+def _scalars(holder: dict[Any, Any]) -> Iterator[tuple[str, Any]]:
+    """An object's numbers and texts, and those of an inner object such as "image" as "image.name"."""
+    for key, value in holder.items():
+        if isinstance(value, str | int | float):
+            yield key, value
+        elif type(value) is dict and plain(key) in (*IMAGE_NAMES, *usual.TILE_PREFIXES):
+            yield from (
+                (f"{key}.{name}", inner)
+                for name, inner in value.items()
+                if isinstance(inner, str | int | float)
+            )
+
+
+class RecordFinder:
+    """Tells a detection from an object that only holds detections, by its keys."""
+
+    def __init__(self, hints: Hints) -> None:
+        self.hints, self.scores = hints, {*usual.SCORES, plain(hints.score_column or "score")}
+        self.seen: dict[tuple[str, ...], tuple[bool, bool]] = {}
+
+    def __call__(self, steps: Steps, value: dict[str, Any]) -> bool:
+        has_shape, has_score = self.judge(value)
+        if has_score or not has_shape:
+            return has_shape
+        inner = (member[0] for member in value.values() if type(member) is list and member)
+        return not any(type(first) is dict and all(self.judge(first)) for first in inner)
+
+    def judge(self, value: dict[str, Any]) -> tuple[bool, bool]:
+        """Whether it has a shape, and whether a score."""
+        names = [
+            key
+            for key, member in value.items()
+            if not (type(member) is list and member[:1] and type(member[0]) is str)
+        ]
+        names += [
+            f"{key}.{inner}"
+            for key, member in value.items()
+            if type(member) is dict
+            for inner in list(member)[:20]
+        ]
+        # In {"boxes": [{...}]}, these are the records.
+        lists = [key for key in value if plain(key) in CONTAINERS and type(value[key]) in (list, dict)]
+        if (key := tuple(name for name in names if name not in lists)) not in self.seen:
+            has_shape = has_boxes(key, self.hints) or {"translation", "size", "rotation"} <= {*key}
+            self.seen[key] = has_shape, not self.scores.isdisjoint(map(plain, key))
+        return self.seen[key]

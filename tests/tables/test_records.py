@@ -1,0 +1,200 @@
+"""JSON records wherever they lie, several COCO files, and conversions that lose nothing."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from commands import fails, save, succeeds
+from pycocotools import mask as coco_masks
+
+from nonmax.tables import _files as files
+
+pytestmark = pytest.mark.usefixtures("here")
+
+
+def box(x, score, **more):
+    return {"x1": x, "y1": 0, "x2": x + 10, "y2": 10, "score": score, **more}
+
+
+def run(content, *options):
+    return json.loads(succeeds("run", save("in.json", content), *options).out)
+
+
+@pytest.mark.parametrize(
+    "nest",
+    [
+        lambda a, b: {"a.jpg": a, "none.jpg": [], "b.jpg": b},
+        lambda a, b: [a, [], b],
+        lambda a, b: {
+            "images": [{"file": "a", "detections": a}, {"file": "c"}, {"file": "b", "detections": b}]
+        },
+        lambda a, b: {"file": "v.mp4", "frames": [{"t": 0, "boxes": a}, {"t": 1, "boxes": b}], "fps": [25]},
+        lambda a, b: [
+            {"image": {"name": "a"}, "out": {"found": a}},
+            {"image": {"name": "b"}, "out": {"found": b}},
+        ],
+        lambda a, b: {"a.jpg": {"cat": a, "dog": b}},
+        lambda a, b: [{"image": 1, "bbox": [0, 0, 99, 99], "objects": a}, {"image": 2, "objects": b}],
+    ],
+)
+def test_each_list_is_an_image_and_all_around_it_stays(nest):
+    given, kept = [box(0, 0.5), box(1, 0.9)], [box(1, 0.9)]
+    assert run(nest(given, given)) == nest(kept, kept)
+
+
+def test_records_that_name_their_image_meet_across_lists():
+    assert run([[box(0, 0.5, image="a")], [box(1, 0.9, image="a")]]) == [[], [box(1, 0.9, image="a")]]
+
+
+def test_labels_beside_the_predictions_stay():
+    labels = [{"x1": 0, "y1": 0, "x2": 9, "y2": 9}] * 2
+    assert run({"truth": labels, "found": [box(0, 0.5)] * 2}) == {"truth": labels, "found": [box(0, 0.5)]}
+
+
+def megadetector(**images):
+    entries = [
+        {
+            "file": name,
+            "detections": [{"category": "1", "conf": conf, "bbox": [0, 0, 0.5, 0.5]} for conf in confs],
+        }
+        for name, confs in images.items()
+    ]
+    return {"images": entries, "detection_categories": {"1": "animal"}}
+
+
+def test_nested_files_are_fused_by_the_images_names():
+    first, second = (
+        save("1.json", megadetector(a=[0.5], b=[])),
+        save("2.json", megadetector(b=[0.5], a=[1.0])),
+    )
+    assert json.loads(succeeds("run", first, second, "--method", "fuse").out) == megadetector(
+        a=[0.75], b=[0.25]
+    )
+    assert "no place for the image" in fails(
+        "run", first, save("3.json", megadetector(c=[1])), "--method", "fuse"
+    )
+    succeeds("run", second, "-o", "out.csv")
+    assert pl.read_csv("out.csv")["file", "conf", "bbox_width"].rows() == [("b", 0.5, 0.5), ("a", 1.0, 0.5)]
+
+
+def test_json_lines():
+    lines = [json.dumps(box(x, score)) + "\n" for x, score in [(0, 0.5), (1, 0.9), (50, 0.1)]]
+    assert succeeds("run", save("a.jsonl", "".join(lines))).out == "".join(lines[1:])
+    assert "cannot turn" in fails("run", "a.jsonl", "-o", "out.geojson")
+
+
+def test_nuscenes_has_the_width_first_and_a_quaternion():
+    def car(x, y, score):
+        turned = [math.sqrt(0.5), 0, 0, math.sqrt(0.5)]  # along y
+        shape = {"translation": [x, y, 1], "size": [2, 6, 2], "rotation": turned}
+        return {"sample_token": "t", **shape, "detection_name": "car", "detection_score": score}
+
+    first, ahead, beside = car(0, 0, 0.5), car(0, 1, 0.5), car(1, 0, 0.5)
+    assert run({"results": {"t": [first, ahead, beside]}}) == {"results": {"t": [first, beside]}}
+    (mean,) = run({"results": {"t": [first, ahead]}}, "--method", "merge-weighted")["results"]["t"]
+    for key, value in car(0, 0.5, 0.5).items():
+        assert mean[key] == pytest.approx(value)
+
+
+def test_intervals_under_their_video():
+    clips = [
+        {"segment": [0, 10], "score": 0.9, "label": "a"},
+        {"segment": [1, 10], "score": 0.8, "label": "a"},
+    ]
+    assert run({"results": {"v": clips, "w": clips[1:]}}) == {"results": {"v": clips[:1], "w": clips[1:]}}
+
+
+def coco(images, categories, *annotations):
+    return {
+        "images": [{"id": number, "file_name": name} for number, name in enumerate(images, 1)],
+        "categories": [{"id": number, "name": name} for number, name in enumerate(categories, 1)],
+        "annotations": [
+            {"id": number, "image_id": image, "category_id": category, "bbox": [0, 0, 9, 9], "score": score}
+            for number, image, category, score in annotations
+        ],
+    }
+
+
+def test_coco_files_with_lists_of_their_own_meet_by_name():
+    first = save("1.json", coco("ab", ["cat"], (1, 1, 1, 0.9), (2, 2, 1, 0.5)))
+    second = save("2.json", coco("cb", ["dog", "cat"], (1, 1, 2, 0.8), (2, 2, 2, 0.4), (3, 2, 1, 0.3)))
+    expected = coco("abc", ["cat"], (1, 1, 1, 0.9), (2, 2, 1, 0.5), (3, 3, 1, 0.8), (5, 2, 3, 0.3))
+    expected["categories"].append({"id": 3, "name": "dog"})
+    assert json.loads(succeeds("run", first, second).out) == expected
+
+
+def masked(columns, score, **more):
+    pixels = np.zeros((20, 20), np.uint8, order="F")
+    pixels[2:12, columns] = 1
+    runs = coco_masks.encode(pixels)
+    shape = {"bbox": coco_masks.toBbox(runs).tolist(), "area": int(coco_masks.area(runs))}
+    segmentation = runs | {"counts": runs["counts"].decode()}
+    return {"image_id": 1, "category_id": 1, "score": score, "segmentation": segmentation, **shape, **more}
+
+
+def test_merged_masks_get_their_box_and_area():
+    given = [masked(slice(0, 10), 0.9), masked(slice(2, 12), 0.8)]
+    assert run(given, "--method", "merge") == [masked(slice(0, 12), 0.9)]
+    assert "contradict 'segmentation'" in fails(
+        "run", "in.json", "--method", "merge", "--box-columns", "bbox"
+    )
+
+
+def test_a_box_among_masks_is_asked_about():
+    given = [masked(slice(0, 10), 0.9), masked(slice(0, 10), 0.8, segmentation=[])]
+    assert "(record 2): it has a box but no segmentation" in fails("run", save("in.json", given))
+    assert run(given, "--box-columns", "bbox") == given[:1]
+    assert run(given, "--box-columns", "segmentation") == given
+
+
+OUTLINES = [[[0, 0, 9.5, 0, 9, 9]], [[20, 0, 29, 0, 29, 9], [40, 0, 49, 0, 49, 9, 40, 9]]]
+
+
+@pytest.mark.parametrize("table", ["out.parquet", "out.csv"])
+@pytest.mark.parametrize(
+    "records",
+    [
+        [masked(slice(0, 5), 0.9), masked(slice(9, 12), 0.8)],
+        [masked(slice(0, 5), 0.9, segmentation=outline) for outline in OUTLINES],
+        [
+            masked(slice(0, 5), 0.9),
+            masked(slice(9, 12), 0.8, segmentation={"size": [20, 20], "counts": [399, 1]}),
+        ],
+        [
+            masked(slice(0, 5), math.inf, **{"a.b": 1, "a": {"b": 2}}),
+            masked(slice(9, 12), 0.8, note={"c": [None]}),
+        ],
+        [masked(slice(0, 5), 0.9, image_id=image) for image in (2**53, 2**53 + 1, 7.0)],
+        [masked(slice(0, 5), 0.9, image_id=text) for text in ("=1+1", "'=1", "-a", "007")],
+    ],
+    ids=["run lengths", "outlines", "both kinds of counts", "odd keys", "large ids", "formulas"],
+)
+def test_coco_to_a_table_and_back_loses_nothing(records, table):
+    succeeds("run", save("in.json", records), "-o", table)
+    succeeds("run", table, "-o", "back.json")
+    assert json.loads(Path("back.json").read_text()) == records
+
+
+def test_parquet_gets_masks_as_structs():
+    succeeds("run", save("in.json", [masked(slice(0, 5), 0.9)]), "-o", "out.parquet")
+    assert pl.read_parquet("out.parquet")["segmentation"].struct.fields == ["size", "counts"]
+
+
+@pytest.mark.parametrize("via", ["in.json", "in.parquet"])
+def test_text_does_not_become_a_formula(via):
+    notes = ["=1+1", "+a", "-a", "@a", "-5", "a=b"]
+    frame = pl.DataFrame([box(-20 * row, 0.5, image="a", **{"=x": note}) for row, note in enumerate(notes)])
+    frame.write_json(via) if via == "in.json" else frame.write_parquet(via)
+    succeeds("run", via, "-o", "out.csv")
+    written = pl.read_csv("out.csv")
+    assert written["'=x"].to_list() == ["'=1+1", "'+a", "'-a", "'@a", "-5", "a=b"] and written["x1"][1] == -20
+
+
+def test_a_different_key_in_each_record_makes_no_columns():
+    records = [box(20 * row, 0.5, extra={f"k{row}": 1}, **{f"own{row}": 1}) for row in range(2000)]
+    assert files.read(save("in.json", records)).frame.width == 5
+    assert run(records) == records
+    assert "2,006 different keys" in fails("run", "in.json", "-o", "out.csv")
