@@ -1,131 +1,133 @@
-"""Cut COCO's labelled boxes into tiles, and count the errors of each way to put them together again.
+"""Compare the ways to put a tiled scene together, on a real detector's tiles and on small, dense objects.
 
     python benchmarks/stitch.py TRUTH.json
 
-The truth is COCO's instances_val2017.json, or a part of it. A simulated detector reports the piece of each
-object in each tile, with a random score. Every method works by class, at its default threshold of 0.5.
+The truth is COCO's instances_val2017.json, or a part of it that has the photos of tests/data/tiled_yolox.npz.
+Every method works by class, at a threshold of 0.5.
 """
 
 import argparse
-import json
-from collections import defaultdict
+import contextlib
+import io
 from pathlib import Path
 
 import numpy as np
-from harness import print_head, print_row, scenes
+import supervision as sv
+from harness import duration, print_head, print_row, print_versions, timed
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 from sahi.postprocess.combine import GreedyNMMPostprocess
 from sahi.prediction import ObjectPrediction
 
 import nonmax
 
-TILES, OVERLAP = (128, 256, 384), 0.2
+import tiled  # isort: skip - `harness` puts it on the path
+
+SETTINGS = [(side, whole_image) for side in (192, 320) for whole_image in (False, True)]
 JITTER = 0.04  # of a piece's width or height: the standard deviation of each of its sides
 SLIVER = 0.1  # of an object's area: the rough detector misses smaller pieces
-LARGE = 48  # pixels: a pass over the whole image sees the objects whose area is over its square
-DETECTORS = {"perfect": (False, False), "rough": (True, False), "rough + whole image": (True, True)}
 
 
-def labelled_images(path):
-    """(size, boxes, classes) of each image, without crowd regions."""
-    truth, entries = json.loads(path.read_bytes()), defaultdict(list)
-    for entry in truth["annotations"]:
-        if not entry["iscrowd"] and min(entry["bbox"][2:]) > 0:
-            entries[entry["image_id"]].append([*entry["bbox"], entry["category_id"]])
-    for image in truth["images"]:
-        if len(rows := np.array(entries[image["id"]], float)):
-            size = image["width"], image["height"]
-            yield size, nonmax.convert(rows[:, :4], "xywh", "xyxy"), rows[:, 4].astype(int)
+# Each method takes one image's boxes, scores, tiles and classes, and gives boxes, scores and classes.
 
 
-def area(boxes):
-    return (boxes[:, 2:] - boxes[:, :2]).prod(1)
+def by_join_tiles(boxes, scores, tiles, classes):
+    found = nonmax.join_tiles(boxes, scores, tiles, classes=classes)
+    return found.boxes, found.scores, found.classes
 
 
-def detect(rng, size, objects, tile, rough, whole_image):
-    """Boxes, their tiles, and the object that each is of."""
-    boxes, tiles, owner = scenes.cut_into_tiles(objects, size, tile, int(tile * OVERLAP))
-    if rough:  # a tile that lies within a huge object still sees it
-        seen = area(boxes) >= SLIVER * np.minimum(area(objects)[owner], area(tiles))
-        boxes, tiles, owner = boxes[seen], tiles[seen], owner[seen]
-    if whole_image:
-        large = np.flatnonzero(area(objects) > LARGE**2)
-        boxes, owner = np.vstack([boxes, objects[large]]), np.append(owner, large)
-        tiles = np.vstack([tiles, np.tile([0, 0, *size], (len(large), 1))])
-    if rough:
-        boxes += rng.normal(0, JITTER, boxes.shape) * np.tile(boxes[:, 2:] - boxes[:, :2], 2)
-        boxes = boxes.clip(np.tile(tiles[:, :2], 2), np.tile(tiles[:, 2:], 2))
-    return boxes, tiles, owner
-
-
-# Each method gives the row behind each result, and the results' boxes.
-
-
-def by_stitch(boxes, scores, classes, tiles):
+def by_stitch(boxes, scores, tiles, classes):
     kept = nonmax.stitch(boxes, scores, tiles, classes=classes)
-    return kept, boxes[kept]
+    return boxes[kept], scores[kept], classes[kept]
 
 
-def by_nms(metric):
-    def method(boxes, scores, classes, _):
-        kept = nonmax.nms(boxes, scores, classes=classes, metric=metric)
-        return kept, boxes[kept]
+def by_nms(boxes, scores, _, classes):
+    kept = nonmax.nms(boxes, scores, classes=classes)
+    return boxes[kept], scores[kept], classes[kept]
+
+
+def by_sahi(boxes, scores, _, classes):
+    """Greedy merging by IoS, the default of its sliced prediction."""
+    rows = zip(boxes.tolist(), classes.tolist(), scores.tolist(), strict=True)
+    given = [ObjectPrediction(box, label, str(label), score=score) for box, label, score in rows]
+    merged = GreedyNMMPostprocess(0.5, "IOS", class_agnostic=False)(given)
+    columns = zip(*((one.bbox.to_xyxy(), one.score.value, one.category.id) for one in merged), strict=True)
+    return tuple(map(np.array, columns))
+
+
+def by_supervision(metric):
+    def method(boxes, scores, _, classes):
+        found = sv.Detections(boxes, confidence=scores, class_id=classes.astype(int))
+        merged = found.with_nmm(0.5, overlap_metric=metric)
+        return merged.xyxy, merged.confidence, merged.class_id
 
     return method
 
 
-def by_sahi(boxes, scores, classes, _):
-    """With the defaults of SAHI's sliced prediction. A result keeps its best member's score."""
-    rows = zip(boxes.tolist(), classes.tolist(), scores.tolist(), strict=True)
-    given = [ObjectPrediction(box, label, str(label), score=score) for box, label, score in rows]
-    merged = GreedyNMMPostprocess(0.5, "IOS", class_agnostic=False)(given)
-    kept = np.array([scores.tolist().index(result.score.value) for result in merged])
-    return kept, np.array([result.bbox.to_xyxy() for result in merged])
+METHODS = {
+    "`join_tiles`": by_join_tiles,
+    "`stitch`": by_stitch,
+    "`nms`": by_nms,
+    "SAHI, greedy merging": by_sahi,
+    "supervision, merging by IoU": by_supervision(sv.OverlapMetric.IOU),
+    "supervision, merging by IoS": by_supervision(sv.OverlapMetric.IOS),
+}
 
 
-METHODS = {"`stitch`": by_stitch, "IoU NMS": by_nms("iou"), "IoS NMS": by_nms("ios"), "SAHI": by_sahi}
+def mean_ap(truth, results):
+    """COCO's mAP of each photo's boxes, scores and classes."""
+    ids, rows = np.array(sorted(truth.getCatIds())), []
+    for photo, (boxes, scores, classes) in results.items():
+        xywh = nonmax.convert(boxes, "xyxy", "xywh")
+        rows.append(np.column_stack([np.full(len(scores), photo), xywh, scores, ids[classes]]))
+    evaluation = COCOeval(truth, truth.loadRes(np.vstack(rows)), "bbox")
+    evaluation.params.imgIds, evaluation.params.maxDets = tiled.recorded()["photo_ids"].tolist(), [100]
+    evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, 1e10]], ["all"]
+    evaluation.evaluate()
+    evaluation.accumulate()
+    precision = evaluation.eval["precision"]
+    return precision[precision >= 0].mean()
 
 
-def errors_by_origin(owners, count):
-    """Results beyond the first that come from one object, and objects from which none comes."""
-    found = len(set(owners))
-    return len(owners) - found, count - found
+def on_photos(truth, method, side, whole_image):
+    """The mAP, and the seconds that a photo takes."""
+    *columns, images = tiled.real(side, whole_image)
+    photos = {image: [column[images == image] for column in columns] for image in np.unique(images).tolist()}
+    method(*photos[images[0]])  # which may compile
+    results, seconds = timed(lambda: {image: method(*photo) for image, photo in photos.items()})
+    with contextlib.redirect_stdout(io.StringIO()):
+        return mean_ap(truth, results), seconds / len(photos)
 
 
-def errors_by_overlap(results, result_classes, objects, classes):
-    """Results and objects left over when those of one class are paired, closest first, down to IoU 0.5."""
-    overlaps, pairs = nonmax.iou(results, objects) * (result_classes[:, None] == classes), 0
-    while overlaps.max() >= 0.5:
-        result, thing = np.unravel_index(overlaps.argmax(), overlaps.shape)
-        overlaps[result], overlaps[:, thing], pairs = 0, 0, pairs + 1
-    return len(results) - pairs, len(objects) - pairs
-
-
-def experiment(images, tile, detector):
-    """(2, methods, 2): by origin and by overlap, each method's extra results and missed objects."""
-    rng, errors = np.random.default_rng(0), np.zeros((2, len(METHODS), 2), int)
-    for size, objects, classes in images:
-        boxes, tiles, owner = detect(rng, size, objects, tile, *DETECTORS[detector])
-        scores = rng.uniform(0.3, 1, len(boxes))
-        for column, method in enumerate(METHODS.values()):
-            kept, results = method(boxes, scores, classes[owner], tiles)
-            errors[0, column] += errors_by_origin(owner[kept], len(objects))
-            errors[1, column] += errors_by_overlap(results, classes[owner[kept]], objects, classes)
-    return errors
+def on_cars(method, overlap, rough):
+    """Results and cars that are left over when they are paired at an IoU over 0.5."""
+    rng = np.random.default_rng(0)
+    cars, size = tiled.car_park(rng, 40, 100)
+    boxes, scores, tiles, _ = tiled.detect(rng, cars, size, 320, overlap, JITTER * rough, SLIVER * rough)
+    results = method(boxes, scores, tiles, np.zeros(len(scores), int))[0]
+    found = (nonmax.iou(results, cars) > 0.5).any(0).sum()  # cars lie apart, so no result fits two
+    return f"{len(results) - found} + {len(cars) - found}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("truth", type=Path)
-    images = list(labelled_images(parser.parse_args().truth))
-    print(f"{sum(len(classes) for *_, classes in images):,} objects in {len(images):,} images")
-    results = {(name, tile): experiment(images, tile, name) for name in DETECTORS for tile in TILES}
-    for count, title in enumerate(("By origin: duplicates + misses", "By overlap: extra boxes + misses")):
-        print(f"\n{title}")
-        print_head("Detector", "Tile", *METHODS)
-        for (detector, tile), errors in results.items():
-            fewest = errors[count].sum(1).min()
-            cells = (f"**{a} + {b}**" if a + b == fewest else f"{a} + {b}" for a, b in errors[count])
-            print_row(detector, str(tile), *cells)
+    path = parser.parse_args().truth
+    with contextlib.redirect_stdout(io.StringIO()):
+        truth = COCO(path)
+    print_versions("sahi", "supervision")
+    print_head("mAP", *(f"{side}{' + whole image' * whole}" for side, whole in SETTINGS), "Time a photo")
+    for name, method in METHODS.items():
+        figures, seconds = zip(*(on_photos(truth, method, *setting) for setting in SETTINGS), strict=True)
+        print_row(name, *(f"{figure:.3f}" for figure in figures), duration(np.mean(seconds)))
+    parks = [(overlap, rough) for overlap in (0.2, 0) for rough in (False, True)]
+    titles = (
+        f"{'Overlapping' if overlap else 'Touching'}, {'rough' if rough else 'exact'}"
+        for overlap, rough in parks
+    )
+    print_head("Extra + missed, of 4,000", *titles)
+    for name, method in METHODS.items():
+        print_row(name, *(on_cars(method, *park) for park in parks))
 
 
 if __name__ == "__main__":

@@ -29,7 +29,8 @@ class View:
 
     def faces(self, other, axis):
         first, second = (self, other) if self.box[axis] < other.box[axis] else (other, self)
-        return first.cut[axis + 2] and second.cut[axis]
+        close = second.box[axis] - first.box[axis + 2] <= 0.06 * max(*lengths(self.box), *lengths(other.box))
+        return close and first.maybe_cut[axis + 2] and second.maybe_cut[axis]
 
 
 def overlapping_axes(a, b):

@@ -13,7 +13,8 @@ from nonmax._core.hard_nms import hard_nms
 from nonmax._core.labels import join_labels
 from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.checks import first_bad_box
-from nonmax._cpu.methods.tiles import FAINT, Choices, Views, choose, find_cuts, link, matches
+from nonmax._cpu.methods.tiles import FAINT, Choices, choose, link, matches
+from nonmax._cpu.methods.views import Views, find_cuts
 from nonmax._cpu.shapes.upright import OTHER
 
 SIDES = np.array([1.0, 1.0, -1.0, -1.0])  # times corners

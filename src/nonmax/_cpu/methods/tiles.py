@@ -1,106 +1,21 @@
-"""Shapes from the tiles of a scene: which are views of one object, and which of them show it best?
+"""The views of a tiled scene: which are of one object, and which of those show it best?"""
 
-Here a box is its four sides: x1, y1, -x2 and -y2. Whichever the side, lower is then further out.
-"""
-
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler import inline, kernel, loop, signed
-from nonmax._cpu.compiler.intrinsics import allocate, maximum, minimum
-from nonmax._cpu.compiler.types import ArrayOf, Bools, Doubles, DoubleTable, Integers, Rows
+from nonmax._cpu.compiler import kernel, loop, signed
+from nonmax._cpu.compiler.intrinsics import allocate, minimum
+from nonmax._cpu.compiler.types import Bools, Doubles, Integers, Rows
 from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.neighbours import build_index, neighbours, toggle
 from nonmax._cpu.engine.rank import segments
 from nonmax._cpu.engine.sweep import bit_at
-from nonmax._cpu.shapes.upright import Box, box_overlap
+from nonmax._cpu.methods.views import CUT, MAYBE_CUT, OWN, Views, length_at
 
-OWN, MAYBE_CUT, CUT = range(3)  # what a side is
-NEAR_TILE, NEAR_BOX = 0.01, 0.1  # of the tile's side and the box's longer one: the less is near the border
-CUT_SLACK, MAYBE_SLACK = 0.02, 0.1  # of the box's side, added to that: large boxes are placed less exactly
 SAME_PLACE = 0.05  # of an object's side: a cut this close to a side that another tile saw hides nothing
 CONFIDENT, FAINT = 0.3, 0.1  # of the best score: enough to stand for an object; too little to add to it
 ENOUGH = 16  # close matches, after which a view is compared no further: a pile would need N squared
-
-
-class Views(NamedTuple):
-    """Each row's box, as its tile saw it."""
-
-    bounds: DoubleTable  # corners, with each side that may be cut moved just past the border
-    sides: DoubleTable
-    cuts: Annotated[np.ndarray, ArrayOf(2, "u1")]  # what each side is
-    tiles: Integers  # rows of `borders`
-    borders: DoubleTable  # each tile's sides
-    metric: int
-
-    def coverage(self, row: int) -> float:
-        return 1.0
-
-    def overlap(self, better: int, worse: int, metric: int) -> float:
-        """As if each tile had cut the other's box too."""
-        if not may_match(self, better, worse):
-            return 0.0
-        return box_overlap(_cut_alike(self, better, worse), _cut_alike(self, worse, better), self.metric)
-
-
-@inline
-def may_match(views: Views, a: int, b: int) -> bool:
-    """Two views of an object are from different tiles, and overlap, or else face each other across a seam."""
-    across, down = overlap_along(views, a, b, 0), overlap_along(views, a, b, 1)
-    meet = (across or _face(views, a, b, 0)) and (down or _face(views, a, b, 1))
-    return views.tiles[a] != views.tiles[b] and meet and (across or down)
-
-
-@inline
-def overlap_along(views: Views, a: int, b: int, axis: int) -> bool:
-    sides = views.sides
-    return maximum(sides[a, axis], sides[b, axis]) < -maximum(sides[a, axis + 2], sides[b, axis + 2])
-
-
-@inline
-def _face(views: Views, a: int, b: int, axis: int) -> bool:
-    first, second = (a, b) if views.sides[a, axis] < views.sides[b, axis] else (b, a)
-    return views.cuts[first, axis + 2] == CUT and views.cuts[second, axis] == CUT
-
-
-@inline
-def _cut_alike(views: Views, row: int, other: int) -> Box:
-    x1, y1 = _shared_side(views, row, other, 0), _shared_side(views, row, other, 1)
-    return Box(x1, y1, -_shared_side(views, row, other, 2), -_shared_side(views, row, other, 3))
-
-
-@inline
-def _shared_side(views: Views, row: int, other: int, side: int) -> float:
-    """Where one box goes on past the other's cut, both end just beyond it, so that slivers match too."""
-    inner, outer = (row, other) if views.sides[row, side] > views.sides[other, side] else (other, row)
-    if views.cuts[inner, side] == OWN:
-        return views.sides[row, side]
-    return maximum(views.sides[outer, side], views.bounds[inner, side] * (1 if side < 2 else -1))
-
-
-@kernel
-def find_cuts(views: Views, inner: Annotated[np.ndarray, ArrayOf(2, "?")]) -> None:
-    """Fill in `cuts` and `bounds`. Only the borders that are `inner` cut: the others are the scene's edge."""
-    for row in range(len(views.sides)):
-        sides, tile = views.sides[row], views.tiles[row]
-        borders, longer = views.borders[tile], maximum(_length(sides, 0), _length(sides, 1))
-        for side in range(4):
-            near, length = (
-                minimum(NEAR_TILE * _length(borders, side), NEAR_BOX * longer),
-                _length(sides, side),
-            )
-            gap = sides[side] - borders[side] if inner[tile, side] else np.inf
-            kind = CUT if gap <= near + CUT_SLACK * length else OWN
-            kind = MAYBE_CUT if kind == OWN and gap <= near + MAYBE_SLACK * length else kind
-            reach = sides[side] if kind == OWN else minimum(sides[side], borders[side]) - near
-            views.cuts[row, side], views.bounds[row, side] = kind, reach if side < 2 else -reach
-
-
-@inline
-def _length(sides: np.ndarray, side: int) -> float:
-    """From this side to the opposite one."""
-    return -sides[side] - sides[side ^ 2]
 
 
 @kernel
@@ -179,7 +94,7 @@ def choose(
             pick, pieces = _largest(areas, confident), every[: _count_from(FAINT, scores, every)]
             _enclose(views, pieces, hull, own)
             for side in range(4):
-                out.still_cut[every[0]] |= own[side] - hull[side] > SAME_PLACE * _length(hull, side)
+                out.still_cut[every[0]] |= own[side] - hull[side] > SAME_PLACE * length_at(hull, side)
             for row in pieces:
                 out.parts[row] = True
         out.parts[pick] = True
