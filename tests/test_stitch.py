@@ -1,8 +1,14 @@
+import re
+from pathlib import Path
+
 import naive_tiles
 import numpy as np
 import pytest
 import scenes
+import supervision as sv
 import tiled
+from sahi.models.base import DetectionModel
+from sahi.prediction import ObjectPrediction
 from sahi.slicing import get_slice_bboxes
 
 import nonmax
@@ -201,3 +207,41 @@ def test_classes_and_groups_are_never_joined():
 def test_errors(method, tiles, message):
     with pytest.raises(ValueError, match=message):
         method([[5, 5, 20, 20]], [1], tiles)
+
+
+@pytest.fixture(scope="module")
+def guide():
+    """What the examples of the guide define."""
+    page, names = (Path(__file__).parents[1] / "docs" / "tiles.md").read_text(encoding="utf-8"), {}
+    for block in re.findall(r"^```python\n(?!>>>)(.*?)^```", page, re.MULTILINE | re.DOTALL):
+        exec(block, names)
+    return names
+
+
+def test_the_guides_recipe_for_sahi(guide):
+    class Model(DetectionModel):
+        def perform_inference(self, image):
+            self._original_predictions = guide["model"](image).tolist()
+
+        def _create_object_prediction_list_from_original_predictions(
+            self, shift_amount_list, full_shape_list
+        ):
+            place = {"shift_amount": shift_amount_list, "full_shape": full_shape_list}
+            found = [
+                ObjectPrediction(row[:4], 0, "patch", score=row[4], **place)
+                for row in self._original_predictions
+            ]
+            self._object_prediction_list_per_image = [found]
+
+    found = guide["predict_with_sahi"](guide["image"], Model(load_at_init=False, device="cpu"))
+    np.testing.assert_array_equal(found.boxes, guide["found"].boxes)
+
+
+def test_the_guides_recipe_for_supervision(guide):
+    def callback(pixels):
+        rows = guide["model"](pixels)
+        return sv.Detections(rows[:, :4], confidence=rows[:, 4], class_id=rows[:, 5].astype(int))
+
+    found = guide["predict_with_supervision"](guide["image"], callback)
+    np.testing.assert_array_equal(found.xyxy, guide["found"].boxes)
+    assert len(guide["predict_with_supervision"](guide["image"] * 0, callback)) == 0
