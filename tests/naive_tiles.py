@@ -1,10 +1,11 @@
-"""The rule of docs/tiles.md for upright boxes, in its most naive form: every pair, and sets."""
+"""The rule of docs/tiles.md in its most naive form: every pair, and sets."""
 
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 import oracle
+import shapely
 
 OUTWARDS = np.array([-1, -1, 1, 1])
 
@@ -16,10 +17,10 @@ def lengths(box):
 class View:
     """A box with its tile, in a scene: which of its sides are cut, or may be."""
 
-    def __init__(self, box, tile, scene):
-        self.box, self.tile = box, tile
+    def __init__(self, box, tile, scene, shape):
+        self.box, self.tile, self.shape = box, tile, shape
         self.near = np.minimum(0.01 * lengths(tile), 0.1 * lengths(box).max())
-        inner = (scene - tile) * OUTWARDS > 0.001 * lengths(tile)
+        inner = ((scene - tile) * OUTWARDS > 0.001 * lengths(tile)) & lengths(box).all()
         gap = np.where(inner, (tile - box) * OUTWARDS, np.inf)
         self.cut, self.maybe_cut = (gap <= self.near + slack * lengths(box) for slack in (0.02, 0.1))
 
@@ -51,6 +52,35 @@ def cut_alike(a, b, metric):
     return oracle.overlaps([ends[0] * OUTWARDS], [ends[1] * OUTWARDS], metric)[0, 0]
 
 
+def overlap_of(a, b, metric):
+    """Of two Shapely geometries."""
+    shared = (a & b).area
+    whole = min(a.area, b.area) if metric == "ios" else a.area + b.area - shared
+    return shared and round(shared / whole, 12)  # so that all which are 1 tie
+
+
+def within_both_tiles(a, b, metric):
+    """Of two views that have a `shape`; and, where tiles only touch, of the strips beside the seam."""
+
+    def within(view, window):
+        cropped = view.shape & shapely.box(*window) if (window[:2] < window[2:]).all() else shapely.Polygon()
+        return shapely.transform(cropped, lambda points: points - window[:2])
+
+    def limits(view):
+        return np.where(view.maybe_cut, np.minimum(view.box * OUTWARDS, view.tile * OUTWARDS), np.inf)
+
+    window = np.min([limits(a), limits(b), np.maximum(a.box * OUTWARDS, b.box * OUTWARDS)], axis=0) * OUTWARDS
+    values = [overlap_of(within(a, window), within(b, window), metric)]
+    for axis in 0, 1:
+        first, second = (a, b) if a.box[axis] < b.box[axis] else (b, a)
+        end, start, deep = limits(first)[axis + 2], -limits(second)[axis], max(a.near[axis], b.near[axis])
+        for depth in (deep, deep / 16) if a.faces(b, axis) and end - start < deep else ():
+            before, after = window.copy(), window.copy()
+            before[axis::2], after[axis::2] = (end - depth, end), (start, start + depth)
+            values.append(overlap_of(within(first, before), within(second, after), metric))
+    return max(values)
+
+
 class Object(NamedTuple):
     members: list
     best: int
@@ -68,16 +98,20 @@ def objects(
     groups=None,
     score_threshold=None,
     metric="iou",
-    overlap=None,
-    match=None,
-    areas=None,
 ):
-    """By falling score. For other shapes: `boxes` are their bounds, and the last three are their own."""
-    boxes, tiles, scores = (np.asarray(array, float) for array in (boxes, tiles, scores))
+    """By falling score, of upright `boxes` or an array of Shapely geometries."""
+    shapes = boxes if boxes.dtype == object else None
+    boxes = boxes.astype(float) if shapes is None else shapely.bounds(shapes)
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1) if shapes is None else shapely.area(shapes)
+    tiles, scores = np.asarray(tiles, float), np.asarray(scores, float)
     rivals, scene_of = oracle.rivals(len(scores), classes, groups), oracle.rivals(len(scores), groups)
-    overlap = overlap or (lambda a, b: oracle.overlaps(boxes[[a]], boxes[[b]], metric)[0, 0])
-    match = match or (lambda a, b: cut_alike(views[a], views[b], metric))
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1) if areas is None else areas
+    match = cut_alike if shapes is None else within_both_tiles
+
+    def overlap(a, b):
+        if shapes is None:
+            return oracle.overlaps(boxes[[a]], boxes[[b]], metric)[0, 0]
+        return overlap_of(shapes[a], shapes[b], metric)
+
     views, removed, ranks = {}, {}, oracle.ranking(scores).argsort()
     for row in oracle.ranking(scores, score_threshold).tolist():
         same = rivals(row) & (tiles == tiles[row]).all(1)
@@ -85,12 +119,15 @@ def objects(
             removed[above[0]].append(row)
         else:
             scene = (tiles[scene_of(row)] * OUTWARDS).max(0) * OUTWARDS
-            views[row], removed[row] = View(boxes[row], tiles[row], scene), []
+            views[row], removed[row] = (
+                View(boxes[row], tiles[row], scene, None if shapes is None else shapes[row]),
+                [],
+            )
 
     pairs, close, alike = [], dict.fromkeys(views, 0), {row: rivals(row) for row in views}
     for a, b in combinations(views, 2):
         compared = alike[a][b] and max(close[a], close[b]) < 16 and may_match(views[a], views[b])
-        if compared and (value := match(a, b)) > threshold:
+        if compared and (value := match(views[a], views[b], metric)) > threshold:
             pairs.append((scores[b] < scores[a] * 0.1, -value, ranks[a], ranks[b], a, b))
             close[b] += value > (1 + threshold) / 2
     sets = {row: {row} for row in views}

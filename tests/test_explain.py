@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import naive_tiles
 import numpy as np
 import oracle
@@ -8,6 +10,7 @@ import torch
 
 import nonmax
 from nonmax._api.methods import METHODS
+from nonmax._core.box_formats import BOX_FORMATS
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -153,8 +156,42 @@ def test_a_pile_with_a_class_each():
         ({"sigma": 1}, nonmax.InputError, "sigma goes with method='soft', not 'nms'"),
         ({"method": "join", "tiles": [], "threshold": 1, "iou_threshold": 0}, nonmax.InputError, "pass one"),
         ({"sigm": 1}, TypeError, "unexpected keyword argument 'sigm'"),
+        ({"box_format": "point"}, nonmax.InputError, "radius is needed by box_format=.point."),
+        ({"box_format": "point", "radius": 1, "method": "soft"}, nonmax.InputError, "no method"),
+        ({"radius": 1}, nonmax.InputError, "radius goes with box_format=.point."),
     ],
 )
 def test_errors(options, error, message):
     with pytest.raises(error, match=message):
         nonmax.explain([], [], **options)
+
+
+def test_points_are_explained_by_distance():
+    points, classes = [[0, 0], [30, 40], [60, 80], [900, 0], [900, 120]], [0, 0, 0, 0, 1]
+    why = nonmax.explain(points, [5, 4, 3, 2, 1], box_format="point", radius=50.0, classes=classes)
+    assert why.sentences()[:3] == [
+        "kept: no better point that was kept is within 50 of it",
+        "removed by point 0: their distance, 50, is within 50",
+        "kept: it is only 50 from point 1, but that point was itself removed",
+    ]
+    why = nonmax.explain(
+        points, [5, 4, 3, 2, 1], box_format="point", radius=200, distance="chebyshev", classes=classes
+    )
+    assert why.overlap.tolist() == [0, 40, 80, 0, 120]
+    assert why.sentences()[4] == "kept: it is only 120 from point 3, but their classes differ"
+    assert len(nonmax.explain([], [], box_format="point", radius=1)) == 0
+
+
+@pytest.mark.parametrize("box_format", BOX_FORMATS)
+def test_the_registry_knows_which_formats_each_method_takes(box_format):
+    shapes = {
+        "polygon": [[[0, 0], [2, 0], [0, 2]]],
+        "mask": np.ones((1, 2, 2)),
+        "xyxyxyxy": [[0, 0, 2, 0, 2, 2, 0, 2]],
+    }
+    boxes = shapes.get(box_format, [np.arange(BOX_FORMATS[box_format].columns)])
+    needs = {None: {}, "tiles": {"tiles": [[0, 0, 9, 9]]}, "models": {"models": [0]}}
+    for name in ("merge", "merge-weighted", "stitch", "join", "fuse"):
+        method = METHODS[name]
+        with nullcontext() if method.accepts(box_format) else pytest.raises(nonmax.InputError):
+            assert method.run(boxes, [1.0], box_format=box_format, **needs[method.needs]).rows.tolist() == [0]

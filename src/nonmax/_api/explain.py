@@ -8,12 +8,16 @@ import numpy as np
 import nonmax
 from nonmax._api.explanation import SENTENCES
 from nonmax._api.explanation import Explanation as Explanation
-from nonmax._api.methods import METHODS
-from nonmax._api.reasons import Case, find_verdicts
+from nonmax._api.methods import METHODS, Method
+from nonmax._api.reasons import Run, find_reasons
 from nonmax._core.arrays import Array, ArrayLike, First, like, outside_graphs, to_numpy
-from nonmax._core.candidates import box_candidates
+from nonmax._core.candidates import Candidates, box_candidates, read_candidates
 from nonmax._core.errors import Argument, InputError, Option
 from nonmax._core.validation import read_choice, read_threshold
+from nonmax._cpu.shapes.points import Points, bound_points
+from nonmax._cpu.shapes.upright import OTHER
+
+POINT_NMS = Method("point_nms", takes=("distance",), threshold="radius")
 
 
 @outside_graphs
@@ -37,7 +41,8 @@ def explain(
         method: "nms", "soft", "soft-linear", "soft-matrix", "merge", "merge-weighted", "stitch", "join"
             or "fuse".
         iou_threshold, score_threshold: None is the default of the method's function.
-        boxes, scores, classes, groups, max_detections, box_format, metric: As for `nms`.
+        box_format: As for `nms`; or "point", to run `point_nms` with its `radius` and `distance`.
+        boxes, scores, classes, groups, max_detections, metric: As for `nms`.
         options: That function's other arguments, such as `sigma`, `tiles` or `models`.
 
     Examples:
@@ -49,56 +54,105 @@ def explain(
         2 of 3 kept
     """
     chosen = METHODS[read_choice(method, "method", METHODS)]
-    arguments = _arguments(method, iou_threshold, {**options, "score_threshold": score_threshold})
-    arguments |= {"classes": classes, "groups": groups, "box_format": box_format, "metric": metric}
-    threshold = read_threshold(arguments[chosen.threshold], chosen.threshold)
-    lowest = arguments["score_threshold"]
-    found = box_candidates(boxes, scores, classes, groups, lowest, max_detections, box_format, metric)
-    result = chosen.call(boxes, scores, **arguments)
-    survivors, shapes, final = chosen.outcome(result)
-    survivors = to_numpy(survivors, "indices")
-    indices = found.limited(survivors)
-    verdicts = find_verdicts(Case(chosen, found, boxes, threshold, arguments, result, survivors, indices))
+    labels: dict[str, Any] = {"classes": classes, "groups": groups}
+    options |= {"score_threshold": score_threshold}
+    if box_format == "point":
+        if (method, iou_threshold, metric) != ("nms", None, "iou"):
+            raise InputError(
+                Option("box_format", "point"),
+                "takes",
+                Option("radius"),
+                ", and no method, threshold or metric",
+            )
+        chosen, arguments = POINT_NMS, _arguments(POINT_NMS, method, None, options) | labels
+        result = chosen.call(boxes, scores, **arguments)
+        found, threshold = _point_candidates(boxes, scores, arguments, max_detections), 0.5
+    else:
+        arguments = _arguments(chosen, method, iou_threshold, options) | labels
+        arguments |= {"box_format": box_format, "metric": metric}
+        threshold = read_threshold(arguments[chosen.threshold], chosen.threshold)
+        lowest = arguments["score_threshold"]
+        found = box_candidates(boxes, scores, classes, groups, lowest, max_detections, box_format, metric)
+        result = chosen.call(boxes, scores, **arguments)
+    survivors = to_numpy(chosen.outcome(result).rows, "indices")
+    run = Run(chosen, found, boxes, threshold, arguments, result, survivors, found.limited(survivors))
+    return _explanation(run, method, box_format)
 
-    places, new_scores = (
-        np.full(len(found.scores) + 1, -1, np.int64),
-        found.scores.copy(),
-    )  # the last place is for -1
-    places[indices] = np.arange(len(indices))
-    within = np.flatnonzero(places[survivors] >= 0)
-    if final is not None:
-        new_scores[indices] = to_numpy(final, "scores")[within]
-    return Explanation(
-        indices=like(boxes, indices),
-        kept=like(boxes, places[:-1] >= 0),
-        reason=np.array(list(SENTENCES), object)[verdicts.reason],
-        other=like(boxes, verdicts.other),
-        overlap=like(boxes, verdicts.overlap),
-        scores=like(boxes, found.scores.copy()),
-        threshold=threshold,
-        method=method,
-        new_scores=like(boxes, new_scores),
-        boxes=None if shapes is None else shapes[within],
-        assignment=like(boxes, places[verdicts.into]),
+
+def _arguments(
+    method: Method, name: str, iou_threshold: float | None, options: dict[str, Any]
+) -> dict[str, Any]:
+    """The method's own arguments: as given, or else by its function's defaults."""
+    given = {key: value for key, value in options.items() if value is not None}
+    if iou_threshold is not None and given.setdefault(method.threshold, iou_threshold) != iou_threshold:
+        raise InputError(Argument("iou_threshold"), "differs from", Option("threshold"), ": pass one")
+    parameters = inspect.signature(getattr(nonmax, method.function)).parameters
+    arguments = {key: given.pop(key, parameters[key].default) for key in _own_options(method)}
+    for key in given:
+        raise _misplaced(key, name)
+    for key, value in arguments.items():
+        if value is inspect.Parameter.empty:
+            owner = Option("box_format", "point") if method is POINT_NMS else Option("method", name)
+            raise InputError(Argument(key), "is needed by", owner)
+    return arguments
+
+
+def _own_options(method: Method) -> list[str]:
+    return [method.threshold, "score_threshold", *method.takes, *filter(None, [method.needs])]
+
+
+def _misplaced(option: str, name: str) -> Exception:
+    if option in _own_options(POINT_NMS):
+        return InputError(Argument(option), "goes with", Option("box_format", "point"))
+    for owner, method in METHODS.items():
+        if option in _own_options(method):
+            return InputError(Argument(option), "goes with", Option("method", owner), f", not {name!r}")
+    return TypeError(f"explain() got an unexpected keyword argument {option!r}")
+
+
+def _point_candidates(
+    points: Any, scores: ArrayLike, arguments: dict[str, Any], limit: int | None
+) -> Candidates:
+    """Of arguments that `point_nms` has accepted."""
+    given = to_numpy(points, "points").astype(np.float64, "C")
+    given = given if len(given) else given.reshape(0, 2)
+    shapes = Points(
+        np.empty((len(given), 4)), given, float(arguments["radius"]), arguments["distance"] == "euclidean"
+    )
+    bound_points(shapes, 0, 1)
+    return read_candidates(
+        shapes, OTHER, scores, arguments["classes"], arguments["groups"], arguments["score_threshold"], limit
     )
 
 
-def _arguments(name: str, iou_threshold: float | None, options: dict[str, Any]) -> dict[str, Any]:
-    """The method's own arguments: as given, or else by its function's defaults."""
-    method, given = METHODS[name], {key: value for key, value in options.items() if value is not None}
-    own = [method.threshold, "score_threshold", *method.takes, *filter(None, [method.needs])]
-    for key in given.keys() - own:
-        owners = [
-            other for other, kind in METHODS.items() if key in (kind.threshold, kind.needs, *kind.takes)
-        ]
-        if not owners:
-            raise TypeError(f"explain() got an unexpected keyword argument {key!r}")
-        raise InputError(Argument(key), "goes with", Option("method", owners[0]), f", not {name!r}")
-    if method.needs and method.needs not in given:
-        raise InputError(Argument(method.needs), "is needed by", Option("method", name), ", one for each box")
-    if iou_threshold is not None and given.setdefault(method.threshold, iou_threshold) != iou_threshold:
-        raise InputError(
-            Argument("iou_threshold"), "is another name for", Option(method.threshold), ": pass one"
-        )
-    parameters = inspect.signature(getattr(nonmax, method.function)).parameters
-    return {key: given.get(key, parameters[key].default) for key in own}
+def _distances(points: Points, other: np.ndarray) -> np.ndarray:
+    rows, distances = np.flatnonzero(other >= 0), np.zeros(len(other))
+    apart = points.points[rows] - points.points[other[rows]]
+    distances[rows] = np.linalg.norm(apart, 2 if points.euclidean else np.inf, axis=1)
+    return distances
+
+
+def _explanation(run: Run, name: str, box_format: str) -> Explanation[Any]:
+    (reason, other, into, overlaps), found, boxes = find_reasons(run), run.found, run.boxes
+    if box_format == "point":
+        overlaps = _distances(found.shapes, other)
+    places = np.full(len(found.scores) + 1, -1, np.int64)  # the last is for -1
+    places[run.indices] = np.arange(len(run.indices))
+    within = np.flatnonzero(places[run.survivors] >= 0)
+    (_, shapes, final), new_scores = run.method.outcome(run.result), found.scores.copy()
+    if final is not None:
+        new_scores[run.indices] = to_numpy(final, "scores")[within]
+    return Explanation(
+        indices=like(boxes, run.indices),
+        kept=like(boxes, places[:-1] >= 0),
+        reason=np.array(list(SENTENCES), object)[reason],
+        other=like(boxes, other),
+        overlap=like(boxes, overlaps),
+        scores=like(boxes, found.scores.copy()),
+        threshold=float(run.arguments[run.method.threshold]),
+        method=name,
+        box_format=box_format,
+        new_scores=like(boxes, new_scores),
+        boxes=None if shapes is None else shapes[within],
+        assignment=like(boxes, places[into]),
+    )

@@ -27,6 +27,12 @@ SENTENCES = {
     "unmatched": "kept: it overlaps {other} by {overlap}, but they were taken for different objects",
     "cut": "kept: its object ends at a tile's border, and no tile saw the rest",
 }
+OF_POINTS = SENTENCES | {
+    "overlapped": "removed by {other}: their distance, {overlap}, is within {threshold}",
+    "alone": "kept: no better point that was kept is within {threshold} of it",
+    "other_class": "kept: it is only {overlap} from {other}, but their classes differ",
+    "rival_removed": "kept: it is only {overlap} from {other}, but that point was itself removed",
+}
 REASONS = {reason: code for code, reason in enumerate(SENTENCES)}
 PRINTED_ROWS = 200
 
@@ -47,6 +53,7 @@ class Explanation(Generic[Array]):
         scores: (N,) as given.
         threshold: The overlap threshold.
         method: Its name.
+        box_format: As given. For "point", `overlap` holds distances and `threshold` is the radius.
         new_scores: (N,) a kept row's score in the result; of the others, as given.
         boxes: The K results' shapes, if the method makes any; else None.
         assignment: (N,) the result that each row is, went into or was removed by: its place, or -1.
@@ -60,6 +67,7 @@ class Explanation(Generic[Array]):
     scores: Array
     threshold: float
     method: str
+    box_format: str
     new_scores: Array
     boxes: Any
     assignment: Array
@@ -71,16 +79,19 @@ class Explanation(Generic[Array]):
         """A sentence for each row. `names` says what to call each instead of "box 3"."""
         return self._sentences(slice(None), names)
 
+    def _words(self) -> tuple[str, dict[str, str]]:
+        return ("point", OF_POINTS) if self.box_format == "point" else ("box", SENTENCES)
+
     def _sentences(self, rows: slice, names: Sequence[object] | None) -> list[str]:
         places = to_numpy(self.assignment, "assignment")
         sizes = np.bincount(places + 1)[places[rows] + 1]
         columns = self.reason, self.other, self.overlap, self.scores, self.new_scores
-        sentences = []
+        sentences, (noun, wording) = [], self._words()
         for reason, other, overlap, score, new, size in zip(
             *(column[rows].tolist() for column in columns), sizes.tolist(), strict=True
         ):
-            name = f"box {other}" if names is None else names[other]
-            sentence = SENTENCES[reason].format(
+            name = f"{noun} {other}" if names is None else names[other]
+            sentence = wording[reason].format(
                 other=name,
                 members=f"{name} and {size - 2:,} more" if size > 2 else name,
                 overlap=_beside(overlap, self.threshold),
@@ -106,5 +117,5 @@ def _beside(value: float, mark: float) -> str:
     for digits in range(2, 17):
         shown = float(f"{value:.{digits}g}")
         if (shown > mark, shown < mark) == (value > mark, value < mark):
-            return f"{shown:.{digits}g}"
+            return f"{shown:.{max(digits, 6)}g}"  # so that 120 is not 1.2e+02
     return repr(value)

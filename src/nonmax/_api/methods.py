@@ -9,6 +9,10 @@ from nonmax._core.box_formats import AVERAGED, BOX_FORMATS, UNITED, UPRIGHT
 if TYPE_CHECKING:
     import numpy as np
 
+# The formats whose shapes lie in a picture, which tiles can cut.
+_FLAT = ("upright", "rotated", "quad", "polygon", "mask")
+TILED = tuple(name for name, kind in BOX_FORMATS.items() if kind.shape in _FLAT)
+
 
 class Outcome(NamedTuple):
     """Detections, best first: the input row of each, and its new box and score if the method makes any."""
@@ -58,8 +62,8 @@ METHODS = {
     "soft-matrix": Method("soft_nms", (("method", "matrix"),), ("sigma",), _SCORES),
     "merge": Method("merge", (("method", "union"),), (), _BOTH, formats=UNITED),
     "merge-weighted": Method("merge", (("method", "weighted"),), (), _BOTH, formats=AVERAGED),
-    "stitch": Method("stitch", needs="tiles", threshold="threshold", formats=UPRIGHT),
-    "join": Method("join_tiles", (), (), _BOTH, "tiles", "threshold", UPRIGHT),
+    "stitch": Method("stitch", needs="tiles", threshold="threshold", formats=TILED),
+    "join": Method("join_tiles", (), (), _BOTH, "tiles", "threshold", TILED),
     "fuse": Method("fuse", (), ("weights", "conf_type"), _BOTH, "models", formats=AVERAGED),
 }
 # What `tune` compares: plain NMS also with other options.

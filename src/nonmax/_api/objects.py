@@ -4,17 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nonmax._api.pieces import as_polygons
 from nonmax._core.arrays import ArrayLike
 from nonmax._core.batches import map_batches
-from nonmax._core.boxes import box_error, read_boxes, rewritten
+from nonmax._core.box_formats import UPRIGHT
+from nonmax._core.boxes import bounds_of, box_error, read_boxes, rewritten
 from nonmax._core.candidates import Candidates
 from nonmax._core.errors import Argument, InputError, Row
 from nonmax._core.hard_nms import hard_nms
+from nonmax._core.kinds.kind import Given
 from nonmax._core.labels import join_labels
 from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.checks import first_bad_box
+from nonmax._cpu.methods.outline_views import OutlineViews
 from nonmax._cpu.methods.tiles import FAINT, Choices, choose, link, matches
 from nonmax._cpu.methods.views import Views, find_cuts
+from nonmax._cpu.shapes.quads import Quads
 from nonmax._cpu.shapes.upright import OTHER
 
 SIDES = np.array([1.0, 1.0, -1.0, -1.0])  # times corners
@@ -32,17 +37,26 @@ class Objects(NamedTuple):
 
 
 def find_objects(
-    found: Candidates, boxes: ArrayLike, tiles: ArrayLike, threshold: float, box_format: str
+    found: Candidates, given: Given, tiles: ArrayLike, threshold: float, box_format: str
 ) -> Objects:
     count, scores, labels = len(found.scores), found.scores.astype(np.float64), found.labels
-    corners = found.shapes.bounds.astype(np.float64)
-    views = _read_views(corners, _read_tiles(tiles, box_format, count), found)
+    corners = _read_tiles(tiles, box_format if box_format in UPRIGHT else "xyxy", count)
+    if box_format == "mask":
+        _check_mask_sizes(given, found, corners)
+    # Only the bounds of rotated boxes may lie along other axes.
+    bounds = (
+        bounds_of(given, box_format)
+        if type(found.shapes) is Quads
+        else found.shapes.bounds.astype(np.float64)
+    )
+    views = _read_views(bounds, corners, found)
     suppressors = np.full(count, -1, np.int64)
     by_tile = found.without_limit()._replace(labels=join_labels(found.classes, views.tiles))
     kept = hard_nms(by_tile, threshold, suppressors)
+    compared, areas = _with_shapes(views, given, box_format, bounds, kept)
 
     rows, rule = kept.astype(np.uint32), Rule(threshold, OTHER, False)
-    pairs = np.concatenate(map_batches(lambda batch: matches(views, labels, batch, rule), rows, labels))
+    pairs = np.concatenate(map_batches(lambda batch: matches(compared, labels, batch, rule), rows, labels))
     better, worse, overlaps = _surest_first(pairs, scores, kept)
     objects, matched_by = np.arange(count, dtype=np.int64), np.zeros(count)
     used = link(better, worse, views.tiles, objects)
@@ -50,12 +64,21 @@ def find_objects(
         np.maximum.at(matched_by, ends[used], overlaps[used])
 
     choices = Choices(*np.full((2, count), -1, np.int64), *np.zeros((2, count), bool))
-    with np.errstate(all="ignore"):
-        areas = (corners[:, 2] - corners[:, 0]) * (corners[:, 3] - corners[:, 1])
     choose(views, scores, areas, objects, rows, choices)
     removed = suppressors >= 0
     choices.best[removed] = choices.best[suppressors[removed]]
     return Objects(kept, suppressors, matched_by, *choices)
+
+
+def _with_shapes(
+    views: Views, given: Given, box_format: str, bounds: np.ndarray, rows: np.ndarray
+) -> tuple[Views | OutlineViews, np.ndarray]:
+    """The views by their true shapes, and their areas."""
+    if box_format in UPRIGHT:
+        with np.errstate(all="ignore"):
+            return views, (bounds[:, 2] - bounds[:, 0]) * (bounds[:, 3] - bounds[:, 1])
+    polygons = as_polygons(given, box_format, bounds, rows)
+    return OutlineViews(views.bounds, views, polygons), polygons.areas
 
 
 def _surest_first(pairs: np.ndarray, scores: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -119,11 +142,28 @@ def _edges(borders: np.ndarray, scenes: np.ndarray) -> np.ndarray:
 
 def _check_inside(views: Views, lengths: np.ndarray, rows: np.ndarray) -> None:
     limits = lengths / 4 - views.borders[:, [2, 3, 0, 1]]  # detectors do stray a little past the border
-    outside = (views.sides > limits.take(views.tiles, axis=0)).any(axis=1)[rows]
+    sides = views.sides.take(rows, axis=0)
+    outside = (sides > limits.take(views.tiles[rows], axis=0)).any(axis=1)
+    outside[outside] = sides[outside].any(axis=1)  # the bounds of an empty mask are zeros
     if outside.any():
         raise InputError(
             Argument("boxes"),
             "has a box outside its tile",
             Row(rows[outside.argmax()]),
             ": add each tile's origin to its boxes, so that both are in the scene's coordinates",
+        )
+
+
+def _check_mask_sizes(masks: np.ndarray, found: Candidates, tiles: np.ndarray) -> None:
+    """A mask that is just as large as a tile away from the origin is in that tile's own pixels."""
+    sizes = np.array(masks.shape[1:]) if masks.ndim == 3 else found.shapes.sizes
+    local = ((tiles[:, 2:] - tiles[:, :2] == sizes[..., ::-1]).all(axis=1) & tiles[:, :2].any(axis=1))[
+        found.rows
+    ]
+    if local.any():
+        raise InputError(
+            Argument("boxes"),
+            "has a mask of its tile's size",
+            Row(found.rows[local.argmax()]),
+            ": paste each into a mask of the whole scene, or pass outlines in the scene's coordinates",
         )

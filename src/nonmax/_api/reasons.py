@@ -10,15 +10,17 @@ from nonmax._api.methods import Method
 from nonmax._api.objects import find_objects
 from nonmax._core.arrays import to_numpy
 from nonmax._core.batches import BATCH, map_batches
+from nonmax._core.boxes import read_boxes
 from nonmax._core.candidates import Candidates
 from nonmax._core.hard_nms import hard_nms
 from nonmax._cpu.engine.rank import ranked
 from nonmax._cpu.methods.explain import closest_above, most_decayed_by
 from nonmax._cpu.methods.pairwise import chosen_pairs
 from nonmax._cpu.methods.soft import LINEAR
+from nonmax._cpu.shapes.points import Points
 
 
-class Case(NamedTuple):
+class Run(NamedTuple):
     """A method, its input, and what it made of that with no limit on the results."""
 
     method: Method
@@ -31,89 +33,87 @@ class Case(NamedTuple):
     indices: np.ndarray  # those within the limit
 
 
-class Verdicts(NamedTuple):
+class Reasons(NamedTuple):
     """By row."""
 
     reason: np.ndarray  # codes
     other: np.ndarray
     into: np.ndarray  # the survivor that it is, or went into, or -1
-    overlap: np.ndarray  # with the other. An explainer leaves it 0, unless the method measures it its own way
+    overlap: np.ndarray  # with the other; until the end, only where the method measures it its own way
 
     def give(self, rows: np.ndarray, reason: str, other: np.ndarray | int = -1) -> None:
         self.reason[rows], self.other[rows] = REASONS[reason], other
 
 
-def find_verdicts(case: Case) -> Verdicts:
-    count = len(case.found.scores)
+def find_reasons(run: Run) -> Reasons:
+    count = len(run.found.scores)
     other, into = np.full((2, count), -1, np.int64)
-    verdicts = Verdicts(np.full(count, REASONS["low_score"], np.uint8), other, into, np.zeros(count))
-    into[case.survivors] = case.survivors
-    verdicts.give(case.survivors, "over_limit")
-    EXPLAINERS[case.method.function](case, verdicts)
-    plain = _overlaps(case.found, other, np.arange(count))
-    return verdicts._replace(overlap=np.where(verdicts.overlap > 0, verdicts.overlap, plain))
+    reasons = Reasons(np.full(count, REASONS["low_score"], np.uint8), other, into, np.zeros(count))
+    into[run.survivors] = run.survivors
+    reasons.give(run.survivors, "over_limit")
+    EXPLAINERS[run.method.function](run, reasons)
+    plain = _overlaps(run.found, other, np.arange(count))
+    return reasons._replace(overlap=np.where(reasons.overlap > 0, reasons.overlap, plain))
 
 
-def _of_nms(case: Case, verdicts: Verdicts) -> None:
-    suppressors = np.full(len(verdicts.into), -1, np.int64)
-    hard_nms(case.found.without_limit(), case.threshold, suppressors)
-    _why_not_suppressed(case, verdicts)
-    _gather(verdicts, suppressors, "overlapped")
+def _of_nms(run: Run, reasons: Reasons) -> None:
+    suppressors = np.full(len(reasons.into), -1, np.int64)
+    hard_nms(run.found.without_limit(), run.threshold, suppressors)
+    _why_not_suppressed(run, reasons)
+    _assign(reasons, suppressors, "overlapped")
 
 
-def _of_merge(case: Case, verdicts: Verdicts) -> None:
-    _why_not_suppressed(case, verdicts)
-    _gather(verdicts, _seeds(case), "merged")
-    _name_leaders(case, verdicts)
+def _of_merge(run: Run, reasons: Reasons) -> None:
+    _why_not_suppressed(run, reasons)
+    _assign(reasons, _seeds(run), "merged")
+    _name_leaders(run, reasons)
 
 
-def _of_fuse(case: Case, verdicts: Verdicts) -> None:
-    rows = case.found.rows
-    _why_apart(case, verdicts, case.indices, "unmatched")
-    _gather(verdicts, _seeds(case), "fused")
-    verdicts.give(rows[verdicts.into[rows] < 0], "no_weight")
-    _name_leaders(case, verdicts)
+def _of_fuse(run: Run, reasons: Reasons) -> None:
+    rows = run.found.rows
+    _why_apart(run, reasons, run.indices, "unmatched")
+    _assign(reasons, _seeds(run), "fused")
+    reasons.give(rows[reasons.into[rows] < 0], "no_weight")
+    _name_leaders(run, reasons)
 
 
-def _of_tiles(case: Case, verdicts: Verdicts) -> None:
-    tiles, box_format = case.arguments["tiles"], case.arguments["box_format"]
-    objects = find_objects(case.found, case.boxes, tiles, case.threshold, box_format)
-    _why_apart(case, verdicts, case.indices, "unmatched")
-    standing = np.full(len(objects.best) + 1, -1, np.int64)  # by best row; the last is for -1
-    standing[objects.best[case.survivors]] = case.survivors
-    _gather(verdicts, standing[objects.best], "joined")
+def _of_tiles(run: Run, reasons: Reasons) -> None:
+    tiles, box_format = run.arguments["tiles"], run.arguments["box_format"]
+    objects = find_objects(run.found, read_boxes(run.boxes, box_format), tiles, run.threshold, box_format)
+    _why_apart(run, reasons, run.indices, "unmatched")
+    survivor_of = np.full(len(objects.best) + 1, -1, np.int64)  # by best row; the last is for -1
+    survivor_of[objects.best[run.survivors]] = run.survivors
+    _assign(reasons, survivor_of[objects.best], "joined")
     removed = np.flatnonzero(objects.suppressors >= 0)
-    verdicts.give(removed, "overlapped", objects.suppressors[removed])
-    _name_leaders(case, verdicts)
-    verdicts.give(case.indices[objects.still_cut[objects.best[case.indices]]], "cut")
-    np.copyto(verdicts.overlap, objects.matched_by, where=verdicts.reason == REASONS["joined"])
+    reasons.give(removed, "overlapped", objects.suppressors[removed])
+    _name_leaders(run, reasons)
+    reasons.give(run.indices[objects.still_cut[objects.best[run.indices]]], "cut")
+    np.copyto(reasons.overlap, objects.matched_by, where=reasons.reason == REASONS["joined"])
 
 
-def _of_soft_nms(case: Case, verdicts: Verdicts) -> None:
-    found, kind = case.found, dict(case.method.fixed)["method"]
-    rule = found.rule(case.threshold if kind == "linear" else 0.0)
-    sigma, given = float(case.arguments.get("sigma", LINEAR)), found.scores.astype(np.float64)
-    picked, culprits = verdicts.into >= 0, np.full(len(given), -1, np.int64)
+def _of_soft_nms(run: Run, reasons: Reasons) -> None:
+    found, kind = run.found, dict(run.method.fixed)["method"]
+    rule = found.rule(run.threshold if kind == "linear" else 0.0)
+    sigma, given = float(run.arguments.get("sigma", LINEAR)), found.scores.astype(np.float64)
+    picked, decayed_by = reasons.into >= 0, np.full(len(given), -1, np.int64)
     dropped = found.rows[~picked[found.rows]]
-    rows = (
-        ranked(given, found.rows)
-        if kind == "matrix"
-        else np.append(case.survivors, dropped).astype(np.uint32)
-    )
+    in_turn = np.append(run.survivors, dropped).astype(np.uint32)
+    rows = ranked(given, found.rows) if kind == "matrix" else in_turn
 
-    def run(batch: np.ndarray) -> None:
+    def replay(batch: np.ndarray) -> None:
         decay = sigma, found.score_threshold, kind == "matrix"
-        most_decayed_by(found.shapes, found.labels, batch, rule, *decay, given, culprits)
+        most_decayed_by(found.shapes, found.labels, batch, rule, *decay, given, decayed_by)
 
-    map_batches(run, rows, found.labels, BATCH // 8)
-    decayed, whole = (case.indices[(culprits[case.indices] >= 0) == side] for side in (True, False))
-    _why_apart(case, verdicts, whole, "undecayed" if kind == "matrix" else "low_overlap")
-    verdicts.give(decayed, "decayed", culprits[decayed])
-    verdicts.give(dropped, "decayed_out", culprits[dropped])
+    map_batches(replay, rows, found.labels, BATCH // 8)
+    decayed, whole = (run.indices[(decayed_by[run.indices] >= 0) == side] for side in (True, False))
+    _why_apart(run, reasons, whole, "undecayed" if kind == "matrix" else "low_overlap")
+    reasons.give(decayed, "decayed", decayed_by[decayed])
+    reasons.give(dropped, "decayed_out", decayed_by[dropped])
 
 
-EXPLAINERS: dict[str, Callable[[Case, Verdicts], None]] = {
+EXPLAINERS: dict[str, Callable[[Run, Reasons], None]] = {
     "nms": _of_nms,
+    "point_nms": _of_nms,
     "soft_nms": _of_soft_nms,
     "merge": _of_merge,
     "fuse": _of_fuse,
@@ -122,51 +122,50 @@ EXPLAINERS: dict[str, Callable[[Case, Verdicts], None]] = {
 }
 
 
-def _seeds(case: Case) -> np.ndarray:
-    return np.append(case.survivors, -1)[to_numpy(case.result.assignment, "assignment")]
+def _seeds(run: Run) -> np.ndarray:
+    return np.append(run.survivors, -1)[to_numpy(run.result.assignment, "assignment")]
 
 
-def _gather(verdicts: Verdicts, seeds: np.ndarray, reason: str) -> None:
+def _assign(reasons: Reasons, seeds: np.ndarray, reason: str) -> None:
     """Each row that has a seed other than itself went into that, for this reason."""
     rows = np.flatnonzero((seeds >= 0) & (seeds != np.arange(len(seeds))))
-    verdicts.give(rows, reason, seeds[rows])
-    verdicts.into[rows] = seeds[rows]
+    reasons.give(rows, reason, seeds[rows])
+    reasons.into[rows] = seeds[rows]
 
 
-def _name_leaders(case: Case, verdicts: Verdicts) -> None:
-    members = ranked(case.found.scores, case.found.rows)
-    members = members[np.isin(verdicts.into[members], case.indices) & (verdicts.into[members] != members)]
-    leaders, first = np.unique(verdicts.into[members], return_index=True)
-    verdicts.give(leaders, "leads", members[first])
+def _name_leaders(run: Run, reasons: Reasons) -> None:
+    members = ranked(run.found.scores, run.found.rows)
+    members = members[np.isin(reasons.into[members], run.indices) & (reasons.into[members] != members)]
+    leaders, first = np.unique(reasons.into[members], return_index=True)
+    reasons.give(leaders, "leads", members[first])
 
 
-def _why_not_suppressed(case: Case, verdicts: Verdicts) -> None:
+def _why_not_suppressed(run: Run, reasons: Reasons) -> None:
     """An overlap over the threshold needs a reason most."""
-    found, rows = case.found, case.indices
-    _why_apart(case, verdicts, rows, "low_overlap")
-    rows = rows[_overlaps(found, verdicts.other[rows], rows) <= case.threshold]
-    rivals = _closest(found, rows, ranked(found.scores, found.rows), found.labels, case.threshold)
-    verdicts.give(rows[rivals >= 0], "rival_removed", rivals[rivals >= 0])  # so close, it cannot be kept
+    found, rows = run.found, run.indices
+    _why_apart(run, reasons, rows, "low_overlap")
+    rows = rows[_overlaps(found, reasons.other[rows], rows) <= run.threshold]
+    removed = _closest(found, rows, ranked(found.scores, found.rows), found.labels, run.threshold)
+    reasons.give(rows[removed >= 0], "rival_removed", removed[removed >= 0])  # so close, it cannot be kept
 
 
-def _why_apart(case: Case, verdicts: Verdicts, rows: np.ndarray, within_class: str) -> None:
+def _why_apart(run: Run, reasons: Reasons, rows: np.ndarray, within_class: str) -> None:
     """For kept `rows`, name a better result that each overlaps: as a rule, the closest."""
-    found, results = case.found, case.indices.astype(np.uint32)
+    found, results = run.found, run.indices.astype(np.uint32)
     others = np.full(len(found.scores), -1, np.int64)
-    if len(
-        found.classes
-    ):  # in a pile of many classes, that would take every pair. NMS finds one close enough
+    if len(found.classes):
+        # In a pile of many classes, the closest would take every pair. NMS finds one that is close enough.
         order = np.zeros(len(others))
         order[results] = -np.arange(len(results))
         agnostic = found._replace(scores=order, rows=np.sort(results), labels=found.groups)
-        hard_nms(agnostic.without_limit(), case.threshold, others)
+        hard_nms(agnostic.without_limit(), run.threshold, others)
     left = rows[others[rows] < 0]
     others[left] = _closest(found, left, results, found.groups, 0.0)
-    verdicts.give(rows, within_class, others[rows])
+    reasons.give(rows, within_class, others[rows])
     if len(found.classes):
         differing = rows[found.classes[others[rows]] != found.classes[rows]]
-        verdicts.give(differing, "other_class", others[differing])
-    verdicts.give(rows[others[rows] < 0], "alone")
+        reasons.give(differing, "other_class", others[differing])
+    reasons.give(rows[others[rows] < 0], "alone")
 
 
 def _closest(
@@ -175,16 +174,17 @@ def _closest(
     """For each of `rows`, the one before it in `among` that it overlaps most, if by more than `above`."""
     asks, others = np.zeros(len(found.scores), bool), np.full(len(found.scores), -1, np.int64)
     asks[rows], rule = True, found.rule(above)
-    map_batches(
-        lambda batch: closest_above(found.shapes, labels, batch, rule, asks, others),
-        among,
-        labels,
-        BATCH // 4,
-    )
+
+    def look_up(batch: np.ndarray) -> None:
+        closest_above(found.shapes, labels, batch, rule, asks, others)
+
+    map_batches(look_up, among, labels, BATCH // 4)
     return others[rows]
 
 
 def _overlaps(found: Candidates, better: np.ndarray, worse: np.ndarray) -> np.ndarray:
+    if type(found.shapes) is Points:  # which are named only if they are within the radius
+        return (better >= 0).astype(np.float64)
     out = np.zeros(len(worse))
     chosen_pairs(found.shapes, better, worse.astype(np.int64, copy=False), found.metric, out)
     return out

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from nonmax._api.clusters import cluster_detections
+from nonmax._api.methods import TILED
 from nonmax._api.objects import Objects, find_objects
+from nonmax._api.pieces import united
 from nonmax._core.arrays import Array, ArrayLike, First, like, outside_graphs
-from nonmax._core.box_formats import UPRIGHT
-from nonmax._core.boxes import read_boxes, union_of
+from nonmax._core.boxes import read_boxes
 from nonmax._core.candidates import box_candidates
 from nonmax._core.errors import Argument, InputError
 from nonmax._core.validation import read_choice, read_number, read_reals, read_threshold
@@ -86,7 +87,7 @@ def join_tiles(
     else the union of its pieces. It has its best member's score, lowered if the shape is still cut.
 
     Args:
-        boxes: As for `nms`, in the coordinates of the whole scene.
+        boxes: Upright or rotated boxes, polygons or masks, as for `nms`, in the whole scene's coordinates.
         scores: (N,) from 0 up.
         tiles: (N, 4) the tile in which each row was found, in the same coordinates: in `box_format` for
             upright boxes, and else as x1, y1, x2, y2. Tiles may overlap or only touch.
@@ -94,7 +95,7 @@ def join_tiles(
         classes, groups, score_threshold, max_detections, box_format, metric: As for `nms`.
 
     Returns:
-        Detections in `box_format`, by falling score, with their `members`.
+        Detections by falling score, with their `members`. Their shapes are as `merge` gives them.
 
     Examples:
         >>> left, right = [70, 20, 100, 40], [100, 20, 130, 40]
@@ -102,17 +103,18 @@ def join_tiles(
         >>> joined.boxes, joined.scores, joined.members
         (array([[ 70.,  20., 130.,  40.]]), array([0.9]), [array([0, 1])])
     """
-    read_choice(box_format, "box_format", UPRIGHT)
+    read_choice(box_format, "box_format", TILED)
     threshold = read_threshold(threshold, "threshold")
+    given = read_boxes(boxes, box_format)
     found = box_candidates(
-        boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
+        given, scores, classes, groups, score_threshold, max_detections, box_format, metric
     )
-    given = found.as_weights("join_tiles")
-    objects = find_objects(found, boxes, tiles, threshold, box_format)
-    final = _lowered(given, objects).astype(found.scores.dtype)
+    weights = found.as_weights("join_tiles")
+    objects = find_objects(found, given, tiles, threshold, box_format)
+    final = _lowered(weights, objects).astype(found.scores.dtype)
     kept = found.limited(best_first(objects.best == np.arange(len(final)), final))
     parts = np.where(objects.parts, objects.picks, -1)
-    merged = union_of(read_boxes(boxes, box_format), box_format, parts, objects.picks[kept])
+    merged = united(given, box_format, parts, objects.picks[kept])
     return cluster_detections(found, kept, objects.best, merged, final, boxes, classes, groups)
 
 
@@ -154,10 +156,11 @@ def stitch(
         >>> stitch([piece, whole], [0.9, 0.7], tiles=[[0, 0, 100, 100], [60, 0, 160, 100]])
         array([1])
     """
-    read_choice(box_format, "box_format", UPRIGHT)
+    read_choice(box_format, "box_format", TILED)
     threshold = read_threshold(threshold, "threshold")
+    given = read_boxes(boxes, box_format)
     found = box_candidates(
-        boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
+        given, scores, classes, groups, score_threshold, max_detections, box_format, metric
     )
-    objects = find_objects(found, boxes, tiles, threshold, box_format)
+    objects = find_objects(found, given, tiles, threshold, box_format)
     return like(boxes, found.limited(objects.views[objects.picks[objects.views] == objects.views]))

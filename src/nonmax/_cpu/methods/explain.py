@@ -12,11 +12,12 @@ from nonmax._cpu.engine.rank import segments
 from nonmax._cpu.engine.sweep import bit_at
 from nonmax._cpu.methods.soft import LINEAR
 from nonmax._cpu.shapes import Geometry
+from nonmax._cpu.shapes.points import Points
 
 
 @kernel
 def closest_above(
-    shapes: Geometry, labels: Integers, rows: Rows, rule: Rule, asks: Bools, others: Integers
+    shapes: Geometry | Points, labels: Integers, rows: Rows, rule: Rule, asks: Bools, others: Integers
 ) -> None:
     """For each ranked row that `asks`, the higher one that it overlaps most, if beyond the threshold."""
     members, _, edges = segments(labels, rows)

@@ -11,6 +11,7 @@ from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.neighbours import build_index, neighbours, toggle
 from nonmax._cpu.engine.rank import segments
 from nonmax._cpu.engine.sweep import bit_at
+from nonmax._cpu.methods.outline_views import OutlineViews
 from nonmax._cpu.methods.views import CUT, MAYBE_CUT, OWN, Views, length_at
 
 SAME_PLACE = 0.05  # of an object's side: a cut this close to a side that another tile saw hides nothing
@@ -19,7 +20,7 @@ ENOUGH = 16  # close matches, after which a view is compared no further: a pile 
 
 
 @kernel
-def matches(views: Views, labels: Integers, rows: Rows, rule: Rule) -> np.ndarray:
+def matches(views: Views | OutlineViews, labels: Integers, rows: Rows, rule: Rule) -> np.ndarray:
     """(M, 3): the better row, the worse and their overlap, for the matches among the ranked `rows`."""
     members, _, edges = segments(labels, rows)
     found = [0.0][:0]

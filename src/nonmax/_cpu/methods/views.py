@@ -80,10 +80,10 @@ def find_cuts(views: Views, inner: Annotated[np.ndarray, ArrayOf(2, "?")]) -> No
     """Fill in `cuts` and `bounds`. Only the borders that are `inner` cut: the others are the scene's edge."""
     for row in range(len(views.sides)):
         sides, tile = views.sides[row], views.tiles[row]
-        borders = views.borders[tile]
+        borders, has_area = views.borders[tile], minimum(length_at(sides, 0), length_at(sides, 1)) > 0
         for side in range(4):
             near, length = near_at(views, row, side), length_at(sides, side)
-            gap = sides[side] - borders[side] if inner[tile, side] else np.inf
+            gap = sides[side] - borders[side] if inner[tile, side] and has_area else np.inf
             kind = CUT if gap <= near + CUT_SLACK * length else OWN
             kind = MAYBE_CUT if kind == OWN and gap <= near + MAYBE_SLACK * length else kind
             reach = sides[side] if kind == OWN else minimum(sides[side], borders[side]) - near

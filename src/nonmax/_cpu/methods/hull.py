@@ -1,0 +1,62 @@
+"""The smallest rotated box around any number of points."""
+
+import math
+
+import numpy as np
+
+from nonmax._cpu.compiler import kernel, loop, signed
+from nonmax._cpu.compiler.intrinsics import maximum, minimum
+from nonmax._cpu.compiler.types import DoubleTable, IntegerTable
+
+QUARTER = math.pi / 2
+EQUAL = 1e-9  # boxes this close in area differ only by rounding
+
+
+@kernel
+def fit_rotated(points: DoubleTable, spans: IntegerTable, boxes: DoubleTable) -> None:
+    """Make each box, in "cxcywh_rad", the smallest around a span of the points, turning it by 45° at most.
+
+    That lies along an edge of their convex hull, which is walked by gift wrapping.
+    """
+    for row in range(len(boxes)):
+        some, given = points[spans[row, 0] : spans[row, 1]], boxes[row, 4]
+        _fit(some, given, boxes[row], np.inf)
+        start = at = signed(some[:, 0].argmin())
+        for _ in range(len(some)):
+            after = _next_on_hull(some, at)
+            turn = math.atan2(some[after, 1] - some[at, 1], some[after, 0] - some[at, 0]) - given
+            turn -= np.rint(turn / QUARTER) * QUARTER
+            _fit(some, given + turn, boxes[row], boxes[row, 2] * boxes[row, 3] * (1 - EQUAL))
+            at = after
+            if some[at, 0] == some[start, 0] and some[at, 1] == some[start, 1]:
+                break
+
+
+@loop
+def _next_on_hull(points: np.ndarray, at: int) -> int:
+    """The point that has all the others on one side of the line to it; the furthest, if several have."""
+    best, x, y = at, 0.0, 0.0
+    for other in range(len(points)):
+        u, v = points[other, 0] - points[at, 0], points[other, 1] - points[at, 1]
+        if x * v < y * u or (x * v == y * u and u * u + v * v > x * x + y * y):
+            best, x, y = other, u, v
+    return best
+
+
+@loop
+def _fit(points: np.ndarray, angle: float, box: np.ndarray, area: float) -> None:
+    """Write the box at this angle around the points, if it is under this area."""
+    cos, sin, low_u, low_v, high_u, high_v = math.cos(angle), math.sin(angle), 0.0, 0.0, 0.0, 0.0
+    for at in range(len(points)):
+        x, y = points[at, 0] - points[0, 0], points[at, 1] - points[0, 1]
+        u, v = x * cos + y * sin, y * cos - x * sin
+        low_u, high_u, low_v, high_v = (
+            minimum(low_u, u),
+            maximum(high_u, u),
+            minimum(low_v, v),
+            maximum(high_v, v),
+        )
+    if (high_u - low_u) * (high_v - low_v) < area:
+        u, v = (low_u + high_u) / 2, (low_v + high_v) / 2
+        box[0], box[1] = points[0, 0] + (u * cos - v * sin), points[0, 1] + (u * sin + v * cos)
+        box[2], box[3], box[4] = high_u - low_u, high_v - low_v, angle
