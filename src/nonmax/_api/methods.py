@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import nonmax
-from nonmax._core.box_formats import AVERAGED, BOX_FORMATS, UNITED, UPRIGHT
+from nonmax._core.box_formats import AVERAGED, BOX_FORMATS, UNITED
 
 if TYPE_CHECKING:
     import numpy as np
@@ -31,10 +31,6 @@ class Method(NamedTuple):
     threshold: str = "iou_threshold"  # what the function calls it
     formats: Collection[str] = BOX_FORMATS  # those that it takes
     class_agnostic: bool = False
-
-    @property
-    def upright_only(self) -> bool:
-        return set(self.formats) <= set(UPRIGHT)
 
     def accepts(self, box_format: str) -> bool:
         return box_format in self.formats
