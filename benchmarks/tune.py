@@ -1,9 +1,12 @@
 """Time `tune` beside the loop that people write: torchvision's NMS, then pycocotools, for each threshold.
 
     python benchmarks/tune.py CANDIDATES.npz TRUTH.json
+    python benchmarks/tune.py tests/data/tiled_yolox.npz TRUTH.json --tile 320
+    python benchmarks/tune.py FIRST.npz SECOND.npz TRUTH.json
 
 The candidates are `boxes` (xyxy), `scores`, `classes` (k is the k-th smallest category id) and `image_ids`,
 as in tests/data/coco_yolox.npz. The truth is COCO's instances_val2017.json, or a part that has their images.
+For tiles, or for several models, each after its own NMS, it prints only what `tune` finds.
 """
 
 import argparse
@@ -19,9 +22,11 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from torchvision.ops import batched_nms
 
+import nonmax
 from nonmax.tuning import tune
 
 THRESHOLDS = 0.3, 0.5, 0.6, 0.7, 0.9
+COLUMNS = "boxes", "scores", "classes", "image_ids"
 
 
 def usual_loop(data, truth):
@@ -56,21 +61,42 @@ def sweep(data, truth, **options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("candidates", type=Path)
+    parser.add_argument("candidates", type=Path, nargs="+")
     parser.add_argument("truth", type=Path)
+    parser.add_argument("--tile", type=int, help="the side of the tiles to take")
     paths = parser.parse_args()
-    data, truth = dict(np.load(paths.candidates)), json.loads(paths.truth.read_bytes())
+    data, truth = dict(np.load(paths.candidates[0])), json.loads(paths.truth.read_bytes())
     present = set(data["image_ids"].tolist())
     truth["images"] = [image for image in truth["images"] if image["id"] in present]
     truth["annotations"] = [entry for entry in truth["annotations"] if entry["image_id"] in present]
+    if paths.tile:
+        rows = data["setting"] == paths.tile
+        print(sweep({key: data[key][rows] for key in COLUMNS}, truth, tiles=data["tiles"][rows]))
+    elif len(paths.candidates) > 1:
+        data = ensemble(paths.candidates)
+        print(sweep(data, truth, models=data["models"]))
+    else:
+        race(data, truth)
 
+
+def ensemble(paths):
+    models = []
+    for path in paths:
+        data = dict(np.load(path))
+        labels = {"classes": data["classes"], "groups": data["image_ids"]}
+        kept = nonmax.nms(data["boxes"], data["scores"], 0.65, **labels, max_detections=100)
+        models.append({key: data[key][kept] for key in COLUMNS} | {"models": np.full(len(kept), path.stem)})
+    return {key: np.concatenate([model[key] for model in models]) for key in models[0]}
+
+
+def race(data, truth):
     sweep(data, truth, thresholds=[0.5], sigmas=[0.5])  # compiles the kernels
     ours, our_time = timed(sweep, data, truth, methods=["nms"], thresholds=THRESHOLDS)
     everything, full_time = timed(sweep, data, truth)
     with contextlib.redirect_stdout(io.StringIO()):  # pycocotools prints as it goes
         theirs, their_time = timed(usual_loop, data, truth)
 
-    print(f"{len(data['scores']):,} candidates in {len(present):,} images\n\n{everything}\n")
+    print(f"{len(data['scores']):,} candidates in {everything.images:,} images\n\n{everything}\n")
     print("threshold  mAP by tune  by the loop")
     for threshold, trial, figure in zip(THRESHOLDS, ours.trials, theirs, strict=True):
         print(f"{threshold:9}  {trial.map:11.4f}  {figure:11.4f}")

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import shapely
 from PIL import Image, ImageDraw
 
 import nonmax
@@ -128,6 +129,25 @@ def rotated():
     save(picture, "rotated.png")
 
 
+def joined():
+    """Ponds, as each of four tiles cuts them."""
+    rng, tiles = np.random.default_rng(2), nonmax.tile_grid((400, 640), (230, 360), 0.2)
+    turns = np.linspace(0, 2 * np.pi, 60, endpoint=False)
+    pieces, owners = [], []
+    for x, y, radius in (320, 190, 100), (95, 90, 45), (545, 215, 50), (130, 320, 40):
+        radii = radius * (1 + 0.15 * np.sin(3 * turns + rng.uniform(0, 6)) + 0.06 * np.sin(5 * turns))
+        pond = shapely.Polygon(np.column_stack([x + 1.2 * radii * np.cos(turns), y + radii * np.sin(turns)]))
+        for tile in tiles:
+            if (piece := pond & shapely.box(*tile)).area > 200:
+                pieces.append(piece)
+                owners.append(tile)
+    scores = rng.uniform(0.6, 0.95, len(pieces))
+    save(
+        before_after(pieces, scores, method="join", tiles=owners, box_format="polygon", size=560),
+        "joined.png",
+    )
+
+
 def tuning(path):
     data, truth = np.load(ROOT / "tests" / "data" / "coco_yolox.npz"), json.loads(Path(path).read_bytes())
     present = set(data["image_ids"].tolist())
@@ -151,5 +171,6 @@ if __name__ == "__main__":
     algorithm()
     crowd()
     rotated()
+    joined()
     for path in sys.argv[1:]:
         tuning(path)

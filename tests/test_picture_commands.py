@@ -1,6 +1,7 @@
-"""`nonmax demo`, `nonmax plot` and `nonmax tune`."""
+"""`nonmax demo`, `nonmax explain`, `nonmax plot` and `nonmax tune`."""
 
 import json
+import re
 import shlex
 import shutil
 
@@ -8,10 +9,12 @@ import numpy as np
 import oracle
 import polars as pl
 import pytest
+import shapely
 from commands import fails, succeeds
-from labelled import CATEGORIES, labelled_scene, pycocotools
+from labelled import CATEGORIES, labelled_scene, pycocotools, tiled, two_models
 from PIL import Image
 
+import nonmax
 from nonmax.cli._demo import SAMPLE
 from nonmax.plot import before_after
 from nonmax.tuning import tune
@@ -25,10 +28,16 @@ QUICK = "--methods", "nms", "--thresholds", "0.7"
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "truth.json").write_text(json.dumps(TRUTH))
-    labels = {"image_id": GIVEN["groups"], "category_id": GIVEN["classes"], "score": GIVEN["scores"]}
-    corners = dict(zip(["x1", "y1", "x2", "y2"], GIVEN["boxes"].T, strict=True))
-    pl.DataFrame(labels | corners).write_csv("boxes.csv")
+    table_of(GIVEN).write_csv("boxes.csv")
     return tmp_path
+
+
+def table_of(given):
+    columns = {"image_id": given["groups"], "category_id": given["classes"], "score": given["scores"]}
+    for prefix, key in ("", "boxes"), ("tile_", "tiles"):
+        if key in given:
+            columns |= {prefix + name: given[key][:, at] for at, name in enumerate(["x1", "y1", "x2", "y2"])}
+    return pl.DataFrame(columns)
 
 
 def sample(name):
@@ -102,7 +111,10 @@ def test_plot_scales_and_names_yolo_boxes(folder):
         (("plot", "boxes.csv", "--image", 10, "--photo", "truth.json"), "cannot identify image"),
         (("plot", "boxes.csv", "--animate", "-o", "a.jpg"), ".gif, .webp or .png"),
         (("tune", "boxes.csv", "missing.json"), "missing.json: No such file"),
-        (("tune", "boxes.csv", "boxes.csv"), "not COCO ground truth"),
+        (("tune", "boxes.csv", "boxes.csv", "--truth-class-column", "kind"), "boxes.csv"),
+        (("tune", "boxes.csv", "truth.json", "--methods", "join"), "needs each box's tile"),
+        (("plot", "boxes.csv", "--region", "1,2,3"), "left, top, right, bottom"),
+        (("explain", "boxes.csv", "--method", "join"), "needs each box's tile"),
         (("tune", CANDIDATES, "truth.json"), "image ids do not match"),
         (("tune", "boxes.csv", "truth.json", "--thresholds", "low"), "takes numbers"),
     ],
@@ -159,3 +171,186 @@ def test_tune_reads_a_folder_of_yolo_files(folder):
         == succeeds("tune", "boxes.csv", "truth.json", *QUICK).out.splitlines()[:3]
     )
     assert "warning: The predicted boxes are fractions" in printed.err
+
+
+# What a table can say: it has no crowds, and no class without objects.
+PLAIN = TRUTH | {
+    "annotations": [entry | {"iscrowd": 0} for entry in TRUTH["annotations"]],
+    "categories": TRUTH["categories"][:3],
+}
+LABELS = {
+    "boxes": nonmax.convert([entry["bbox"] for entry in TRUTH["annotations"]], "xywh", "xyxy"),
+    "scores": np.ones(len(TRUTH["annotations"])),
+    "classes": np.array([entry["category_id"] for entry in TRUTH["annotations"]]),
+    "groups": np.array([entry["image_id"] for entry in TRUTH["annotations"]]),
+}
+
+
+def tuned(*arguments):
+    return json.loads(succeeds("tune", *arguments, *QUICK, "--json").out)
+
+
+def test_tune_pairs_by_file_name_where_the_id_is_only_its_stem(folder):
+    stems = dict(zip(range(10, 34), np.roll(np.arange(10, 34), 5).tolist(), strict=True))
+    images = [{"id": key, "file_name": f"{stem}.jpg"} for key, stem in stems.items()]
+    (folder / "truth.json").write_text(json.dumps(PLAIN | {"images": images}))
+    records = [
+        {"image_id": stems[entry["image_id"]], "file_name": f"{stems[entry['image_id']]}.jpg", "score": 0.9}
+        | {key: entry[key] for key in ("category_id", "bbox")}
+        for entry in PLAIN["annotations"]
+    ]
+    (folder / "predictions.json").write_text(json.dumps(records))
+    assert tuned("predictions.json", "truth.json")["best"]["map"] == 1
+
+
+def yolo_labels(folder):
+    for part in "labels", "images":
+        (folder / part / "val").mkdir(parents=True)
+    rows = np.column_stack(
+        [LABELS["classes"], nonmax.convert(LABELS["boxes"] / [640, 700, 640, 700], "xyxy", "cxcywh")]
+    )
+    for image in range(10, 34):
+        np.savetxt(f"labels/val/{image}.txt", rows[LABELS["groups"] == image], "%.12g")
+        Image.new("1", (640, 700)).save(f"images/val/{image}.png")
+    return "labels/val"
+
+
+def csv_labels(folder):
+    table_of(LABELS).drop("score").write_csv("labels.csv")
+    return "labels.csv"
+
+
+def geojson_labels(folder):
+    features = [
+        {
+            "type": "Feature",
+            "geometry": shapely.box(*box).__geo_interface__,
+            "properties": {"image": image, "class": kind},
+        }
+        for image, kind, _, *box in table_of(LABELS).iter_rows()
+    ]
+    (folder / "labels.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return "labels.geojson"
+
+
+@pytest.mark.parametrize("write", [yolo_labels, csv_labels, geojson_labels])
+def test_labels_in_any_format_give_the_same_figures(write, folder):
+    expected = tune(truth=PLAIN, **GIVEN, methods=["nms"], thresholds=[0.7]).best
+    best = tuned("boxes.csv", write(folder))["best"]
+    assert (best["map"], best["f1"]) == pytest.approx((expected.map, expected.f1))
+
+
+def test_an_empty_label_file_is_an_image_and_fractions_need_the_photos(folder):
+    (folder / yolo_labels(folder) / "10.txt").write_text("")
+    truth = PLAIN | {"annotations": [entry for entry in PLAIN["annotations"] if entry["image_id"] != 10]}
+    expected = tune(truth=truth, **GIVEN, methods=["nms"], thresholds=[0.7]).best.map
+    (folder / "images").rename("photos")
+    assert "--photos" in fails("tune", "boxes.csv", "labels/val")
+    assert tuned("boxes.csv", "labels/val", "--photos", "photos/val")["best"]["map"] == pytest.approx(
+        expected
+    )
+
+
+def test_yolo_classes_take_their_names_from_a_list(folder):
+    expected = tuned("boxes.csv", yolo_labels(folder))["best"]
+    table_of(GIVEN | {"classes": [CATEGORIES[key] for key in GIVEN["classes"]]}).write_csv("named.csv")
+    names = [CATEGORIES.get(key, f"other {key}") for key in range(8)]
+    assert "--names" in fails("tune", "named.csv", "labels/val")
+    assert tuned("named.csv", "labels/val", "--names", ",".join(names))["best"] == expected
+    (folder / "labels/val/classes.txt").write_text("\n".join(names))
+    assert tuned("named.csv", "labels/val")["best"] == expected
+
+
+def test_plot_and_explain_take_points(folder):
+    (folder / "points.csv").write_text("x,y,score\n0,0,0.9\n3,4,0.8\n30,4,0.7\n")
+    assert "removed by line 2" in succeeds("explain", "points.csv", "--radius", 5).out
+    succeeds("plot", "points.csv", "--radius", 5)
+    expected = before_after([[0, 0], [3, 4], [30, 4]], [0.9, 0.8, 0.7], box_format="point", radius=5)
+    assert holds("nonmax-plot.png", expected)
+
+
+def test_a_question_about_the_labels_names_their_own_option():
+    table_of(LABELS).drop("score").rename({"x1": "x", "y1": "y", "x2": "w", "y2": "h"}).write_csv(
+        "labels.csv"
+    )
+    assert "--truth-box-format" in fails("tune", "boxes.csv", "labels.csv")
+
+
+def write_models(spreads):
+    given = two_models(spreads, neighbours=0.8)
+    for model, name in enumerate(["a.csv", "b.csv"]):
+        table_of(given).filter(given["models"] == model).write_csv(name)
+    return "a.csv", "b.csv"
+
+
+def write_tiles(named):
+    """With columns for the tiles, or in each tile's own coordinates under DOTA's names."""
+    given = tiled(neighbours=0.8)
+    table = table_of(given)
+    if named:
+        origins = given["tiles"][:, :2]
+        names = [f"{image}__1__{x:g}___{y:g}" for image, (x, y) in zip(given["groups"], origins, strict=True)]
+        table = table_of(given | {"boxes": given["boxes"] - np.tile(origins, 2), "groups": names})[:, :7]
+    table.write_csv("tiles.csv")
+    return "tiles.csv", *["--shift", "--tile-size", 256] * named
+
+
+@pytest.mark.parametrize(
+    ("write", "how", "start"),
+    [
+        (write_models, [0.05, 0.05], "nonmax run a.csv b.csv --method fuse"),
+        (write_models, [0.15, 0.01], "nonmax run b.csv --iou"),
+        (write_tiles, False, "nonmax run tiles.csv --method join"),
+        (write_tiles, True, "nonmax run tiles.csv --shift --tile-size 256.0 --method join"),
+    ],
+)
+def test_the_command_for_tiles_or_models_earns_the_printed_map(write, how, start):
+    sweep = "--thresholds", 0.7, "--methods", "fuse" if write is write_models else "stitch,join"
+    lines = succeeds("tune", *write(how), "truth.json", *sweep).out.splitlines()
+    assert lines[-2].startswith(start)
+    succeeds(*shlex.split(lines[-2])[1:], "-o", "kept.csv")
+    kept = pl.read_csv("kept.csv").to_numpy()
+    mean_ap = pycocotools(TRUTH, kept[:, 3:7], kept[:, 2], kept[:, 1], kept[:, 0])[0]
+    assert next(line for line in lines[1:] if line.endswith("best")).split()[3] == f"{mean_ap:.4f}"
+
+
+def test_the_score_threshold_of_fusion_is_for_the_fused_scores():
+    arguments = *write_models([0.12, 0.12]), "truth.json", "--methods", "fuse", "--objective", "f1"
+    lines = succeeds("tune", *arguments, "--thresholds", 0.4, "--baseline", 0.05).out.splitlines()
+    fusing, dropping = (shlex.split(command)[1:] for command in lines[-2].split(" && "))
+    succeeds(*fusing), succeeds(*dropping, "-o", "kept.csv")
+    kept = pl.read_csv("kept.csv").to_numpy()
+    f1 = pycocotools(TRUTH, kept[:, 3:], kept[:, 2], kept[:, 1], kept[:, 0])[2](0)
+    assert next(line for line in lines if line.endswith(" best")).split()[5] == f"{f1:.4f}"
+
+
+@pytest.mark.parametrize(
+    ("method", "inputs", "words"),
+    [
+        ("soft", lambda: ["boxes.csv"], "decayed, most by line "),
+        ("merge", lambda: ["boxes.csv"], "merged into line "),
+        ("fuse", lambda: write_models([0.05, 0.05]), " of a.csv, which it overlaps"),
+        ("join", lambda: write_tiles(True), "joined with line "),
+        ("stitch", lambda: write_tiles(False), "joined with line "),
+    ],
+)
+def test_explain_and_plot_follow_the_method_of_run(method, inputs, words):
+    arguments = *inputs(), "--method", method, "--score", 0.1
+    verdicts = succeeds("explain", *arguments).out
+    assert words in verdicts
+    assert verdicts.count("kept:") == succeeds("run", *arguments).out.count("\n") - 1
+    one = succeeds("explain", *arguments, "--image", 11).out.splitlines()
+    assert {*map(tuple, map(str.split, one))} < {*map(tuple, map(str.split, verdicts.splitlines()))}
+    assert "a box's number is" in succeeds("plot", *arguments, "--image", 11, "--size", 200).err
+
+
+def test_plot_places_map_coordinates_or_says_why_not(folder):
+    (folder / "trees.csv").write_text("xmin,ymin,xmax,ymax,score\n500010,3999950,500050,3999990,0.9\n")
+    arguments = "plot", "trees.csv", "--photo", SAMPLE / "coffee.jpg"
+    assert re.search("nothing would show.*--extent", fails(*arguments))
+    succeeds(
+        *arguments, "--extent", "500000,4000000,500600,3999600", "--region", "500000,3999900,500100,4000000"
+    )
+    expected = before_after([[10, 10, 50, 50]], [0.9], image=SAMPLE / "coffee.jpg", region=[0, 0, 100, 100])
+    with Image.open("nonmax-plot.png") as picture:
+        assert np.abs(np.subtract(picture, expected, dtype=int)).max() <= 2

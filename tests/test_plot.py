@@ -5,12 +5,15 @@ import re
 
 import numpy as np
 import pytest
+import shapely
 import torch
-from PIL import Image, ImageColor
+from PIL import Image, ImageColor, TiffImagePlugin
+from pycocotools import mask as coco_masks
 
 from nonmax.plot import animate, before_after, draw, side_by_side
 from nonmax.plot._backdrop import MAT
 from nonmax.plot._canvas import ALARM, PALETTE, Canvas
+from nonmax.plot._tracing import traced
 
 BLACK = np.zeros((200, 300, 3), np.uint8)
 SIZE = 300 + 2 * MAT  # shows BLACK at its own size
@@ -153,7 +156,17 @@ def test_a_broken_box_under_the_score_threshold_is_no_error(written):
         ({"scores": SCORES[:2]}, "scores"),
         ({"image": np.zeros((9, 9, 9))}, "image must be"),
         ({"size": 10**6}, "size must be"),
-        ({"boxes": [[0, 0, 0, 1, 1, 1]] * 3, "box_format": "xyzxyz"}, "cannot be drawn"),
+        ({"boxes": [[0, 0, 0, 1, 1, 1]] * 3, "box_format": "xyzxyz", "image": BLACK}, "from above"),
+        ({"boxes": BOXES[:, ::2], "box_format": "interval", "image": BLACK}, "does not go with intervals"),
+        (
+            {"boxes": np.ones((3, 50, 50), bool), "box_format": "mask", "image": BLACK},
+            "50 x 50 and the photo",
+        ),
+        ({"region": [0, 0, 0, 9]}, "region must be"),
+        ({"region": [400, 0, 500, 9], "image": BLACK}, "outside the photo, which covers x 0 to 300"),
+        ({"extent": [0, 0, 9, 9]}, "there is none"),
+        ({"boxes": BOXES + 5e5, "image": BLACK}, "nothing would show.*x 500020 to 500280"),
+        ({"boxes": BOXES * 1e-5 + 48, "image": BLACK}, "nothing would show"),
     ],
 )
 @pytest.mark.parametrize("function", [before_after, draw, animate])
@@ -205,3 +218,140 @@ def test_captions_count_scores_as_nms_does(monkeypatch):
     given = [[0, 0, 9, 9], [20, 0, 29, 9]], np.float32([0.7, 0.1])
     before_after(*given, score_threshold=0.7), animate(*given, score_threshold=0.7)
     assert notes[0] == "2 candidates, 1 scoring 0.7 or more" and notes[3] == "1 left"
+
+
+def holed():
+    """An L with a hole, as a polygon and as pixels."""
+    polygon = shapely.box(20, 40, 220, 180) - shapely.box(120, 40, 220, 110) - shapely.box(50, 100, 90, 150)
+    return polygon, shapely.contains_xy(polygon, *np.mgrid[:200, :300][::-1] + 0.5)
+
+
+def test_a_polygon_and_its_masks_are_drawn_as_the_same_shape():
+    polygon, pixels = holed()
+    same_way = shapely.Polygon(polygon.exterior, [polygon.interiors[0].coords[::-1]])
+    lengths = coco_masks.encode(np.asfortranarray(pixels, np.uint8))
+    forms = [polygon, same_way], [pixels, lengths, pixels[::2, ::2]]
+    for box_format, shapes in zip(["polygon", "mask"], forms, strict=True):
+        for shape in shapes:
+            picture = draw([shape], [0.9], box_format=box_format, image=BLACK, size=SIZE)
+            assert all(painted(picture, *point) for point in [(120, 80), (170, 110), (50, 125)])
+            inside, hole, notch = (
+                picture.getpixel((MAT + x, MAT + y)) for x, y in [(150, 150), (70, 125), (180, 70)]
+            )
+            assert inside > hole == notch == (0, 0, 0)
+
+
+def test_a_traced_mask_encloses_exactly_its_pixels():
+    masks = np.random.default_rng(0).random((40, 9, 11)) < np.linspace(0.1, 0.9, 40)[:, None, None]
+    centres = np.mgrid[:9, :11][::-1] + 0.5
+    for mask, rings in zip(masks, traced(masks), strict=True):
+        assert all((ring % 1 == 0).all() for ring in rings)
+        assert (sum(shapely.contains_xy(shapely.Polygon(ring), *centres) for ring in rings) % 2 == mask).all()
+
+
+def test_a_lidar_box_is_seen_from_above_with_its_heading():
+    options = {"box_format": "cxcyczlwh_rad", "image": BLACK, "extent": [-15, 10, 15, -10], "size": SIZE}
+    picture = draw([[0, 0, 1, 12, 4, 2, np.pi / 2]], [0.9], **options)
+    assert painted(picture, 170, 100) and painted(picture, 150, 160)
+    assert painted(picture, 150, 80) and not painted(picture, 150, 120)
+
+
+def test_an_interval_lies_at_the_height_of_its_score():
+    picture = draw([[10, 20], [30, 60]], [0.9, 0.2], box_format="interval", region=[0, 72])
+    for colour, start, end, score in (PALETTE[0], 100, 200, 0.9), (PALETTE[1], 300, 600, 0.2):
+        row = where(picture, colour)[round((1.125 - score) / 1.25 * picture.height)]
+        assert np.flatnonzero(row)[[0, -1]] == pytest.approx([start, end], abs=2)
+
+
+def test_a_kept_point_shows_its_radius(written):
+    points, options = [[100, 100], [110, 100], [200, 100]], {"image": BLACK, "size": SIZE}
+    before, after = panels(before_after(points, SCORES, box_format="point", radius=40, **options))
+    assert before.getpixel((MAT + 111, MAT + 100))[1] > 100 > after.getpixel((MAT + 111, MAT + 100))[1]
+    assert painted(after, 100, 100) and np.asarray(after)[MAT + 100, MAT + 139 : MAT + 141].any()
+    assert written[-1][0] == "2 kept at radius 40"
+
+
+TILES = np.array([[0, 0, 150, 200], [100, 0, 300, 200], [100, 0, 300, 200]])
+PIECES = [[60, 60, 150, 120], [100, 60, 200, 120], [230, 140, 280, 180]]
+
+
+@pytest.mark.parametrize(
+    ("boxes", "options", "label", "note"),
+    [
+        (PIECES, {"method": "join", "tiles": TILES}, "0.90 joins a, b", "1 of them from 2 rows"),
+        (BOXES, {"method": "fuse", "models": [0, 1, 1]}, "0.85 fuses a, b", "1 of them from 2 rows"),
+        (BOXES, {"method": "merge"}, "0.90 merges a, b", "1 of them from 2 rows"),
+        (BOXES, {"method": "soft-linear"}, "0.26 from 0.80, by a", "1 of them decayed"),
+    ],
+)
+def test_a_label_says_what_was_joined_or_decayed(boxes, options, label, note, written):
+    before_after(boxes, SCORES, image=BLACK, row_names="abc", **options)
+    assert {label, "a", "b", "c"} <= set(dict(written))
+    assert written[-1][0].endswith(note)
+    assert len(animate(boxes, SCORES, size=200, **options).frames) > 3
+
+
+def test_the_joined_shape_and_the_tiles_are_drawn():
+    _, after = panels(before_after(PIECES, SCORES, method="join", tiles=TILES, image=BLACK, size=SIZE))
+    assert painted(after, 60, 90) and painted(after, 200, 90) and not painted(after, 150, 90)
+    lit = np.asarray(after)[MAT + 150 : MAT + 190].any((0, 2))
+    assert lit[MAT + 100] and lit[MAT + 150] and not lit[MAT + 125]
+
+
+def test_a_region_shows_a_part_of_the_whole_result(written):
+    photo = np.random.default_rng(0).integers(0, 256, (600, 900, 3), dtype=np.uint8)
+    boxes = np.vstack([BOXES + 300, [0, 0, 50, 50]])
+    part = before_after(boxes, [*SCORES, 0.1], image=photo, region=[300, 300, 600, 500], size=SIZE)
+    assert written[-1][0] == "3 kept at IoU threshold 0.5; 2 in sight"
+    assert panels(part) == panels(before_after(BOXES, SCORES, image=photo[300:500, 300:600], size=SIZE))
+
+
+UTM = BOXES * [0.5, -0.5, 0.5, -0.5] + [500_000, 4_000_000] * 2
+
+
+def save_tiff(picture, path, tags=None, **options):
+    directory = TiffImagePlugin.ImageFileDirectory_v2()
+    directory.update(tags or {})
+    picture.save(path, tiffinfo=directory, **options)
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        {33550: (0.5, 0.5, 0.0), 33922: (10.0, 20.0, 0.0, 500_005.0, 3_999_990.0, 0.0)},
+        {
+            33550: (0.5, 0.5, 0.0),
+            33922: (0.0, 0.0, 0.0, 500_000.25, 3_999_999.75, 0.0),
+            34735: (1, 1, 0, 1, 1025, 0, 1, 2),
+        },
+        {34264: (0.5, 0.0, 0.0, 500_000.0, 0.0, -0.5, 0.0, 4_000_000.0, *[0.0] * 7, 1.0)},
+        "0.5 0 0 -0.5 500000.25 3999999.75",
+        [500_000, 4_000_000, 500_150, 3_999_900],
+    ],
+)
+def test_map_coordinates_fall_on_a_georeferenced_photo(place, tmp_path):
+    path, options = tmp_path / "scene.tif", {"extent": place} if isinstance(place, list) else {}
+    save_tiff(Image.fromarray(BLACK), path, place if isinstance(place, dict) else None)
+    if isinstance(place, str):
+        path.with_suffix(".tfw").write_text(place.replace(" ", "\n"))
+    expected = draw(BOXES, SCORES, image=BLACK, size=SIZE)
+    on_map = draw(UTM[:, [0, 3, 2, 1]], SCORES, image=path, size=SIZE, **options)
+    assert np.abs(np.subtract(on_map, expected, dtype=int)).max() <= 2
+    assert options or draw(BOXES, SCORES, image=path, size=SIZE) == expected
+
+
+def test_a_scene_past_pillows_limit_is_drawn_and_the_limit_stays(tmp_path, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    Image.new("L", (3000, 2000)).save(tmp_path / "scene.tif", compression="tiff_deflate")
+    assert painted(draw(BOXES * 10, SCORES, image=tmp_path / "scene.tif", size=SIZE), 20, 100)
+    assert Image.MAX_IMAGE_PIXELS == 1000
+
+
+def test_past_our_limit_only_an_overview_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("nonmax.plot._photos.MOST_PIXELS", 10**6)
+    scene, *overviews = (Image.new("L", (30 * k, 20 * k), k) for k in (100, 20, 5))
+    save_tiff(scene, tmp_path / "scene.tif", {254: 1}, save_all=True, append_images=overviews)
+    options = {"image": tmp_path / "scene.tif", "size": SIZE}
+    assert draw(BOXES * 10, SCORES, **options).getpixel((30, 30)) == (20, 20, 20)
+    with pytest.raises(ValueError, match="3,000 x 2,000 pixels, over the limit"):
+        draw(BOXES, SCORES, region=[0, 0, 300, 200], **options)

@@ -1,14 +1,18 @@
 import copy
+import itertools
 import json
+from collections import Counter
 from functools import cache
 
 import numpy as np
 import pytest
-from labelled import CATEGORIES, labelled_scene, pycocotools
+import shapely
+from labelled import CATEGORIES, labelled_scene, large_scene, pycocotools, tiled, two_models
+from pycocotools import mask as coco_masks
 from scenes import real_candidates
 
 import nonmax
-from nonmax.tuning import tune
+from nonmax.tuning import truth_from, tune
 
 GIVEN, TRUTH = labelled_scene()
 QUICK = {"methods": ["nms"], "thresholds": [0.7]}
@@ -29,11 +33,11 @@ def full_sweep(objective):
     return tune(truth=TRUTH, **GIVEN, thresholds=[0.4], sigmas=[0.4], objective=objective)
 
 
-def pasted(call):
+def pasted(call, given=GIVEN):
     """What a user gets who runs the printed call on each image."""
     parts = []
-    for image in np.unique(GIVEN["groups"]):
-        names = {name: column[GIVEN["groups"] == image] for name, column in GIVEN.items()}
+    for image in np.unique(given["groups"]):
+        names = {name: column[given["groups"] == image] for name, column in given.items()}
         exec(call, {"nonmax": nonmax}, names)
         if merged := names.get("detections"):
             parts.append((merged.boxes, merged.scores, merged.classes, np.full(len(merged), image)))
@@ -99,7 +103,7 @@ def test_few_images_give_no_verdict():
     result = tune(truth=truth, **given, **QUICK)
     assert result.noise is None
     assert result.recommended is result.baseline
-    assert "Too few" in str(result)
+    assert "Too few labels" in str(result)
 
 
 def test_the_baseline_is_always_tried():
@@ -213,14 +217,16 @@ def with_annotation(**changes):
             {"groups": [f"{k % 2}/photo_{image}.jpg" for k, image in enumerate(GIVEN["groups"])]},
             "all stand for image",
         ),
-        ({"groups": None}, "image of each box"),
+        ({"groups": None}, "do not say which each box is in"),
         ({"classes": POSITIONS}, "category ids do not match.*category_ids='sorted'"),
         ({"classes": GIVEN["classes"] + 100}, "category ids do not match.*other classes"),
         ({"classes": None}, "no classes, but the truth has 3"),
         ({"boxes": GIVEN["boxes"] + 5000}, "no predicted box lies on any"),
         ({"boxes": GIVEN["boxes"][:, [2, 3, 0, 1]]}, "row 0"),
         ({name: column[:0] for name, column in GIVEN.items()}, "no predictions"),
-        ({"box_format": "cxcywh_deg"}, "upright"),
+        ({"methods": ["join"]}, "needs each box's tile"),
+        ({"methods": ["fuse"]}, "two models"),
+        ({"tiles": [[0, 0, 9, 9]]}, "tiles must have shape"),
         ({"methods": ["best"]}, "methods must be among"),
         ({"thresholds": [50]}, "iou_threshold"),
         ({"objective": "mAP50"}, "objective must be"),
@@ -250,3 +256,162 @@ def test_the_chart_has_a_colour_for_each_method():
 
     colours = {colour for _, colour in full_sweep("f1").plot().getcolors(10**6)}
     assert set(map(ImageColor.getrgb, PALETTE)) <= colours
+
+
+def renamed(names):
+    return TRUTH | {
+        "images": [image | {"file_name": name} for image, name in zip(TRUTH["images"], names, strict=True)]
+    }
+
+
+def test_numbers_that_are_file_names_are_not_taken_for_ids():
+    stems = np.roll(np.arange(10, 34), 5)
+    truth = renamed(f"{stem:04}.jpg" for stem in stems)
+    by_name = quick(truth, groups=stems[GIVEN["groups"] - 10])
+    assert figures(by_name) == pytest.approx(figures(quick()))
+    assert "disagree on 24 images" in by_name.warnings[0]
+    assert quick(truth).to_dict() == quick().to_dict()
+
+
+def test_ids_that_mean_other_images_are_refused():
+    given, truth = labelled_scene(images=200)
+    with pytest.raises(ValueError, match="no better than another image's"):
+        tune(truth=truth, **given | QUICK | {"groups": (given["groups"] + 77) % 200 + 10})
+
+
+@pytest.mark.parametrize("objective", ["map", "f1", "count"])
+def test_one_large_scene_is_judged_by_its_blocks(objective):
+    boxes, scores, labelled = large_scene()
+    result = tune(boxes, scores, truth_from(labelled), **QUICK, objective=objective)
+    assert result.recommended.value == 0.7
+    assert result.gain > 3 * result.noise > 0
+    assert f"more than the noise of {result.blocks} blocks of 1 image " in str(result)
+
+
+def test_a_scene_that_is_labelled_in_part_is_noticed():
+    boxes, scores, labelled = large_scene()
+    whole, part = (
+        tune(boxes, scores, truth_from(labelled[labelled[:, 0] < x]), **QUICK) for x in (6000, 2500)
+    )
+    assert "outside the labelled area" in str(part) and "outside" not in str(whole)
+
+
+def test_the_noise_of_blocks_is_how_much_the_gain_varies_among_fresh_scenes():
+    scenes = (large_scene(seed, 400) for seed in range(30))
+    results = [tune(boxes, scores, truth_from(on), **QUICK, objective="f1") for boxes, scores, on in scenes]
+    spread = np.std([result.gain for result in results], ddof=1)
+    assert np.mean([result.noise for result in results]) == pytest.approx(1.96 * spread, rel=0.35)
+
+
+def test_the_count_error_is_the_least_that_any_score_threshold_gives():
+    truth = TRUTH | {"annotations": [entry | {"iscrowd": 0} for entry in TRUTH["annotations"]]}
+    wanted = Counter((entry["image_id"], entry["category_id"]) for entry in truth["annotations"])
+
+    def error(scores, classes, groups, lowest=0):
+        found = Counter(zip(groups[scores >= lowest], classes[scores >= lowest], strict=True))
+        return ((found - wanted).total() + (wanted - found).total()) / wanted.total()
+
+    result = quick(truth, objective="count", methods=["nms", "soft", "merge-weighted"], sigmas=[0.1])
+    for trial in result.trials:
+        _, *columns = pasted(trial.call)
+        assert (trial.count_error, trial.count) == pytest.approx((error(*columns), len(columns[0])))
+    _, *columns = pasted(quick(truth).baseline.call)
+    assert result.baseline.count_error == pytest.approx(min(error(*columns, low) for low in GIVEN["scores"]))
+    assert result.best.count_error == min(trial.count_error for trial in result.trials)
+    assert "count error" in result.table()
+
+
+@pytest.mark.parametrize("objective", ["map", "f1"])
+@pytest.mark.parametrize(("given", "winner"), [(tiled(), "join"), (two_models([0.05, 0.05]), "fuse")])
+def test_tiles_and_models_bring_their_methods(given, winner, objective):
+    result = tune(truth=TRUTH, **given, thresholds=[0.5], sigmas=[], objective=objective)
+    assert ("stitch" in {trial.method for trial in result.trials}) == (winner == "join")
+    trial = max((t for t in result.trials if t.method == winner), key=lambda t: getattr(t, objective))
+    mean_ap, _, f1 = pycocotools(TRUTH, *pasted(trial.call, given))
+    assert getattr(trial, objective) == pytest.approx(mean_ap if objective == "map" else f1(-1))
+    assert objective == "f1" or trial.map == result.recommended.map > result.baseline.map
+
+
+def test_a_poor_model_is_weighed_down_and_the_baseline_is_the_good_one_alone():
+    given = two_models([0.15, 0.02])
+    result = tune(truth=TRUTH, **given, methods=["nms", "fuse"], thresholds=[0.5])
+    good = {name: column[given["models"] == 1] for name, column in given.items()}
+    assert result.baseline.model == 1
+    assert result.baseline.map == pytest.approx(pycocotools(TRUTH, *pasted(result.baseline.call, good))[0])
+    first, *others = (trial for trial in result.trials if trial.method == "fuse" and trial.conf_type == "avg")
+    assert first.weights == [1, 1]
+    assert first.map < result.baseline.map
+    assert max(others, key=lambda trial: trial.map).weights[1] > 2
+    assert all(text in result.table() for text in ("0 alone", "1 alone, baseline", "weights 1:1, avg"))
+
+
+def diamonds(boxes):
+    x1, y1, x2, y2 = np.transpose(boxes)
+    x, y = (x1 + x2) / 2, (y1 + y2) / 2
+    return np.stack([x, y1, x2, y, x, y2, x1, y], 1)
+
+
+def test_masks_earn_the_figures_of_pycocotools():
+    given, truth = labelled_scene(images=10)
+    truth = copy.deepcopy(truth)
+    for entry in truth["annotations"]:
+        rings = diamonds(nonmax.convert([entry["bbox"]], "xywh", "xyxy")).tolist()
+        entry["segmentation"] = coco_masks.frPyObjects(rings, 700, 640)[0] if entry["iscrowd"] else rings
+    given = given | {"boxes": np.array(coco_masks.frPyObjects(diamonds(given["boxes"]).tolist(), 700, 640))}
+    result = tune(truth=truth, **given, **QUICK, box_format="mask")
+    for trial in result.trials:
+        mean_ap, ap50, f1 = pycocotools(truth, *pasted(trial.call, given))
+        assert (trial.map, trial.ap50, trial.f1) == pytest.approx((mean_ap, ap50, f1(trial.score_threshold)))
+    outlines = {"boxes": diamonds(labelled_scene(images=10)[0]["boxes"]), "box_format": "xyxyxyxy"}
+    assert figures(tune(truth=truth, **given | outlines, **QUICK)) == pytest.approx(figures(result), abs=0.02)
+    with pytest.raises(ValueError, match=r"mask of size \[350, 320\]"):
+        small = np.zeros((1, 350, 320), bool)
+        tune(small, [1], truth, groups=[10], classes=[1], box_format="mask")
+
+
+SHIPS = np.array([[100, 100, 200, 20, 45], [400, 100, 200, 20, 45]])
+CROSSWISE = SHIPS * [1, 1, 1, 1, -1]  # the same bounds, but another shape
+
+
+def as_format(rotated, box_format):
+    corners = nonmax.convert(rotated, "cxcywh_deg", "xyxyxyxy")
+    if box_format == "mask":
+        return shapely.contains_xy(
+            as_format(rotated, "polygon")[:, None, None], *np.mgrid[:200, :500][::-1] + 0.5
+        )
+    if box_format == "cxcyczlwh_rad":
+        return np.insert(nonmax.convert(rotated, "cxcywh_deg", "cxcywh_rad"), [2, 4], [0, 2], axis=1)
+    if box_format == "polygon":
+        return shapely.polygons(corners.reshape(-1, 4, 2))
+    return nonmax.convert(rotated, "cxcywh_deg", box_format)
+
+
+@pytest.mark.parametrize(
+    ("predicted", "labelled"),
+    [
+        *itertools.product(["cxcywh_deg", "xyxyxyxy", "polygon"], ["cxcywh_rad", "polygon", "mask"]),
+        ("mask", "mask"),
+        ("mask", "polygon"),
+        ("cxcyczlwh_rad", "cxcyczlwh_rad"),
+    ],
+)
+def test_shapes_are_scored_by_their_own_overlap(predicted, labelled):
+    truth = truth_from(as_format(SHIPS, labelled), box_format=labelled)
+    boxes = as_format(np.array([SHIPS[0], CROSSWISE[1]]), predicted)
+    result = tune(boxes, [0.9, 0.8], truth, box_format=predicted, thresholds=[0.5], sigmas=[0.5])
+    assert [trial.ap50 for trial in result.trials] == pytest.approx([51 / 101] * len(result.trials))
+
+
+def test_boxes_are_scored_on_the_boxes_around_other_labels():
+    result = tune(as_format(SHIPS, "xyxy"), [1, 0.01], truth_from(SHIPS, box_format="cxcywh_deg"), **QUICK)
+    assert result.baseline.map == 1
+    assert "the box around each label" in result.warnings[0]
+
+
+def test_intervals_meet_only_intervals():
+    truth = truth_from([[0, 1], [5, 9]], box_format="interval")
+    assert tune([[0, 1], [7.5, 9]], [0.9, 0.8], truth, box_format="interval").baseline.ap50 == pytest.approx(
+        51 / 101
+    )
+    with pytest.raises(ValueError, match="are xyxy, but the truth is interval"):
+        tune([[0, 0, 1, 1]], [0.9], truth)

@@ -68,4 +68,5 @@ TUNED = {
     "agnostic": Method("nms", class_agnostic=True),
     **{metric: Method("nms", (("metric", metric),)) for metric in ("diou", "ios")},
     **{name: METHODS[name] for name in ("soft-linear", "soft", "soft-matrix", "merge-weighted")},
+    **{name: method for name, method in METHODS.items() if method.needs},
 }

@@ -37,7 +37,8 @@ def demo(output: Output = Path("nonmax-demo.png"), iou: Iou = 0.5, score: Score 
             _scene(candidates.take(candidates.in_image(name).nonzero()[0]), name, iou, score)
             for name in PHOTOS
         ]
-        passing, kept = (sum(getattr(scene, key).sum() for scene in scenes) for key in ("passing", "kept"))
+        passing = sum(scene.results.passing.sum() for scene in scenes)
+        kept = sum(len(scene.results.indices) for scene in scenes)
         picture = gallery(
             scenes,
             (
@@ -51,9 +52,10 @@ def demo(output: Output = Path("nonmax-demo.png"), iou: Iou = 0.5, score: Score 
         )
     print(f"{'photo':<15}{'candidates':>10}{f'score >= {score:g}':>15}{'after NMS':>11}")
     for name, scene in zip(PHOTOS, scenes, strict=True):
-        labels = [scene.wordings(row)[0] for row in scene.best_first(scene.kept)]
+        labels = [scene.wordings(row)[0] for row in scene.results.indices]
         found = ", ".join(labels[:2] + ["..."] * (len(labels) > 2))
-        print(f"{name:<15}{len(scene.scores):10}{scene.passing.sum():15}{len(labels):11}  {found}".rstrip())
+        counts = f"{len(scene.scores):10}{scene.results.passing.sum():15}{len(labels):11}"
+        print(f"{name:<15}{counts}  {found}".rstrip())
     print(f"{'all':<15}{len(candidates):10}{passing:15}{kept:11}", flush=True)
     write_picture(picture, output)
 
@@ -61,13 +63,12 @@ def demo(output: Output = Path("nonmax-demo.png"), iou: Iou = 0.5, score: Score 
 def _scene(candidates: "Predictions", name: str, iou: float, score: float) -> "Scene":
     from PIL import Image
 
-    import nonmax
     from nonmax.plot._backdrop import MAT
-    from nonmax.plot._scene import Scene
+    from nonmax.plot._scene import scene_of
+    from nonmax.plot._view import View
 
     assert candidates.class_labels is not None
     boxes, scores, classes = candidates.boxes, candidates.scores, candidates.class_labels.to_numpy()
-    explanation = nonmax.explain(boxes, scores, iou, classes=classes, score_threshold=score)
     with Image.open(SAMPLE / name) as photo:
         width = round(PHOTO_HEIGHT * photo.width / photo.height) + 2 * MAT
-        return Scene(boxes, scores, photo, classes, None, "xyxy", width, explanation)
+        return scene_of(boxes, scores, iou, classes, False, "xyxy", View(photo, width), score_threshold=score)

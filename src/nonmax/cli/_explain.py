@@ -6,14 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from nonmax._core.errors import InputError
-from nonmax.cli import _options as options
+from nonmax.cli._job import Job, with_shared_options
 from nonmax.cli._terminal import printable
 
 if TYPE_CHECKING:
     import numpy as np
-
-    from nonmax.tables._formats.source import Source
-    from nonmax.tables._methods import Settings
 
 Image = Annotated[str | None, Option(metavar="NAME", help="Only the boxes of this image.")]
 Line = Annotated[
@@ -22,68 +19,71 @@ Line = Annotated[
 ]
 
 
-def explain(
-    path: options.Input,
-    image: Image = None,
-    lines: Line = None,
-    iou: options.Iou = None,
-    score: options.Score = None,
-    class_agnostic: options.ClassAgnostic = False,
-    max_detections: options.MaxDetections = None,
-    metric: options.Metric = None,
-    format: options.Format = None,
-    box_format: options.BoxFormat = None,
-    box_columns: options.BoxColumns = None,
-    score_column: options.ScoreColumn = None,
-    class_column: options.ClassColumn = None,
-    group_columns: options.GroupColumns = None,
-    one_image: options.OneImage = False,
-) -> None:
-    """Say why NMS keeps or removes each box of a prediction file.
+@with_shared_options
+def explain(job: Job, image: Image = None, lines: Line = None) -> None:
+    """Say why each box of a prediction file is kept, removed, merged, fused, joined or decayed.
 
     Prints a table with a row a box, in input order. Its verdicts are those of `nonmax run`.
     """
-    from nonmax.tables._methods import Settings
-
-    settings = Settings("nms", iou, score, max_detections, metric, class_agnostic)
-    hints = options.hints(box_format, box_columns, score_column, class_column, group_columns, one_image)
-    source = options.read(path, hints, format)
-    for line in _aligned(_table(source, _chosen(source, image, lines), settings)):
+    for line in _aligned(_table(job, _chosen(job, image, lines))):
         print(line)
 
 
-def _chosen(source: "Source", image: str | None, lines: list[int] | None) -> "np.ndarray":
+def _chosen(job: Job, image: str | None, lines: list[int] | None) -> "np.ndarray":
     import numpy as np
 
-    chosen = np.ones(len(source.frame), bool) if image is None else source.predictions.in_image(image)
+    chosen = np.ones(len(job.predictions), bool) if image is None else job.predictions.in_image(image)
+    positions = job.places()[1]
     for line in lines or []:
-        if line not in source.positions()[chosen]:
-            raise InputError(f"{source.path} has no box in {source.unit} {line}")
-    return chosen & np.isin(source.positions(), lines) if lines else chosen
+        if line not in positions[chosen]:
+            raise InputError(f"{job.sources[0].path} has no box in {job.sources[0].unit} {line}")
+    return chosen & np.isin(positions, lines) if lines else chosen
 
 
-def _table(source: "Source", chosen: "np.ndarray", settings: "Settings") -> dict[str, list[str]]:
-    """The columns to print. Only the images of the chosen boxes are worked through."""
+def _table(job: Job, chosen: "np.ndarray") -> dict[str, list[str]]:
+    """The columns to print."""
+    predictions, (inputs, positions) = job.predictions, job.places()
+    labels = [*predictions.group_labels, predictions.class_labels]
+    if job.method == "fuse" and len(job.sources) == 1:
+        labels.append(predictions.model_labels)
+    paths = (
+        {"input": [printable(str(job.inputs[number])) for number in inputs[chosen]]} if inputs.any() else {}
+    )
+    return paths | {
+        job.sources[0].unit: list(map(str, positions[chosen].tolist())),
+        **{
+            f"{column.name} ": [printable(str(label)) for label in column.filter(chosen)]
+            for column in labels
+            if column is not None
+        },
+        "score": [f"{score:.6g}" for score in predictions.scores[chosen].tolist()],
+        "verdict": _verdicts(job, chosen),
+    }
+
+
+def _verdicts(job: Job, chosen: "np.ndarray") -> list[str]:
+    """Only the images of the chosen boxes are worked through."""
     import numpy as np
 
     import nonmax
 
-    groups = source.predictions.groups
-    rows = np.arange(len(chosen)) if groups is None else np.flatnonzero(np.isin(groups, groups[chosen]))
-    predictions, positions, shown = source.predictions.take(rows), source.positions()[rows], chosen[rows]
+    groups, absent = job.predictions.groups, job.predictions.absent
+    wanted = np.ones(len(chosen), bool) if groups is None else np.isin(groups, groups[chosen])
+    rows = np.flatnonzero(wanted if absent is None else wanted & ~absent)
+    predictions, (inputs, positions) = job.predictions.take(rows), job.places()
     with predictions.placing_errors():
-        explanation = nonmax.explain(predictions.boxes, predictions.scores, **settings.arguments(predictions))
-    sentences = explanation.sentences([f"{source.unit} {position}" for position in positions.tolist()])
-    labels = [
-        *predictions.group_labels,
-        *([] if predictions.class_labels is None else [predictions.class_labels]),
+        explanation = nonmax.explain(predictions.boxes, predictions.scores, **job.arguments(rows))
+    unit, owners = (
+        job.sources[0].unit,
+        [f" of {printable(str(path))}" * (len(job.inputs) > 1) for path in job.inputs],
+    )
+    names = [
+        f"{unit} {at}{owners[of]}"
+        for of, at in zip(inputs[rows].tolist(), positions[rows].tolist(), strict=True)
     ]
-    return {
-        source.unit: list(map(str, positions[shown].tolist())),
-        **{f"{column.name} ": [printable(str(label)) for label in column.filter(shown)] for column in labels},
-        "score": [f"{score:.6g}" for score in predictions.scores[shown].tolist()],
-        "verdict": [sentences[row] for row in np.flatnonzero(shown)],
-    }
+    verdicts = np.full(len(chosen), "kept: it has no shape to compare", object)
+    verdicts[rows] = explanation.sentences(names)
+    return verdicts[chosen].tolist()
 
 
 def _aligned(table: dict[str, list[str]]) -> Iterator[str]:

@@ -1,19 +1,23 @@
 """`nonmax plot`."""
 
 from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from nonmax._core.box_formats import UPRIGHT
 from nonmax._core.errors import InputError
 from nonmax.cli import _options as options
+from nonmax.cli._job import Job, with_shared_options
 from nonmax.cli._pictures import check_output, write_picture
 from nonmax.cli._terminal import progress, say
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from nonmax.tables._predictions import Predictions
 
-PHOTO_SUFFIXES = ".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"
+NOT_IN_PHOTOS = "interval", "cxcyczlwh_rad", "xyzxyz"
 
 Output = Annotated[
     Path | None,
@@ -28,46 +32,41 @@ Photo = Annotated[
 Animate = Annotated[bool, Option("--animate", help="Show the algorithm step by step.")]
 Names = Annotated[str | None, Option(metavar="A,B,C", help="What to call the classes 0, 1, 2, ...")]
 Size = Annotated[int, Option(metavar="PIXELS", help="The longer side of each panel.")]
+Region = Annotated[
+    str | None, Option(metavar="L,T,R,B", help="Show only this part, in the boxes' coordinates.")
+]
+Extent = Annotated[
+    str | None,
+    Option(
+        metavar="L,T,R,B", help="The photo's edges in the boxes' coordinates, if it is not georeferenced."
+    ),
+]
 
 
+@with_shared_options
 def plot(
-    path: options.Input,
+    job: Job,
     output: Output = None,
     image: Image = None,
     photo: Photo = None,
+    region: Region = None,
+    extent: Extent = None,
     animate: Animate = False,
     names: Names = None,
     size: Size = 720,
-    iou: options.Iou = None,
-    score: options.Score = None,
-    class_agnostic: options.ClassAgnostic = False,
-    max_detections: options.MaxDetections = None,
-    metric: options.Metric = None,
-    format: options.Format = None,
-    box_format: options.BoxFormat = None,
-    box_columns: options.BoxColumns = None,
-    score_column: options.ScoreColumn = None,
-    class_column: options.ClassColumn = None,
-    group_columns: options.GroupColumns = None,
-    one_image: options.OneImage = False,
 ) -> None:
-    """Draw one image's boxes before and after NMS, on its photo or a blank grid."""
+    """Draw one image's shapes before and after NMS or another method, on its photo or a blank grid."""
     import nonmax.plot
-    from nonmax.tables._methods import Settings
 
     output = output or Path("nonmax-plot.gif" if animate else "nonmax-plot.png")
-    hints = options.hints(box_format, box_columns, score_column, class_column, group_columns, one_image)
     is_folder = photo is None or photo.is_dir()
-    chosen = _one_image(options.read(path, hints, format).predictions, image, None if is_folder else photo)
-    if is_folder:
-        photo = _photo_in(photo or path.parent, _image_names(chosen), required=photo is not None)
-    check_output(output, path, photo)
+    rows = _one_image(job.predictions, image, None if is_folder else photo)
+    rows = rows if job.predictions.absent is None else rows[~job.predictions.absent[rows]]
+    chosen = job.predictions.take(rows)
+    if is_folder and (photo or extent or chosen.box_format not in NOT_IN_PHOTOS):
+        photo = _photo_in(photo or job.inputs[0].parent, _image_names(chosen), required=photo is not None)
+    check_output(output, *job.inputs, photo)
     say(f"drawing {' '.join(_image_names(chosen)) or 'all boxes'} on {photo or 'a blank grid (see --photo)'}")
-    settings = Settings("nms", iou, score, max_detections, metric).arguments(chosen)
-    settings.pop("groups", None)
-    if chosen.class_labels is not None:
-        settings["classes"] = chosen.class_labels.cast(str).to_numpy()
-    called = {str(number): name for number, name in enumerate(names.split(",") if names else [])}
     draw = nonmax.plot.animate if animate else nonmax.plot.before_after
     with progress() as step, chosen.placing_errors():
         step(f"drawing {len(chosen):,} boxes")
@@ -75,23 +74,44 @@ def plot(
             chosen.boxes,
             chosen.scores,
             image=photo,
-            names=called,
-            class_agnostic=class_agnostic,
+            names={str(number): name for number, name in enumerate(names.split(",") if names else [])},
             size=size,
-            **settings,
+            region=options.numbers(region, "--region"),
+            extent=options.numbers(extent, "--extent"),
+            **_arguments(job, rows, chosen),
         )
     write_picture(picture, output)
 
 
-def _one_image(predictions: "Predictions", image: str | None, photo: Path | None) -> "Predictions":
-    """The image that is named, else the one that the photo is of, else the first."""
+def _arguments(job: Job, rows: "np.ndarray", chosen: "Predictions") -> dict[str, Any]:
+    import nonmax
+
+    arguments = job.arguments(rows) | {"class_agnostic": job.class_agnostic}
+    arguments.pop("groups", None)
+    if chosen.class_labels is not None:
+        arguments["classes"] = chosen.class_labels.cast(str).to_numpy()
+    if (tiles := chosen.tiles) is not None:
+        arguments["tiles"] = (
+            nonmax.convert(tiles, "xyxy", chosen.box_format) if chosen.box_format in UPRIGHT else tiles
+        )
+    if job.method != "nms":
+        unit = job.sources[0].unit
+        say(f"a box's number is {f'its {unit}' if len(job.inputs) == 1 else f'input:{unit}'}")
+        inputs, positions = (column[rows].tolist() for column in job.places())
+        numbered = [f"{number + 1}:{position}" for number, position in zip(inputs, positions, strict=True)]
+        arguments["row_names"] = positions if len(job.inputs) == 1 else numbered
+    return arguments
+
+
+def _one_image(predictions: "Predictions", image: str | None, photo: Path | None) -> "np.ndarray":
+    """The rows of the image that is named, else the one that the photo is of, else the first."""
     import numpy as np
 
     groups = predictions.groups
     if image is not None:
         rows = np.flatnonzero(predictions.in_image(image))
     elif groups is None or not len(groups) or (groups == groups[0]).all():
-        return predictions
+        return np.arange(len(predictions))
     else:
         rows = np.sort(np.unique(groups, return_index=True)[1])
         if photo is not None:
@@ -101,7 +121,7 @@ def _one_image(predictions: "Predictions", image: str | None, photo: Path | None
     assert groups is not None
     if (count := len(np.unique(groups[rows]))) > 1:
         say(f"taking the first of {count:,} images: choose another with --image")
-    return predictions.take(np.flatnonzero(groups == groups[rows[0]]))
+    return np.flatnonzero(groups == groups[rows[0]])
 
 
 def _image_names(predictions: "Predictions", row: int = 0) -> list[str]:
@@ -115,6 +135,8 @@ def _is_of(photo: Path, names: list[str]) -> bool:
 
 
 def _photo_in(folder: Path, names: list[str], required: bool) -> Path | None:
+    from nonmax.plot._photos import PHOTO_SUFFIXES
+
     found = [
         folder / name for name in names if name.lower().endswith(PHOTO_SUFFIXES) and (folder / name).is_file()
     ]

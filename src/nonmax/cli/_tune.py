@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,25 +12,22 @@ from nonmax._api.methods import TUNED
 from nonmax._core import errors
 from nonmax._core.errors import InputError
 from nonmax.cli import _options as options
+from nonmax.cli._job import Reading, with_shared_options
 from nonmax.cli._pictures import check_output, write_picture
 from nonmax.cli._terminal import printable, progress, say
 
 if TYPE_CHECKING:
-    import numpy as np
-    import polars as pl
+    from nonmax.tuning import Trial, Truth, Tuning
 
-    from nonmax.tables._predictions import Predictions
-    from nonmax.tuning import Tuning
-
-PredictionsPath = Annotated[
-    Path, Argument(metavar="PREDICTIONS", help="A file or folder of boxes from before NMS.")
+TruthPath = Annotated[
+    Path,
+    Argument(metavar="TRUTH", help="The labels: COCO annotations, or any file or folder that run reads."),
 ]
-Truth = Annotated[Path, Argument(metavar="TRUTH", help="The labels, as a COCO annotation file.")]
-Objective = Annotated[str, Option(metavar="NAME", help="What best means: map, ap50 or f1.")]
+Objective = Annotated[str, Option(metavar="NAME", help="What best means: map, ap50, f1 or count.")]
 Baseline = Annotated[float, Option(metavar="T", help="The IoU threshold to beat: the one you use now.")]
 Methods = Annotated[
     str | None,
-    Option(metavar="A,B", help=f"Of {', '.join(TUNED)}.  [default: all]"),
+    Option(metavar="A,B", help=f"Of {', '.join(TUNED)}.  [default: all that apply]"),
 ]
 Thresholds = Annotated[
     str | None, Option(metavar="A,B", help="IoU thresholds to try.  [default: 0.3 to 0.9]")
@@ -43,11 +41,20 @@ CategoryIds = Annotated[
 ]
 Plot = Annotated[Path | None, Option(metavar="PATH", help="Also write a chart of every setting.")]
 Json = Annotated[bool, Option("--json", help="Print every setting's figures as JSON, in place of the table.")]
+Photos = Annotated[
+    Path | None,
+    Option(metavar="PATH", help="Their folder, to scale fractions by their sizes.  [default: YOLO's images]"),
+]
+Names = Annotated[
+    str | None, Option(metavar="A,B,C", help="Of the labels' classes 0, 1, 2, ...  [default: classes.txt]")
+]
+OfTruth = Annotated[str | None, Option(metavar="TEXT", help="As the option without truth-, for the labels.")]
 
 
+@with_shared_options
 def tune(
-    path: PredictionsPath,
-    truth: Truth,
+    reading: Reading,
+    truth: TruthPath,
     objective: Objective = "map",
     baseline: Baseline = 0.5,
     methods: Methods = None,
@@ -56,106 +63,116 @@ def tune(
     category_ids: CategoryIds = None,
     plot: Plot = None,
     as_json: Json = False,
-    format: options.Format = None,
-    box_format: options.BoxFormat = None,
-    box_columns: options.BoxColumns = None,
-    score_column: options.ScoreColumn = None,
-    class_column: options.ClassColumn = None,
-    group_columns: options.GroupColumns = None,
+    photos: Photos = None,
+    names: Names = None,
+    truth_format: OfTruth = None,
+    truth_columns: OfTruth = None,
+    truth_layer: OfTruth = None,
+    truth_box_format: OfTruth = None,
+    truth_box_columns: OfTruth = None,
+    truth_class_column: OfTruth = None,
+    truth_group_columns: OfTruth = None,
 ) -> None:
     """Find the method and threshold that score best against ground truth.
 
     Reports mAP, AP50 and the best F1, says whether the gain is noise, and ends with the call to paste.
+    With tiles it also tries stitch and join; with several inputs, fuse and each model alone.
     """
-    import nonmax.tuning
+    from nonmax.tuning import _sweep, _tables
 
     if plot is not None:
-        check_output(plot)
-    truth.stat()
-    sweep: dict[str, Any] = {"objective": objective.lower(), "baseline": baseline, "methods": _items(methods)}
-    sweep["category_ids"] = category_ids if category_ids == "sorted" else _items(category_ids)
-    sweep |= _numbers("thresholds", thresholds) | _numbers("sigmas", sigmas)
-    columns: dict[str, Any] = {
-        "box_format": box_format,
-        "box_columns": box_columns,
-        "score_column": score_column,
-        "class_column": class_column,
-        "group_columns": group_columns,
+        check_output(plot, truth, *reading.inputs)
+    chosen: dict[str, Any] = {
+        "objective": objective.lower(),
+        "baseline": baseline,
+        "methods": _items(methods),
     }
+    chosen["category_ids"] = category_ids if category_ids == "sorted" else _items(category_ids)
+    for name, text in ("thresholds", thresholds), ("sigmas", sigmas):
+        chosen |= {} if text is None else {name: options.numbers(text, f"--{name}")}
     with progress() as step:
-        step(f"reading {path}")
-        given = options.read(path, options.hints(**columns), format).predictions
-        sweep["classes"] = None if given.class_labels is None else _labels(given.class_labels)
-        with given.placing_errors():
-            result = nonmax.tuning.tune(
-                given.boxes,
-                given.scores,
-                truth,
-                groups=_images(given),
-                box_format=given.box_format,
-                on_trial=step,
-                **sweep,
-            )
-    reading = [str(path)]
-    for name, value in (columns | {"format": format}).items():
-        reading += [] if value is None else ["--" + name.replace("_", "-"), value]
+        step(f"reading {truth}")
+        labels = _read_truth(
+            truth,
+            photos=photos,
+            names=_items(names),
+            format=truth_format,
+            columns=_items(truth_columns),
+            layer=truth_layer,
+            box_format=truth_box_format,
+            box_columns=_items(truth_box_columns),
+            class_column=truth_class_column,
+            group_columns=[] if truth_group_columns == "" else _items(truth_group_columns),
+        )
+        step("reading the predictions")
+        table = _tables.in_scenes(reading.sources, labels, reading.shift, reading.tile_size)
+        given = _tables.candidates_in(table, reading.sources)
+        with table.placing_errors():
+            result = _sweep.sweep(given, labels, on_trial=step, **chosen)
     _report(result, reading, as_json)
     if plot is not None:
         write_picture(result.plot(), plot)
 
 
-def _report(result: "Tuning", reading: list[str], as_json: bool) -> None:
+def _read_truth(path: Path, **hints: Any) -> "Truth":
+    from nonmax.tuning import read_truth
+
+    def for_truth(part: errors.Part) -> errors.Part:
+        if not isinstance(part, errors.Option) or part.name in ("photos", "names") or part.name not in hints:
+            return part
+        return errors.Option(f"truth_{part.name}", part.value)
+
+    try:
+        truth = read_truth(path, **hints)
+    except InputError as error:
+        raise InputError(*map(for_truth, error.parts)) from None
+    say(f"{path}: {truth}")
+    return truth
+
+
+def _report(result: "Tuning", reading: Reading, as_json: bool) -> None:
     for warning in result.warnings:
         say(f"warning: {warning}")
     if as_json:
         print(json.dumps(result.to_dict(), indent=2), flush=True)
         return
-    calls = _run_command(result, reading), result.recommended.call
+    trial = result.recommended
+    calls = _run_command(trial, reading, result.objective in ("f1", "count")), trial.call
     print(result.table(), result.verdict(), "\n".join(calls), sep="\n\n", flush=True)
 
 
-def _run_command(result: "Tuning", reading: list[str]) -> str:
-    """The `nonmax run` for the recommended setting. `reading` names the input."""
-    trial = result.recommended
-    words, method = ["nonmax", "run", *reading], TUNED[trial.method]
-    if method.function != "nms":
-        words += ["--method", trial.method]
-    else:
-        words += [word for name, value in method.fixed for word in (f"--{name}", value)]
-        words += ["--class-agnostic"] * method.class_agnostic
-    words += ["--sigma" if trial.parameter == "sigma" else "--iou", str(trial.value)]
-    if result.objective == "f1":
-        words += ["--score", str(trial.score_threshold)]
+def _run_command(trial: "Trial", reading: Reading, with_score: bool) -> str:
+    """The `nonmax run` for a setting."""
+    from nonmax.tuning._trials import is_filtered_after
+
+    method, inputs = TUNED[trial.method], list(map(str, reading.inputs))
+    read = {field.name: getattr(reading, field.name) for field in fields(reading)[1:]}
+    tiling = {"shift": read.pop("shift"), "tile_size": read.pop("tile_size")}
+    given = read | (tiling if method.needs == "tiles" else {"shift": reading.shift})
+    given |= dict(method.fixed) if method.function == "nms" else {"method": trial.method}
+    given |= {
+        "class_agnostic": method.class_agnostic,
+        "sigma" if trial.parameter == "sigma" else "iou": trial.value,
+        "weights": trial.weights and ",".join(map(str, trial.weights)),
+        "conf_type": trial.conf_type,
+    }
+    score = {"score": trial.score_threshold} if with_score else {}
+    if score and is_filtered_after(trial.method):
+        first = reading.inputs[0]
+        between = f"nonmax-{trial.method}" + "".join(first.suffixes[-1 - (first.suffix == ".gz") :])
+        return f"{_run(inputs, given | {'output': between})} && {_run([between], read | {'iou': 1} | score)}"
+    if trial.model is None or len(inputs) > 1:
+        return _run(inputs if trial.model is None else [trial.model], given | score)
+    return _run(inputs, given | score) + printable(f"  # on a file with only the rows of {trial.model!r}")
+
+
+def _run(inputs: list[str], given: dict[str, Any]) -> str:
+    words = ["nonmax", "run", *inputs]
+    for name, value in given.items():
+        if value is not None and value is not False:
+            words += ["--" + name.replace("_", "-"), *([] if value is True else [str(value)])]
     return printable(shlex.join(words))
-
-
-def _images(predictions: "Predictions") -> "np.ndarray":
-    """Of the columns that name the image, one that does so alone."""
-    import numpy as np
-
-    count = 0 if predictions.groups is None else len(np.unique(predictions.groups))
-    for column in sorted(predictions.group_labels, key=lambda column: column.name != "image_id"):
-        if column.n_unique() == count:
-            return _labels(column)
-    raise InputError(
-        "tuning needs one column with each box's image id or file name: name it with",
-        errors.Option("group_columns"),
-    )
-
-
-def _labels(column: "pl.Series") -> "np.ndarray":
-    """Whole numbers as such, even from a text file: they are compared much faster."""
-    text = column.cast(str)
-    numbers = text.cast(int, strict=False)
-    return numbers.to_numpy() if numbers.cast(str).eq_missing(text).all() else text.to_numpy().astype(str)
 
 
 def _items(text: str | None) -> list[str] | None:
     return None if text is None else [item.strip() for item in text.split(",")]
-
-
-def _numbers(name: str, text: str | None) -> dict[str, list[float]]:
-    try:
-        return {} if text is None else {name: [float(item) for item in text.split(",")]}
-    except ValueError:
-        raise InputError(f"--{name} takes numbers with commas between, not {text!r}") from None

@@ -2,20 +2,21 @@
 
 import base64
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
+import numpy as np
 from PIL import Image
 
-from nonmax._api.explain import explain
 from nonmax._core.arrays import ArrayLike
 from nonmax._core.errors import Argument, InputError
-from nonmax.plot._backdrop import Photo
-from nonmax.plot._canvas import ALARM, GAP, Canvas, captioned, montage
-from nonmax.plot._scene import Names, Scene, counted, metric_name
+from nonmax.plot._canvas import ALARM, GAP, captioned, montage
+from nonmax.plot._photos import Photo
+from nonmax.plot._scene import Scene, counted, scene_of
+from nonmax.plot._view import Names, View
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,18 +56,20 @@ class Animation:
 def animate(
     boxes: ArrayLike,
     scores: ArrayLike,
-    iou_threshold: float = 0.5,
+    iou_threshold: float | None = None,
     *,
     image: Photo | None = None,
     classes: ArrayLike | None = None,
     names: Names | None = None,
     class_agnostic: bool = False,
-    score_threshold: float | None = None,
-    max_detections: int | None = None,
     box_format: str = "xyxy",
-    metric: str = "iou",
     size: int = 720,
+    region: ArrayLike | None = None,
+    extent: ArrayLike | None = None,
+    tiles: ArrayLike | None = None,
+    row_names: Sequence[object] | None = None,
     max_steps: int = 12,
+    **options: Any,
 ) -> Animation:
     """Show NMS step by step: the best box left is kept, and those it removes turn red.
 
@@ -79,42 +82,36 @@ def animate(
     """
     if max_steps < 0:
         raise InputError(Argument("max_steps"), f"must be 0 or more, not {max_steps}")
-    explanation = explain(
-        boxes,
-        scores,
-        iou_threshold,
-        classes=None if class_agnostic else classes,
-        score_threshold=score_threshold,
-        max_detections=max_detections,
-        box_format=box_format,
-        metric=metric,
-    )
-    scene = Scene(boxes, scores, image, classes, names, box_format, size, explanation)
-    steps = _steps(scene, f"{metric_name(metric)} > {iou_threshold:g}", score_threshold, max_steps)
-    return Animation([montage([[captioned(*step)]], margin=GAP) for step in steps])
+    view = View(image, size, region, extent, tiles, names, row_names)
+    scene = scene_of(boxes, scores, iou_threshold, classes, class_agnostic, box_format, view, **options)
+    return Animation([montage([[captioned(*step)]], margin=GAP) for step in _steps(scene, max_steps)])
 
 
-def _steps(
-    scene: Scene, rule: str, score_threshold: float | None, max_steps: int
-) -> Iterator[tuple[Image.Image, str, str]]:
+def _steps(scene: Scene, max_steps: int) -> Iterator[tuple[Image.Image, str, str]]:
     """Each frame's picture, title and note."""
-    yield scene.before(), "Before NMS", counted(len(scene.scores), "candidate")
-    waiting = scene.passing.copy()
-    if not waiting.all():
-        canvas = Canvas(scene.dimmed)
+    results, noun = scene.results, scene.kind.noun
+    yield scene.before(), f"Before {results.name}", counted(len(scene.scores), "candidate")
+    waiting = results.passing & scene.in_sight
+    if results.score_threshold is not None and not results.passing.all():
+        canvas = scene.canvas(dimmed=True)
         scene.add_candidates(canvas, waiting)
-        yield canvas.picture(), f"Drop scores under {score_threshold:g}", f"{waiting.sum():,} left"
+        yield canvas.picture(), f"Drop scores under {results.score_threshold:g}", f"{waiting.sum():,} left"
 
-    kept = scene.best_first(scene.kept)
-    for step, row in enumerate(kept[:max_steps], 1):
-        removed = scene.suppressor == row
-        waiting[removed] = waiting[row] = False
-        canvas = Canvas(scene.dimmed)
+    rule = (
+        f"with {results.rule.replace('threshold', '>')}"
+        if "threshold" in results.rule
+        else f"at {results.rule}"
+    )
+    for step, row in enumerate(results.indices[scene.shown[:max_steps]], 1):
+        affected = results.affected_by(row)
+        waiting[affected & (results.into != np.arange(len(waiting)))] = waiting[row] = False
+        canvas = scene.canvas(dimmed=True)
         scene.add_candidates(canvas, waiting)
-        canvas.outline(scene.corners[removed], ALARM, 1.6)
-        scene.add_detections(canvas, kept[:step])
-        note = f"It removes {counted(removed.sum(), 'box')} with {rule}; {waiting.sum():,} left"
-        yield canvas.picture(), f"{step}. Keep the best box left: {scene.wordings(row)[0]}", note
+        canvas.outline(scene.figures(scene.visible(affected)), ALARM, 1.6)
+        scene.add_detections(canvas, scene.shown[:step])
+        note = f"It {results.verb} {counted(affected.sum(), noun)} {rule}; {waiting.sum():,} left"
+        yield canvas.picture(), f"{step}. Keep the best {noun} left: {scene.wordings(row)[0]}", note
 
-    skipped = f", {len(kept) - max_steps:,} of them in steps not shown" if len(kept) > max_steps else ""
-    yield scene.after(), "After NMS", f"{len(kept):,} kept{skipped}"
+    kept = len(scene.shown)
+    skipped = f", {kept - max_steps:,} of them in steps not shown" if kept > max_steps else ""
+    yield scene.after(), f"After {results.name}", f"{kept:,} kept{skipped}"

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.backends.backend_agg import RendererAgg
@@ -12,6 +12,9 @@ from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 from PIL import Image
 
+from nonmax._core.outlines import Outlines
+
+Figures: TypeAlias = Outlines | np.ndarray  # or (N, V, 2)
 PAPER, BLANK, GRID = "#0f141c", "#1a212d", "#283142"
 INK, MUTED, ALARM = "#f2f5f9", "#9aa7b8", "#ff5468"
 PALETTE = ["#35e0a1", "#ffc83d", "#4cc2ff", "#ff7ac6", "#b79bff", "#ff9950", "#c3ec52", "#6ff0f0"]
@@ -30,21 +33,30 @@ class Canvas:
         self.flip = Affine2D().scale(1, -1).translate(0, self.height)
 
     def outline(
-        self, corners: np.ndarray, colours: Any, width: float, opacity: float = 1, fill: float = 0
+        self,
+        figures: Figures,
+        colours: Any,
+        width: float,
+        opacity: float = 1,
+        fill: float = 0,
+        dashed: bool = False,
     ) -> None:
-        """Draw (N, 4, 2) quadrilaterals, the first on top, in one colour or in one each."""
-        colours = np.broadcast_to(colours, len(corners))
+        """Draw the figures, the first on top, in one colour or in one each."""
+        figures = Outlines.of_array(figures) if isinstance(figures, np.ndarray) else figures
+        colours = np.broadcast_to(colours, len(figures))
         for rows in _strokes(colours):
             pen = self.renderer.new_gc()
             pen.set_foreground(to_rgba(colours[rows[0]], opacity))
             pen.set_linewidth(width)
-            path = Path.make_compound_path_from_polys(corners[rows])
-            self.renderer.draw_path(pen, path, self.flip, to_rgba(colours[rows[0]], fill) if fill else None)
+            if dashed:
+                pen.set_dashes(0, [5, 4])
+            inside = to_rgba(colours[rows[0]], fill) if fill else None
+            self.renderer.draw_path(pen, _path(figures[rows]), self.flip, inside)
 
-    def highlight(self, corners: np.ndarray, colours: Any, width: float) -> None:
+    def highlight(self, figures: Outlines, colours: Any, width: float, fill: float) -> None:
         """Outlines with a dark rim, which stand out on any photo."""
-        self.outline(corners, PAPER, width + 2, 0.55)
-        self.outline(corners, colours, width, fill=0.03)
+        self.outline(figures, PAPER, width + 2, 0.55)
+        self.outline(figures, colours, width, fill=fill)
 
     def measure(self, text: str, size: float, bold: bool = False) -> float:
         return self.renderer.get_text_width_height_descent(text, _font(size, bold), ismath=False)[0]
@@ -57,15 +69,16 @@ class Canvas:
         self.renderer.draw_text(pen, x, baseline, text, _font(size, bold), angle=0)
 
     def label(
-        self, corners: np.ndarray, wordings: Iterable[Sequence[str]], colours: Iterable[str], size: float
+        self, figures: Outlines, wordings: Iterable[Sequence[str]], colours: Iterable[str], size: float
     ) -> None:
-        """Tag each box with the first of its wordings that fits beside it, or with none."""
-        if len(corners) > MOST_LABELLED:
+        """Tag each figure with the first of its wordings that fits beside it, or with none."""
+        if not 0 < len(figures) <= MOST_LABELLED:
             return
-        low, high = corners.min(1), corners.max(1)
+        corners = np.split(figures.points, figures.rings[figures.shapes[1:-1]])
+        low, high = np.array([(points.min(0), points.max(0)) for points in corners]).swapaxes(0, 1)
         height = round(size * 1.45)
-        # A tag may lie across a large box, but would hide a small one.
-        taken = np.hstack([low, high])[(high - low).max(1) < 3 * height]
+        # A tag may lie across a large box, but would hide a small or thin one.
+        taken = np.hstack([low, high])[((high - low).max(1) < 3 * height) | ((high - low)[:, 1] < height)]
         in_sight = ((high > 0) & (low < (self.width, self.height))).all(1)
         for box, texts, colour, visible in zip(corners, wordings, colours, in_sight, strict=False):
             for text in texts if visible else ():
@@ -90,6 +103,15 @@ class Canvas:
     def picture(self) -> Image.Image:
         layer = Image.fromarray(np.asarray(self.renderer.buffer_rgba()))
         return Image.alpha_composite(self.background.convert("RGBA"), layer).convert("RGB")
+
+
+def _path(figures: Outlines) -> Path:
+    starts, ends = figures.rings[:-1], figures.rings[1:]
+    codes = np.full(len(figures.points), Path.LINETO)
+    codes[starts] = Path.MOVETO
+    return Path(
+        np.insert(figures.points, ends, figures.points[starts], 0), np.insert(codes, ends, Path.CLOSEPOLY)
+    )
 
 
 def _strokes(colours: np.ndarray) -> Iterator[np.ndarray]:

@@ -1,121 +1,174 @@
-"""One image's boxes, ready to draw: their corners on the backdrop, their colours and their labels."""
+"""One image's shapes, ready to draw: their figures on the backdrop, their colours and their labels."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from nonmax._api.convert import convert
-from nonmax._api.explain import Explanation
 from nonmax._core.arrays import ArrayLike, to_numpy
-from nonmax._core.box_formats import BOX_FORMATS
-from nonmax._core.errors import Argument, InputError, Option
-from nonmax.plot._backdrop import Photo, grid_around, photo_under
+from nonmax._core.errors import Argument, InputError
+from nonmax.plot._backdrop import MAT, corners_of, meet, moved, moved_bounds
 from nonmax.plot._canvas import INK, PALETTE, Canvas, blank
+from nonmax.plot._figures import reach, read_shapes
+from nonmax.plot._results import Results, results_of
+from nonmax.plot._view import View, backdrop_for, distinct_tiles
 
-Names: TypeAlias = Sequence[str] | Mapping[Any, str]
-SIZES = range(100, 8001)
 MOST_DROPPED = 1000  # a detector's every anchor would paint the picture grey
+MOST_NUMBERED = 60  # candidates
 CROWD = 20  # among more boxes of one class, a label gives only the score
 
 
 class Scene:
-    """The boxes of one image on their backdrop.
-
-    With an `explanation`, it also knows which boxes stay and which box removes each of the others.
-    """
+    """The shapes of one image on their backdrop, and what a method made of them."""
 
     def __init__(
-        self,
-        boxes: ArrayLike,
-        scores: ArrayLike,
-        image: Photo | None,
-        classes: ArrayLike | None,
-        names: Names | None,
-        box_format: str,
-        size: int,
-        explanation: Explanation[Any] | None = None,
+        self, boxes: ArrayLike, classes: ArrayLike | None, box_format: str, results: Results, view: View
     ) -> None:
-        if size not in SIZES:
-            raise InputError(Argument("size"), f"must be from {SIZES[0]} to {SIZES[-1]} pixels, not {size!r}")
-        if BOX_FORMATS[box_format].shape == "cuboid":
-            raise InputError(
-                Option("box_format", box_format), "cannot be drawn: pass two of the three axes as 'xyxy'"
-            )
-        self.scores = to_numpy(scores, "scores").astype(float)
+        self.results, self.scores, count = results, results.scores, len(results.scores)
         self.classes = None if classes is None else to_numpy(classes, "classes")
         self.mixed = self.classes is not None and len(np.unique(self.classes)) > 1
-        self.names = dict(names if isinstance(names, Mapping) else enumerate(() if names is None else names))
-        count = len(self.scores)
-        self.kept = np.ones(count, bool) if explanation is None else to_numpy(explanation.kept, "kept")
-        self.passing = np.ones(count, bool) if explanation is None else explanation.reason != "low_score"
-        other = -1 if explanation is None else to_numpy(explanation.other, "other")
-        self.suppressor = np.where(self.kept, -1, other)
-        self.in_nms = self.kept | (self.suppressor >= 0)
+        names = () if view.names is None else view.names
+        self.names = dict(names if isinstance(names, Mapping) else enumerate(names))
+        self.row_names = range(count) if view.row_names is None else list(view.row_names)
+        if len(self.row_names) != count:
+            raise InputError(Argument("row_names"), f"must have {count} entries, not {len(self.row_names)}")
+        self.shapes = read_shapes(boxes, self.scores, box_format)
+        made = self.shapes.given[results.indices] if results.boxes is None else results.boxes
+        self.detections = read_shapes(made, results.new_scores[results.indices], box_format)
+        self.kind = self.shapes.kind
 
-        numbers = to_numpy(boxes, "boxes").astype(float)
-        corners = convert(numbers, box_format, "xyxyxyxy").reshape(-1, 4, 2)
-        self.drawable = np.isfinite(corners).all((1, 2))  # what a score threshold drops is never checked
-        framed = corners[self.in_nms if self.in_nms.any() else self.drawable]
-        self.backdrop, origin, scale = (
-            grid_around(framed, size) if image is None else photo_under(framed, image, size)
-        )
-        self.corners = (corners - origin) * scale
+        bounds, final = self.shapes.bounds(), self.detections.bounds()
+        # What a score threshold drops is never checked.
+        self.drawable = np.isfinite(bounds).all(1) & (bounds[:, :2] <= bounds[:, 2:]).all(1)
+        framed = np.vstack([bounds[results.took_part if results.took_part.any() else self.drawable], final])
+        self.tiles = distinct_tiles(view.tiles, box_format)
+        self.backdrop, self.matrix = backdrop_for(self.shapes, framed, self.tiles, view)
         self.dimmed = (
-            self.backdrop if image is None else Image.blend(self.backdrop, blank(self.backdrop.size), 0.5)
+            self.backdrop
+            if view.image is None
+            else Image.blend(self.backdrop, blank(self.backdrop.size), 0.5)
         )
+        margin = 0 if view.image is None or view.region is None else MAT  # beyond a region lies more photo
+        picture = np.array([margin, margin, *np.subtract(self.backdrop.size, margin)])
+        self.in_sight = self.drawable.copy()
+        self.in_sight[self.drawable] = meet(moved_bounds(self.matrix, bounds[self.drawable]), picture)
+        self.shown = np.flatnonzero(meet(moved_bounds(self.matrix, final), picture))  # among the detections
+
         self.ranking = np.argsort(-self.scores, kind="stable")
-        # A colour for each class or, if there is only one, for each kept box and those it removes.
-        clusters = np.where(self.suppressor >= 0, self.suppressor, np.arange(count))
+        # A colour for each class or, if there is only one, for each detection and the rows behind it.
+        clusters = np.where(results.into >= 0, results.into, np.arange(count))
         self.colours = colours_of(self.classes if self.mixed else clusters, self.scores)
 
-    def best_first(self, chosen: np.ndarray) -> np.ndarray:
-        return self.ranking[(chosen & self.drawable)[self.ranking]]
+    def visible(self, chosen: np.ndarray) -> np.ndarray:
+        """Those of the chosen rows that show, best first."""
+        return self.ranking[(chosen & self.in_sight)[self.ranking]]
 
     def wordings(self, row: int) -> list[str]:
-        """What to call a box, from the fullest form to the shortest."""
-        score = f"{self.scores[row]:.3f}" if 0 < self.scores[row] < 0.01 else f"{self.scores[row]:.2f}"
+        """What to call a detection, from the fullest form to the shortest."""
+        new = self.results.new_scores[row]
+        score = f"{new:.3f}" if 0 < new < 0.01 else f"{new:.2f}"
         forms = [score, "1.0" if score == "1.00" else score.removeprefix("0")]
-        if self.classes is None:
-            return forms
-        label = self.classes[row : row + 1].tolist()[0]
-        label = int(label) if isinstance(label, float) else label
-        name = self.names.get(label, label if isinstance(label, str) else f"#{label}")
-        return [f"{textwrap.shorten(str(name), 200)[:32]} {score}", *forms]
+        if self.classes is not None:
+            label = self.classes[row : row + 1].tolist()[0]
+            label = int(label) if isinstance(label, float) else label
+            name = self.names.get(label, label if isinstance(label, str) else f"#{label}")
+            forms.insert(0, f"{_short(name)} {score}")
+        origin = self.results.origin(row, lambda other: _short(self.row_names[other]))
+        return [f"{form} {origin}" for form in forms[:-1]] * bool(origin) + forms
+
+    def canvas(self, dimmed: bool) -> Canvas:
+        canvas = Canvas(self.dimmed if dimmed else self.backdrop)
+        canvas.outline(moved(self.matrix, corners_of(self.tiles)), INK, 1, 0.6, dashed=True)
+        return canvas
+
+    def figures(self, rows: np.ndarray) -> Any:
+        return self.kind.figures(self.shapes.take(rows), self.matrix)
 
     def add_candidates(self, canvas: Canvas, chosen: np.ndarray) -> None:
-        """Thin outlines, fainter for boxes that are dropped before suppression."""
-        dropped, others = (
-            self.best_first(chosen & ~self.in_nms),
-            self.best_first(chosen & self.in_nms),
-        )
-        dropped = dropped[:MOST_DROPPED]
+        """Thin outlines, fainter for those that are dropped before suppression."""
+        took_part = self.results.took_part
+        dropped, others = self.visible(chosen & ~took_part)[:MOST_DROPPED], self.visible(chosen & took_part)
         faint = min(0.45, max(0.12, 0.6 - len(dropped) / 1500))
-        canvas.outline(self.corners[dropped], self.colours[dropped] if self.mixed else INK, 1, faint)
-        canvas.outline(self.corners[others], self.colours[others], 1.2, 0.85)
+        canvas.outline(self.figures(dropped), self.colours[dropped] if self.mixed else INK, 1, faint)
+        canvas.outline(self.figures(others), self.colours[others], 1.2, 0.85)
 
-    def add_detections(self, canvas: Canvas, rows: np.ndarray) -> None:
-        """Bold, labelled outlines, finer where the boxes are small."""
-        if len(rows):
-            corners = self.corners[rows]
-            typical = np.median(np.ptp(corners, axis=1).max(1))
-            text_size = np.clip(typical / 4, 9, max(14, max(self.backdrop.size) / 55))
-            canvas.highlight(corners, self.colours[rows], np.clip(typical / 20, 1.2, 3))
-            first = -1 if len(rows) > CROWD and not self.mixed else 0
-            wordings = (self.wordings(row)[first:] for row in rows)
-            canvas.label(corners, wordings, self.colours[rows], round(text_size))
+    def add_detections(self, canvas: Canvas, places: np.ndarray) -> None:
+        """Bold, labelled outlines, finer where the shapes are small."""
+        if not len(places):
+            return
+        shapes, rows = self.detections.take(places), self.results.indices[places]
+        figures, colours = self.kind.figures(shapes, self.matrix), self.colours[rows]
+        bounds = moved_bounds(self.matrix, shapes.bounds())
+        typical = np.median((bounds[:, 2:] - bounds[:, :2]).max(1))
+        if self.results.radius:
+            canvas.outline(
+                reach(shapes.given, self.results.radius, self.results.distance, self.matrix), colours, 1, 0.5
+            )
+        canvas.highlight(
+            figures, colours, 1.2 if self.kind.fill > 0.5 else np.clip(typical / 20, 1.2, 3), self.kind.fill
+        )
+        is_crowd = len(rows) > CROWD and not self.mixed
+        if not (is_crowd and typical < 8):  # then the labels would be all there is to see
+            wordings = (self.wordings(row)[-is_crowd:] for row in rows)
+            text_size = np.clip(typical / 4, 9 if is_crowd else 11, max(14, max(self.backdrop.size) / 55))
+            canvas.label(figures, wordings, colours, round(text_size))
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the candidates are tagged with their rows, which the detections' labels speak of."""
+        return self.results.method != "nms" and len(self.visible(self.results.took_part)) <= MOST_NUMBERED
 
     def before(self) -> Image.Image:
-        canvas = Canvas(self.dimmed)
+        canvas = self.canvas(dimmed=True)
         self.add_candidates(canvas, self.drawable)
+        if self.is_numbered:
+            rows = self.visible(self.results.took_part)
+            canvas.label(
+                self.figures(rows), ([_short(self.row_names[row])] for row in rows), self.colours[rows], 11
+            )
         return canvas.picture()
 
     def after(self) -> Image.Image:
-        canvas = Canvas(self.backdrop)
-        self.add_detections(canvas, self.best_first(self.kept))
+        canvas = self.canvas(dimmed=False)
+        self.add_detections(canvas, self.shown)
         return canvas.picture()
+
+    def notes(self) -> tuple[str, str]:
+        """What to write over the two pictures."""
+        results = self.results
+        before = counted(len(self.scores), "candidate")
+        if results.score_threshold is not None:
+            before += f", {results.passing.sum():,} scoring {results.score_threshold:g} or more"
+        before += _in_sight((self.in_sight & results.took_part).sum(), results.took_part.sum())
+        after = results.summary() + _in_sight(len(self.shown), len(results.indices))
+        return ", ".join(filter(None, [before, self.kind.view])), after
+
+
+def scene_of(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    iou_threshold: float | None,
+    classes: ArrayLike | None,
+    class_agnostic: bool,
+    box_format: str,
+    view: View,
+    **options: Any,
+) -> Scene:
+    """Run a method. The options are those of `explain`."""
+    options |= {"classes": None if class_agnostic else classes, "box_format": box_format}
+    return Scene(
+        boxes, classes, box_format, results_of(boxes, scores, iou_threshold, view.tiles, **options), view
+    )
+
+
+def _in_sight(shown: int, count: int) -> str:
+    return "" if shown == count else f"; {shown:,} in sight"
+
+
+def _short(name: object) -> str:
+    return textwrap.shorten(str(name), 200)[:32]
 
 
 def colours_of(families: Any, scores: np.ndarray) -> np.ndarray:
@@ -128,8 +181,4 @@ def colours_of(families: Any, scores: np.ndarray) -> np.ndarray:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('x') else 's'}"
-
-
-def metric_name(metric: str) -> str:
-    return metric.upper().replace("IO", "Io")
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun[-1] in 'sx' else 's'}"

@@ -99,17 +99,23 @@ def survivors(
     """Run the method. `on_progress` hears of each further number of rows that is done."""
     if predictions.absent is not None:
         return _with_absent(predictions, predictions.absent, settings, on_progress)
-    _refuse_options(predictions, settings)
-    given = scene = in_scene(predictions, settings)
-    method, needs_boxes = METHODS[settings.method], settings.metric in ("giou", "diou", "ciou")
-    if needs_boxes or "boxes" in method.changes or not method.accepts(scene.box_format):
-        scene = scene.upright()  # rectangles are boxes, and what is made of them is a box too
+    given, scene = as_taken(predictions, settings)
     kept = _in_stretches(scene, settings, on_progress)
     if kept.boxes is not None and scene.box_format != given.box_format:
         kept = replace(kept, boxes=geometries().polygons_of(nonmax.convert(kept.boxes, "xyxy", "xyxyxyxy")))
     if settings.shift:
         kept = replace(kept, boxes=given.boxes[kept.rows] if kept.boxes is None else kept.boxes, shifted=True)
     return kept
+
+
+def as_taken(predictions: Predictions, settings: Settings) -> tuple[Predictions, Predictions]:
+    """The predictions in their scene, and the same as the method gets them."""
+    _refuse_options(predictions, settings)
+    given = scene = in_scene(predictions, settings)
+    method, needs_boxes = METHODS[settings.method], settings.metric in ("giou", "diou", "ciou")
+    if needs_boxes or "boxes" in method.changes or not method.accepts(scene.box_format):
+        scene = scene.upright()  # rectangles are boxes, and what is made of them is a box too
+    return given, scene
 
 
 def _with_absent(

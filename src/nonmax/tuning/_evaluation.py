@@ -1,101 +1,127 @@
-"""Scoring detections against the truth. hotcoco does the matching and the averages of the COCO protocol."""
+"""Scoring detections against the truth, by the COCO protocol."""
 
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-import hotcoco
 import numpy as np
 
-from nonmax.tuning._truth import Truth
+from nonmax._cpu.engine.rank import group_by_label, ranked
+from nonmax._cpu.methods.evaluation import CORRECT, IGNORED, match, summed_precisions
+from nonmax.tuning._objects import Objects
+from nonmax.tuning._samples import Samples
 
 COCO_LIMIT = 100  # detections of one category in one image
-HALVES = 100
+OVERLAPS, RECALLS = np.linspace(0.5, 0.95, 10), np.linspace(0, 1, 101)
+
+
+class Found(NamedTuple):
+    """Detections, with the positions of their images and categories in the truth."""
+
+    boxes: Any
+    scores: np.ndarray
+    image: np.ndarray
+    category: np.ndarray
 
 
 @dataclass(frozen=True)
-class Hits:
-    """Detections that count at IoU 0.5, best first: all but those on a crowd region."""
+class Matches:
+    """What became of each detection. They come by category, and in each best first."""
 
+    rows: np.ndarray  # in `Found`
     scores: np.ndarray
-    image: np.ndarray
-    correct: np.ndarray
+    category: np.ndarray
+    sample: np.ndarray
+    within_limit: np.ndarray
+    status: np.ndarray  # a row for each of OVERLAPS
+    labelled: np.ndarray  # the object that it found at IoU 0.5, or -1
+    counted: np.ndarray  # in F1 and in counts: not those on a crowd region
+
+    def scoring(self, threshold: float) -> "Matches":
+        return replace(self, counted=self.counted & (self.scores >= self.scores.dtype.type(threshold)))
 
 
 class Evaluator:
-    """Detections are rows of image, x, y, width, height, score and category, the ids being positions."""
+    """Its figures are of all samples, or of those that the mask `among` picks."""
 
-    def __init__(self, truth: Truth) -> None:
-        self.truth = truth
-        self.coco = hotcoco.COCO.from_arrays(
-            [{"id": position} for position in range(len(truth.images))],
-            [{"id": position, "name": str(position)} for position in range(len(truth.categories))],
-            truth.image,
-            truth.category,
-            truth.boxes,
-            iscrowd=truth.crowd,
-        )
-        self.objects = np.bincount(truth.image[~truth.crowd], minlength=len(truth.images))
-        self.cells, sizes = np.unique(truth.cell(truth.image, truth.category), return_counts=True)
+    def __init__(self, objects: Objects, category: np.ndarray, categories: int) -> None:
+        self.objects, self.category, self.categories = objects, category, categories
+        self.cells, self.real = objects.image * categories + category, ~objects.crowd
+        self.samples = Samples(objects)
+        self.everything = np.ones(self.samples.count, bool)
         # Under COCO's limit a denser image could never be found in full, which would favour low thresholds.
-        self.limit = COCO_LIMIT if sizes.max() <= COCO_LIMIT else 3 * int(sizes.max())
+        most = int(np.unique(self.cells, return_counts=True)[1].max())
+        self.limit = COCO_LIMIT if most <= COCO_LIMIT else 3 * most
 
-    def _matched(
-        self, detections: np.ndarray, limit: int, overlaps: list[float] | None = None
-    ) -> hotcoco.COCOeval:
-        coco = hotcoco.COCOeval(self.coco, self.coco.load_res(detections), "bbox")
-        coco.params.area_rng, coco.params.area_rng_lbl, coco.params.max_dets = [[0, 1e300]], ["all"], [limit]
-        if overlaps:
-            coco.params.iou_thrs = overlaps
-        coco.evaluate()
-        return coco
+    def matches(self, found: Found) -> Matches:
+        by_image = _grouped(found.image, np.arange(len(found.image)))  # COCO's order among equal scores
+        rows = _grouped(found.category, ranked(found.scores.astype(float), by_image)).astype(np.int64)
+        image, category = found.image[rows], found.category[rows]
+        cells = image * self.categories + category
+        shapes = self.objects.beside(found.boxes[rows])
+        status, labelled = np.zeros((len(OVERLAPS), len(rows)), np.uint8), np.full(len(rows), -1, np.int64)
+        detections, objects, overlaps = self.objects.pairs(shapes, self.cells, cells)
+        match(detections, objects, overlaps, self.objects.crowd, OVERLAPS, status, labelled)
+        sample = self.samples.of(image, shapes.bounds[len(self.cells) :], labelled)
+        within_limit, counted = _places(cells) < self.limit, status[0] != IGNORED
+        return Matches(rows, found.scores[rows], category, sample, within_limit, status, labelled, counted)
 
-    def average_precision(self, detections: np.ndarray) -> tuple[float, float]:
+    def average_precision(self, matches: Matches, among: np.ndarray | None = None) -> tuple[float, float]:
         """mAP and AP50."""
-        coco = self._matched(detections, self.limit)
-        coco.accumulate()
-        assert coco.eval is not None
-        precision = coco.eval["precision"][:, :, np.unique(self.truth.category[~self.truth.crowd])]
-        return float(precision.mean()), float(precision[0].mean())
+        among = self.everything if among is None else among
+        objects = np.bincount(self.category[self._labelled(among)], minlength=self.categories)
+        edges, sums = matches.category.searchsorted(np.arange(self.categories + 1)), np.zeros(len(OVERLAPS))
+        counted = matches.within_limit & among[matches.sample]
+        summed_precisions(matches.status, counted, edges, objects, RECALLS, sums)
+        sums /= np.count_nonzero(objects)
+        return float(sums.mean()), float(sums[0])
 
-    def hits(self, detections: np.ndarray) -> Hits:
-        image, category = detections[:, 0].astype(np.int64), detections[:, 6].astype(np.int64)
-        # Reading matches back is slow, so ask only where the image has an object of that class.
-        asked = np.flatnonzero(np.isin(self.truth.cell(image, category), self.cells))
-        cells = [cell for cell in self._matched(detections[asked], 3 * self.limit, [0.5]).eval_imgs if cell]
-        rows = asked[np.fromiter(chain.from_iterable(cell["dtIds"] for cell in cells), int) - 1]
-        correct, ignored = np.zeros((2, len(detections)), bool)
-        correct[rows] = list(chain.from_iterable(cell["dtMatched"][0] for cell in cells))
-        ignored[rows] = list(chain.from_iterable(cell["dtIgnore"][0] for cell in cells))
-        order = np.argsort(-detections[:, 5])
-        order = order[~ignored[order]]
-        return Hits(detections[order, 5], image[order], correct[order])
+    def f1(self, matches: Matches, among: np.ndarray | None = None) -> float:
+        among = self.everything if among is None else among
+        status = matches.status[0, matches.counted & among[matches.sample]]
+        return float(2 * (status == CORRECT).sum() / (len(status) + self._labelled(among).sum()))
 
-    def best_f1(self, hits: Hits, dtype: np.dtype) -> tuple[float, float]:
-        """The best F1 over all classes at one score threshold of three decimals, and that threshold."""
-        if not hits.correct.any():
-            return 0.0, 0.0
-        thousandths = hits.scores[hits.correct] * 1000
-        thresholds = np.union1d(np.floor(thousandths), np.ceil(thousandths))[::-1] / 1000
-        passing = np.searchsorted(-hits.scores, -thresholds.astype(dtype), side="right")  # as `nms` compares
-        f1 = 2 * np.append(0, hits.correct.cumsum())[passing] / (passing + self.objects.sum())
-        return float(f1.max()), float(thresholds[f1.argmax()])
+    def count_error(self, matches: Matches, among: np.ndarray | None = None) -> float:
+        """By how much the count of each category in each sample is off, as a share of all objects."""
+        among = self.everything if among is None else among
+        rows = np.flatnonzero(matches.counted & among[matches.sample])
+        return float(1 + self._miscounts(matches, rows).sum() / self._labelled(among).sum())
 
-    def halves(self) -> list[np.ndarray]:
-        """Random halves of the images. A figure varies among them as among fresh sets of the full size."""
-        rng = np.random.default_rng(0)
-        count = len(self.objects)
-        halves = (rng.permutation(count)[: count // 2] for _ in range(HALVES))
-        return [half for half in halves if self.objects[half].any()]
+    def best_threshold(self, matches: Matches, objective: str) -> float:
+        """The score threshold of three decimals that is best for "f1" or "count"; the highest of equals."""
+        rows = ranked(matches.scores.astype(float), np.flatnonzero(matches.counted).astype(np.uint32))
+        if not len(rows):
+            return 0.0
+        scores = matches.scores[rows]
+        thousandths = np.unique(np.floor(scores.astype(float) * 1000))
+        thresholds = np.union1d(thousandths, thousandths + 1)[::-1] / 1000
+        passing = np.searchsorted(
+            -scores, -thresholds.astype(scores.dtype), side="right"
+        )  # as `nms` compares
+        if objective == "count":
+            merit = -np.append(0, self._miscounts(matches, rows).cumsum())[passing]
+        else:
+            correct = np.append(0, (matches.status[0, rows] == CORRECT).cumsum())
+            merit = correct[passing] / (passing + self.real.sum())
+        return float(thresholds[merit.argmax()])
 
-    def ap_of_halves(self, detections: np.ndarray, key: str) -> np.ndarray:
-        slices = {str(number): half.tolist() for number, half in enumerate(self.halves())}
-        figures = self._matched(detections, self.limit).slice_by(slices)
-        return np.array([figures[name][key] for name in slices])
+    def _labelled(self, among: np.ndarray) -> np.ndarray:
+        return self.real & among[self.samples.of_objects]
 
-    def f1_of_halves(self, detections: np.ndarray) -> np.ndarray:
-        hits = self.hits(detections)
-        found = np.bincount(hits.image, minlength=len(self.objects))
-        correct = np.bincount(hits.image[hits.correct], minlength=len(self.objects))
-        return np.array(
-            [2 * correct[half].sum() / (found + self.objects)[half].sum() for half in self.halves()]
-        )
+    def _miscounts(self, matches: Matches, rows: np.ndarray) -> np.ndarray:
+        """What each detection in turn adds to the error: -1 while its cell has too few, and then 1."""
+        labelled = np.sort((self.samples.of_objects * self.categories + self.category)[self.real])
+        cells = matches.sample[rows] * self.categories + matches.category[rows]
+        wanted = labelled.searchsorted(cells, side="right") - labelled.searchsorted(cells)
+        return np.where(_places(cells) < wanted, -1, 1)
+
+
+def _grouped(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return group_by_label(labels, rows.astype(np.uint32, copy=False))[0]
+
+
+def _places(labels: np.ndarray) -> np.ndarray:
+    """For each row, how many before it have its label."""
+    rows, _, edges = group_by_label(labels, np.arange(len(labels), dtype=np.uint32))
+    places = np.empty(len(labels), np.int64)
+    places[rows] = np.arange(len(labels)) - np.repeat(edges[:-1], np.diff(edges))
+    return places

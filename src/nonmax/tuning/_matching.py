@@ -3,20 +3,20 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, product
 from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
 
-from nonmax._api.convert import convert
-from nonmax._api.iou import iou
-from nonmax._core.errors import Argument, InputError, Option
-from nonmax.tuning._trials import DetectorOutput
+from nonmax._core.errors import Argument, InputError, Option, Row
+from nonmax.tuning._evaluation import Evaluator, Found, Matches
+from nonmax.tuning._objects import Objects
+from nonmax.tuning._trials import DetectorOutput, Labels, Setting
 from nonmax.tuning._truth import Truth
 
 UNKNOWN = -1
-WITNESS_IMAGES = 200
+POOR = 0.15  # an AP50, with classes ignored, that wrongly paired images can reach
 
 
 @dataclass(frozen=True)
@@ -25,24 +25,72 @@ class Matching:
 
     image: np.ndarray
     category: np.ndarray
-    scale: np.ndarray  # (images, 4): what turns a box into the truth's units
     warnings: list[str]
 
 
-def match(given: DetectorOutput, truth: Truth, category_ids: str | Sequence[Any] | None) -> Matching:
-    """Link candidates to the truth. Raises ValueError where the two cannot be about the same things."""
+def match(
+    given: DetectorOutput, truth: Truth, objects: Objects, category_ids: str | Sequence[Any] | None
+) -> Matching:
+    """Link candidates to the truth. Raises InputError where the two cannot be about the same things."""
     warnings: list[str] = []
-    image = _images(given.group_labels, truth, warnings)[given.groups]
-    scale = _scale(given, truth, warnings)
-    witnesses = _witnesses(given, truth, image, scale)
-    if given.classes is None:
-        labelled = np.unique(truth.category)
-        if len(labelled) > 1:
-            raise InputError(f"the predictions have no classes, but the truth has {len(labelled)} categories")
-        return Matching(image, np.full(len(image), labelled[0]), scale, warnings)
-    witnesses[:, 0] = given.classes[witnesses[:, 0]]
-    category = _categories(given.class_labels, truth, category_ids, witnesses, warnings)[given.classes]
-    return Matching(image, category, scale, warnings)
+    fit = _Fit(given, objects)
+    pairing = _images(given.images, truth, fit, warnings)
+    image = pairing[given.images.codes]
+    if not (comparable := objects.comparable(given.boxes, image)).all():
+        row = int(comparable.argmin())
+        cause = "which is not that of its labelled image: resize the masks to the original image"
+        raise InputError(
+            Argument("boxes"), f"has a mask of size {given.boxes[row]['size']}", Row(row), f", {cause}"
+        )
+    witnesses = fit.witnesses(pairing)
+    labelled = np.unique(truth.category)
+    if given.classes is None and len(labelled) > 1:
+        raise InputError(f"the predictions have no classes, but the truth has {len(labelled)} categories")
+    if given.classes is None or truth.categories[0]["id"] is None:
+        if given.classes is not None and len(given.classes.names) > 1:
+            warnings.append("The truth has no classes, so a detection of any class can find an object.")
+        return Matching(image, np.full(len(image), labelled[0]), warnings)
+    pairs = np.column_stack([given.classes.codes[witnesses[0]], truth.category[witnesses[1]]])
+    category = _categories(given.classes.names, truth, category_ids, pairs, warnings)
+    return Matching(image, category[given.classes.codes], warnings)
+
+
+class _Fit:
+    """How well the detections lie on the objects, whatever their classes, if the images are paired so."""
+
+    def __init__(self, given: DetectorOutput, objects: Objects) -> None:
+        self.given, self.evaluator = given, Evaluator(objects, np.zeros_like(objects.image), 1)
+        self.rows, self.boxes, self.scores = given.run(Setting("agnostic", 0.5))
+
+    def _matches(self, pairing: np.ndarray) -> tuple[np.ndarray, Matches]:
+        image = pairing[self.given.images.codes[self.rows]]
+        known = (image != UNKNOWN) & self.evaluator.objects.comparable(self.boxes, image)
+        found = Found(self.boxes[known], self.scores[known], image[known], np.zeros_like(image[known]))
+        return self.rows[known], self.evaluator.matches(found)
+
+    def average_precision(self, pairing: np.ndarray) -> tuple[float, float]:
+        return self.evaluator.average_precision(self._matches(pairing)[1])
+
+    def witnesses(self, pairing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The candidates that lie on an object, and those objects."""
+        rows, matches = self._matches(pairing)
+        if not (on := matches.labelled >= 0).any():
+            raise InputError(
+                f"no predicted box lies on any of {self.evaluator.real.sum():,} labelled objects: check that "
+                f"the image ids mean the same images, and that the boxes are {self.given.box_format} in the "
+                "pixels of the original image"
+            )
+        return rows[matches.rows[on]], matches.labelled[on]
+
+    def is_chance(self, pairing: np.ndarray) -> bool:
+        """Whether each image's detections fit other images about as well, and badly."""
+        paired = np.flatnonzero(pairing != UNKNOWN)
+        share = np.isin(self.evaluator.objects.image, pairing[paired]).mean()
+        if len(paired) < 5 or not 0 < (own := self.average_precision(pairing)[1]) < POOR * share:
+            return False
+        others = np.tile(pairing, (4, 1))
+        others[:, paired] = [np.roll(pairing[paired], step) for step in (1, 2, -1, -2)]
+        return own < 3 * max(self.average_precision(other)[1] for other in others)
 
 
 def _key(label: Any) -> str:
@@ -65,75 +113,67 @@ def _some(labels: Sequence[Any]) -> str:
     return ", ".join(map(repr, labels[:4])) + (", ..." if len(labels) > 4 else "")
 
 
-def _images(labels: list[Any], truth: Truth, warnings: list[str]) -> np.ndarray:
-    """By id or by file name, with or without its folder and suffix: whichever matches the most."""
-    ids = [entry["id"] for entry in truth.images]
-    files = [PureWindowsPath(str(entry.get("file_name", ""))) for entry in truth.images]  # splits at / and \
-    by_id = _lookup(map(_key, ids))
-    by_file = _lookup(map(str, files), (file.name for file in files), (_key(file.stem) for file in files))
-    paths = [PureWindowsPath(_key(label)) for label in labels]
-    readings = [
-        [by_id.get(_key(label), UNKNOWN) for label in labels],
-        [
-            by_file.get(str(path), by_file.get(path.name, by_file.get(_key(path.stem), UNKNOWN)))
-            for path in paths
-        ],
-    ]
-    positions = np.array(min(readings, key=lambda reading: reading.count(UNKNOWN)))
-    strangers = list(compress(labels, positions == UNKNOWN))
-    if len(strangers) == len(labels):
+def _by_name(labels: list[Any], names: list[Any], as_files: bool) -> np.ndarray:
+    """The position of each label among the names; if those are files, with or without folder and suffix."""
+    if not as_files:
+        table = _lookup(map(_key, names))
+        return np.array([table.get(_key(label), UNKNOWN) for label in labels])
+    files, paths = ([PureWindowsPath(_key(name)) for name in side] for side in (names, labels))  # / and \\
+    table = _lookup(map(str, files), (file.name for file in files), (_key(file.stem) for file in files))
+    return np.array(
+        [table.get(str(path), table.get(path.name, table.get(_key(path.stem), UNKNOWN))) for path in paths]
+    )
+
+
+def _pairings(images: Labels, truth: Truth) -> list[np.ndarray]:
+    """Each different way to take the predictions' names for the truth's. That of the ids comes first."""
+    ids, aliases = truth.images, truth.aliases
+    if len(images.names) == len(ids) == 1 and None in (*images.names, *ids):
+        return [np.zeros(1, np.int64)]
+    if images.names == [None]:
         raise InputError(
-            f"image ids do not match: the predictions have {_some(labels)}; the truth has ids {_some(ids)} "
-            f"and file names {_some([file.name for file in files])}. Are they from the same split?"
+            f"the truth has {len(ids):,} images, and the predictions do not say which each box is in: pass",
+            Option("groups"),
         )
-    known = positions[positions != UNKNOWN]
-    if (repeats := np.bincount(known)).max() > 1:
-        twins = list(compress(labels, positions == repeats.argmax()))
+    sides = product([images.names, *images.aliases], [ids, *aliases])
+    every = (_by_name(labels, names, names is not ids or not aliases) for labels, names in sides)
+    pairings = list({each.tobytes(): each for each in every if each.max() != UNKNOWN}.values())
+    if not pairings:
+        files = "".join(f" and file names {_some(names)}" for names in aliases)
         raise InputError(
-            f"image ids do not match: {_some(twins)} all stand for image {ids[repeats.argmax()]!r}"
+            f"image ids do not match: the predictions have {_some(images.names)}; "
+            f"the truth has ids {_some(ids)}{files}. Are they from the same split?"
         )
-    if strangers:
+    repeats = [np.bincount(each[each != UNKNOWN]) for each in pairings]
+    if all(counts.max() > 1 for counts in repeats):
+        twins = list(compress(images.names, pairings[0] == repeats[0].argmax()))
+        raise InputError(
+            f"image ids do not match: {_some(twins)} all stand for image {ids[repeats[0].argmax()]!r}"
+        )
+    return [each for each, counts in zip(pairings, repeats, strict=True) if counts.max() == 1]
+
+
+def _images(images: Labels, truth: Truth, fit: _Fit, warnings: list[str]) -> np.ndarray:
+    """By id or by file name. Where those disagree, as the id 42 of "42.jpg" may, the boxes decide."""
+    first, *others = _pairings(images, truth)
+    pairing = max([first, *others], key=fit.average_precision) if others else first
+    if fit.is_chance(pairing):
+        raise InputError(
+            "image ids do not match: each image's boxes fit its labels no better than another image's. "
+            "Check that the ids mean the same images, and that the boxes are in the original image's pixels"
+        )
+    if pairing is not first and (differing := np.count_nonzero((first != pairing) & (first != UNKNOWN))):
+        warnings.append(
+            f"Ids and file names disagree on {differing:,} images: paired by file name, which fits."
+        )
+    if strangers := list(compress(images.names, pairing == UNKNOWN)):
         warnings.append(f"Left out, as the truth lacks them: {len(strangers):,} images ({_some(strangers)}).")
-    if unseen := [ids[position] for position in np.setdiff1d(truth.image, known)]:
+    if unseen := [truth.images[position] for position in np.setdiff1d(truth.image, pairing)]:
         warnings.append(
             f"Labelled images without predictions: {len(unseen):,} ({_some(unseen)}). "
             "Their objects count as missed."
         )
-    return positions
-
-
-def _scale(given: DetectorOutput, truth: Truth, warnings: list[str]) -> np.ndarray:
-    if given.boxes.max() > 2 or truth.boxes.max() <= 2:
-        return np.ones((len(truth.images), 4))
-    sizes = np.array([[entry.get("width"), entry.get("height")] * 2 for entry in truth.images], float)
-    if not (sizes > 0).all():
-        raise InputError(
-            "the predicted boxes are fractions of the image, and the truth lacks the images' sizes"
-        )
-    warnings.append("The predicted boxes are fractions of the image: scaled by the sizes in the truth.")
-    return sizes
-
-
-def _witnesses(given: DetectorOutput, truth: Truth, image: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """Rows of (candidate, category): the best candidate that lies on a labelled object, and that label."""
-    pairs, objects = [], 0
-    order = np.argsort(image, kind="stable")
-    edges = image[order].searchsorted(np.arange(len(truth.images) + 1))
-    shared = np.intersect1d(np.flatnonzero(np.diff(edges)), truth.image[~truth.crowd])
-    for position in shared[:: len(shared) // WITNESS_IMAGES + 1]:
-        rows = order[edges[position] : edges[position + 1]]
-        rows = rows[np.argsort(-given.scores[rows], kind="stable")[:1000]]
-        labelled = np.flatnonzero((truth.image == position) & ~truth.crowd)[:1000]
-        boxes = convert(given.boxes[rows], given.box_format, "xywh") * scale[position]
-        on = iou(truth.boxes[labelled], boxes, box_format="xywh") > 0.5
-        pairs += np.stack([rows[on.argmax(1)], truth.category[labelled]], 1)[on.any(1)].tolist()
-        objects += len(labelled)
-    if not pairs:
-        raise InputError(
-            f"no predicted box lies on any of {objects:,} labelled objects: check that the image ids mean "
-            f"the same images, and that the boxes are {given.box_format} in the pixels of the original image"
-        )
-    return np.array(pairs)
+    return pairing
 
 
 def _categories(
@@ -160,15 +200,24 @@ def _categories(
         raise InputError(Argument("category_ids"), f"must be 'sorted' or a list, not {category_ids!r}")
     positions = read(ids if isinstance(category_ids, str) else category_ids)
     # Counted from 0; from 0 without a leading background category; from 1.
-    likely = max([ids, ids[1:], [ids[0], *ids]], key=lambda listed: agreement(read(listed)))
+    numberings = [ids, ids[1:], [ids[0], *ids]]
+    if all(type(number) is int and 0 <= number < 10_000 for number in ids):  # a table lacks unseen classes
+        numberings += [[0, *range(ids[-1] + 1)], [*range(1, ids[-1] + 1)]]
+    likely = max(numberings, key=lambda listed: agreement(read(listed)))
     if agreement(read(likely)) > max(agreement(positions), 0.3):
         raise InputError(
             f"category ids do not match: the predicted classes ({_some(labels)}) number the truth's "
             f"categories ({_some(ids)}) by position. Pass",
             Option("category_ids", "sorted" if likely is ids else likely),
         )
+    names = [entry.get("name") for entry in truth.categories]
+    if positions.max() == UNKNOWN and names == ids and not any(_key(label).isdigit() for label in labels):
+        raise InputError(
+            f"category ids do not match: the predictions have {_some(labels)}, and the truth {_some(ids)}. "
+            "If its classes are numbered, read it with their",
+            Option("names"),
+        )
     if agreement(positions) < 0.05:
-        names = [entry.get("name") for entry in truth.categories]
         raise InputError(
             f"category ids do not match: the boxes lie on the objects, but have other classes "
             f"({_some(labels)}) than the truth (ids {_some(ids)}; names {_some(names)}). "

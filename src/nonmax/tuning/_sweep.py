@@ -1,38 +1,32 @@
 """Run every setting, score it, and compare the best with the baseline."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from os import PathLike
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from nonmax._api.convert import convert
+from nonmax._api.fuse import CONF_TYPES
 from nonmax._api.methods import TUNED
-from nonmax._api.nms import nms
-from nonmax._core.arrays import ArrayLike, to_numpy
 from nonmax._core.box_formats import UPRIGHT
-from nonmax._core.errors import Argument, InputError, Row
-from nonmax._core.labels import factorize
-from nonmax.tuning._evaluation import COCO_LIMIT, Evaluator
-from nonmax.tuning._matching import UNKNOWN, Matching, match
+from nonmax._core.boxes import bounds_of
+from nonmax._core.errors import Argument, InputError
+from nonmax.tuning._evaluation import COCO_LIMIT, Evaluator, Found, Matches
+from nonmax.tuning._matching import UNKNOWN, match
+from nonmax.tuning._objects import Objects
 from nonmax.tuning._report import OBJECTIVES, Trial, Tuning
-from nonmax.tuning._trials import DetectorOutput, parameter_of
-from nonmax.tuning._truth import Truth, read_truth
+from nonmax.tuning._samples import FEWEST
+from nonmax.tuning._trials import DetectorOutput, Setting, is_filtered_after
+from nonmax.tuning._truth import Truth
 
 THRESHOLDS = 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9
 SIGMAS = 0.1, 0.2, 0.3, 0.5, 0.7, 1.0
-FEWEST_IMAGES = 10  # with fewer, their halves say little about the noise
+HEAVIEST = 8  # a model's weight, where the lightest has 1
 
 
-def tune(
-    boxes: ArrayLike,
-    scores: ArrayLike,
-    truth: str | PathLike | Mapping[str, Any],
-    *,
-    groups: ArrayLike,
-    classes: ArrayLike | None = None,
-    box_format: str = "xyxy",
+def sweep(
+    given: DetectorOutput,
+    truth: Truth,
     category_ids: str | Sequence[Any] | None = None,
     methods: Sequence[str] | None = None,
     thresholds: Sequence[float] = THRESHOLDS,
@@ -41,70 +35,38 @@ def tune(
     objective: str = "map",
     on_trial: Callable[[str], None] | None = None,
 ) -> Tuning:
-    """Sweep methods and thresholds over a detector's candidates, and score each against COCO ground truth.
-
-    Args:
-        boxes: (N, 4) candidates from before NMS, in pixels or as fractions of their image.
-        scores: (N,).
-        truth: A COCO annotation file, or its parsed content.
-        groups: (N,) the image of each box: its id or file name in the truth.
-        classes: (N,) the category of each box: its id or name in the truth.
-        box_format: One of the four upright formats.
-        category_ids: For classes numbered 0, 1, 2, ...: the id or name of each, or "sorted" for the
-            truth's categories in order of id.
-        methods: Any of "nms", "agnostic", "diou", "ios", "soft", "soft-linear", "soft-matrix" and
-            "merge-weighted". By default, all that apply.
-        thresholds: The values of `iou_threshold` to try.
-        sigmas: The values of `sigma` to try, for "soft" and "soft-matrix".
-        baseline: The IoU threshold of the plain NMS that a setting has to beat.
-        objective: What best means: "map", "ap50" or "f1".
-        on_trial: Called with the name of each setting as it starts.
-
-    Example:
-        >>> from nonmax.tuning import tune
-        >>> boxes = [[0, 0, 10, 10], [2, 0, 12, 10]]  # two objects that overlap by 0.67
-        >>> truth = {"images": [{"id": 7}], "categories": [{"id": 1}], "annotations": [
-        ...     {"image_id": 7, "category_id": 1, "bbox": [x, 0, 10, 10]} for x in (0, 2)]}
-        >>> tune(boxes, [0.9, 0.8], truth, groups=[7, 7], methods=["nms"]).best.value
-        0.7
-    """
     if objective not in OBJECTIVES:
         raise InputError(Argument("objective"), f"must be one of {', '.join(OBJECTIVES)}, not {objective!r}")
-    given = _read(boxes, scores, classes, groups, box_format)
     settings = _settings(given, methods, thresholds, sigmas, float(baseline))
-    labels = read_truth(truth)
-    sweep = _Sweep(given, labels, match(given, labels, category_ids), objective)
-    trials = []
-    for method, value in settings:
-        if on_trial:
-            on_trial(f"{method} at {value:g}")
-        trials.append(sweep.trial(method, value))
-    usual = trials[settings.index(("nms", baseline))]
-    best = max([usual, *trials], key=lambda trial: getattr(trial, objective))
+    trials = _Trials(given, truth, category_ids, objective, on_trial)
+    # An ensemble has to beat its best model.
+    alone = [None] if given.models is None else np.unique(given.models.codes).tolist()
+    usual = max((Setting("nms", float(baseline), model) for model in alone), key=trials.merit)
+    for setting in settings:
+        trials.merit(setting)
+    if given.models is not None:
+        for model, value in product(alone, thresholds):
+            trials.merit(Setting("nms", float(value), model))
+    if fusions := [setting for setting in settings if setting.weights]:
+        _climb(max(fusions, key=trials.merit), [setting.value for setting in fusions], trials.merit)
+    best = max([usual, *trials.done], key=trials.merit)
+    samples = trials.evaluator.samples
     return Tuning(
-        trials, usual, best, objective, sweep.noise(best, usual), len(labels.images), sweep.warnings()
+        [trials.done[setting] for setting in sorted(trials.done, key=_place_in_table)],
+        trials.done[usual],
+        trials.done[best],
+        objective,
+        trials.noise(best, usual),
+        len(truth.images),
+        trials.warnings(usual),
+        samples.count if samples.are_blocks else None,
+        int((~truth.crowd).sum()),
     )
 
 
-def _read(
-    boxes: ArrayLike, scores: ArrayLike, classes: ArrayLike | None, groups: ArrayLike, box_format: str
-) -> DetectorOutput:
-    if box_format not in UPRIGHT:
-        raise InputError(
-            Argument("box_format"), f"must be one of {', '.join(UPRIGHT)}: COCO's boxes are upright"
-        )
-    if groups is None:
-        raise InputError(Argument("groups"), "must give the image of each box")
-    # Refuses bad input by name, before any of it is used.
-    if not len(nms(boxes, scores, classes=classes, groups=groups, box_format=box_format, max_detections=1)):
-        raise InputError("there are no predictions")
-    boxes, scores = to_numpy(boxes, "boxes"), to_numpy(scores, "scores")
-    if not np.isfinite(scores).all():
-        raise InputError(Argument("scores"), "is infinite", Row(int(np.isfinite(scores).argmin())))
-    scores = scores if scores.dtype.kind == "f" else scores.astype(float)
-    classes, class_labels = (None, []) if classes is None else factorize(classes, "classes", len(scores))
-    groups, group_labels = factorize(groups, "groups", len(scores))
-    return DetectorOutput(boxes, scores, classes, groups, box_format, class_labels, group_labels)
+def _place_in_table(setting: Setting) -> tuple[Any, ...]:
+    model = np.inf if setting.model is None else setting.model
+    return model, list(TUNED).index(setting.method), setting.weights, setting.conf_type, setting.value
 
 
 def _settings(
@@ -113,79 +75,173 @@ def _settings(
     thresholds: Sequence[float],
     sigmas: Sequence[float],
     baseline: float,
-) -> list[tuple[str, float]]:
+) -> list[Setting]:
     if methods is None:
-        methods = [
-            name
-            for name, method in TUNED.items()
-            if (not method.changes or given.scores.min() >= 0)  # the others multiply by scores
-            and not (method.class_agnostic and len(given.class_labels) < 2)
-        ]
-    settings = {("nms", baseline)}
+        methods = [name for name in TUNED if _applies(name, given)]
+    settings = [Setting("nms", baseline)]
     for name in [methods] if isinstance(methods, str) else methods:
         if name not in TUNED:
             raise InputError(Argument("methods"), f"must be among {', '.join(TUNED)}, not {name!r}")
-        settings |= {
-            (name, float(value)) for value in (sigmas if parameter_of(name) == "sigma" else thresholds)
-        }
-    probe = replace(
-        given, boxes=given.boxes[:1], scores=given.scores[:1], classes=None, groups=given.groups[:1]
+        needs = TUNED[name].needs
+        if needs and getattr(given, needs) is None:
+            lacking = "each box's tile" if needs == "tiles" else "the boxes of two models or more"
+            raise InputError(Argument("methods"), f"has {name}, which needs {lacking}")
+        first = Setting(name, baseline)
+        if needs == "models" and given.models:
+            first = first._replace(weights=(1,) * len(given.models.names), conf_type=CONF_TYPES[0])
+        values = sigmas if first.parameter == "sigma" else thresholds
+        settings += [first._replace(value=float(value)) for value in values]
+    for setting in settings:  # a value out of range is refused now, not minutes into the sweep
+        given.run(setting, rows=np.zeros(1, int))
+    return settings
+
+
+def _applies(name: str, given: DetectorOutput) -> bool:
+    method = TUNED[name]
+    return (
+        method.accepts(given.box_format)
+        and (name != "diou" or given.box_format in UPRIGHT)
+        and (method.needs is None or getattr(given, method.needs) is not None)
+        and (not (method.changes or method.needs) or given.scores.min() >= 0)  # these multiply by scores
+        and (not method.class_agnostic or (given.classes is not None and len(given.classes.names) > 1))
     )
-    for name, value in settings:  # a value out of range is refused now, not minutes into the sweep
-        probe.run(name, value)
-    return sorted(settings, key=lambda setting: (list(TUNED).index(setting[0]), setting[1]))
 
 
-class _Sweep:
-    def __init__(self, given: DetectorOutput, truth: Truth, matching: Matching, objective: str) -> None:
-        self.given, self.matching, self.objective = given, matching, objective
-        self.evaluator = Evaluator(truth)
-        self.known = (matching.image != UNKNOWN) & (matching.category != UNKNOWN)
+def _climb(start: Setting, thresholds: Sequence[float], merit: Callable[[Setting], float]) -> None:
+    """Fusion has too many options to try in full: take the best single change, and repeat."""
+    while (best := max([start, *_changes(start, thresholds)], key=merit)) != start:
+        start = best
 
-    def detections(self, method: str, value: float, score_threshold: float | None = None) -> np.ndarray:
-        rows, boxes, scores = self.given.run(method, value, score_threshold)
+
+def _changes(setting: Setting, thresholds: Sequence[float]) -> Iterator[Setting]:
+    assert setting.weights is not None
+    yield from (setting._replace(conf_type=conf_type) for conf_type in CONF_TYPES)
+    yield from (setting._replace(value=value) for value in thresholds)
+    for model in range(len(setting.weights)):
+        for factor in 2, 0.5:
+            weights = np.array(setting.weights, float)
+            weights[model] *= factor
+            if (weights := weights / weights.min()).max() <= HEAVIEST:
+                yield setting._replace(weights=tuple(weights.astype(int).tolist()))
+
+
+class _Trials:
+    """Each setting is run once."""
+
+    def __init__(
+        self,
+        given: DetectorOutput,
+        truth: Truth,
+        category_ids: str | Sequence[Any] | None,
+        objective: str,
+        on_trial: Callable[[str], None] | None,
+    ) -> None:
+        self.given, self.objective, self.on_trial = given, objective, on_trial
+        objects = Objects(truth, given)
+        self.matching = match(given, truth, objects, category_ids)
+        self.evaluator = Evaluator(objects, truth.category, len(truth.categories))
+        self.done: dict[Setting, Trial] = {}
+
+    def merit(self, setting: Setting) -> float:
+        if setting not in self.done:
+            if self.on_trial:
+                self.on_trial(f"{setting.method} at {setting.value:g}")
+            self.done[setting] = self._trial(setting)
+        return self.done[setting].merit(self.objective)
+
+    def _matches(self, setting: Setting, score_threshold: float | None = None) -> Matches:
+        rows, boxes, scores = self.given.run(setting, score_threshold)
         image, category = self.matching.image[rows], self.matching.category[rows]
-        boxes = convert(boxes.astype(float), self.given.box_format, "xywh") * self.matching.scale[image]
-        return np.column_stack([image, boxes, scores, category])[self.known[rows]]
+        known = (image != UNKNOWN) & (category != UNKNOWN)
+        return self.evaluator.matches(Found(boxes[known], scores[known], image[known], category[known]))
 
-    def trial(self, name: str, value: float) -> Trial:
-        method, evaluator = TUNED[name], self.evaluator
-        detections = self.detections(name, value)
-        f1, score_threshold = evaluator.best_f1(evaluator.hits(detections), self.given.scores.dtype)
-        if "boxes" in method.changes:  # what the threshold drops no longer votes, so the boxes move
-            hits = evaluator.hits(self.detections(name, value, score_threshold))
-            f1 = float(2 * hits.correct.sum() / (len(hits.correct) + evaluator.objects.sum()))
-        call = self.given.call(name, value, score_threshold if self.objective == "f1" else None)
-        mean_ap, ap50 = evaluator.average_precision(detections)
+    def _trial(self, setting: Setting) -> Trial:
+        matches = self._matches(setting)
+        f1, score_threshold, _ = self._at_best_threshold(setting, matches, "f1")
+        count_error = count = None
+        if self.objective == "count":
+            count_error, score_threshold, count = self._at_best_threshold(setting, matches, "count")
+        call = self.given.call(setting, score_threshold if OBJECTIVES[self.objective].thresholded else None)
+        models = self.given.models.names if self.given.models else []
         return Trial(
-            name, parameter_of(name), value, mean_ap, ap50, f1, score_threshold, len(detections), call
+            setting.method,
+            setting.parameter,
+            setting.value,
+            *self.evaluator.average_precision(matches),
+            f1,
+            score_threshold,
+            len(matches.rows),
+            call,
+            count_error,
+            count,
+            None if setting.model is None else models[setting.model],
+            None if setting.weights is None else list(setting.weights),
+            setting.conf_type,
         )
 
-    def noise(self, best: Trial, baseline: Trial) -> float | None:
+    def _at_best_threshold(
+        self, setting: Setting, matches: Matches, objective: str
+    ) -> tuple[float, float, int]:
+        """The figure, the score threshold that gives it, and how many detections pass."""
+        threshold = self.evaluator.best_threshold(matches, objective)
+        matches = self._passing(setting, matches, threshold)
+        return self._figure(objective, matches), threshold, int(matches.counted.sum())
+
+    def _passing(self, setting: Setting, matches: Matches, threshold: float) -> Matches:
+        """What the printed call gives. Rows that it drops no longer vote or join, so the rest may change."""
+        method = TUNED[setting.method]
+        if (method.needs or "boxes" in method.changes) and not is_filtered_after(setting.method):
+            return self._matches(setting, threshold)
+        return matches.scoring(threshold)
+
+    def _figure(self, objective: str, matches: Matches, among: np.ndarray | None = None) -> float:
+        if objective in ("map", "ap50"):
+            return self.evaluator.average_precision(matches, among)[objective == "ap50"]
+        return (self.evaluator.f1 if objective == "f1" else self.evaluator.count_error)(matches, among)
+
+    def noise(self, best: Setting, baseline: Setting) -> float | None:
         """Half the width of a 95% interval for the gain of `best`, from the same halves for both."""
-        if np.count_nonzero(self.evaluator.objects) < FEWEST_IMAGES:
+        if self.evaluator.samples.filled.sum() < FEWEST:
             return None
-        if best is baseline:
+        if best == baseline:
             return 0.0
         return float(1.96 * np.std(self._of_halves(best) - self._of_halves(baseline), ddof=1))
 
-    def _of_halves(self, trial: Trial) -> np.ndarray:
-        if self.objective == "f1":
-            return self.evaluator.f1_of_halves(
-                self.detections(trial.method, trial.value, trial.score_threshold)
-            )
-        key = {"map": "AP", "ap50": "AP50"}[self.objective]
-        return self.evaluator.ap_of_halves(self.detections(trial.method, trial.value), key)
+    def _of_halves(self, setting: Setting) -> np.ndarray:
+        matches = self._matches(setting)
+        if OBJECTIVES[self.objective].thresholded:
+            matches = self._passing(setting, matches, self.done[setting].score_threshold)
+        return np.array(
+            [self._figure(self.objective, matches, half) for half in self.evaluator.samples.halves()]
+        )
 
-    def warnings(self) -> list[str]:
-        warnings = list(self.matching.warnings)
+    def _share_outside(self, setting: Setting) -> float:
+        """Of a few large scenes: how many confident detections lie beyond the box around the labels."""
+        if not self.evaluator.samples.are_blocks:
+            return 0.0
+        rows, boxes, _ = self.given.run(setting, self.done[setting].score_threshold)
+        image, bounds = self.matching.image[rows], bounds_of(boxes, self.given.box_format)
+        outside, objects = 0, self.evaluator.objects
+        for scene in self.evaluator.samples.anchors:
+            labelled, found = objects.bounds[objects.image == scene], bounds[image == scene]
+            beyond = (found[:, 2:] < labelled[:, :2].min(0)) | (found[:, :2] > labelled[:, 2:].max(0))
+            outside += beyond.any(1).sum()
+        return outside / max(len(rows), 1)
+
+    def warnings(self, baseline: Setting) -> list[str]:
+        warnings = [*self.evaluator.objects.warnings, *self.matching.warnings]
         if (earlier := _earlier_threshold(self.given)) is not None:
             warnings.append(
                 f"These predictions seem to have been through NMS already: hardly any overlap by more than "
                 f"{earlier:g}, so higher thresholds cannot be judged. Export them without NMS."
             )
-        if self.objective != "f1" and 0.05 < (lowest := self.given.scores.min()) <= 1:
+        if not OBJECTIVES[self.objective].thresholded and 0.05 < (lowest := self.given.scores.min()) <= 1:
             warnings.append(f"No score is under {lowest:.2g}, which lowers AP. Export scores down to 0.001.")
+        if (outside := self._share_outside(baseline)) > 0.2:
+            warnings.append(
+                f"{outside:.0%} of the baseline's detections lie outside the labelled area, and count as "
+                "wrong. If only a part of the scene is labelled, cut the predictions to it."
+            )
         if self.evaluator.limit != COCO_LIMIT:
             warnings.append(
                 f"The truth is crowded, so AP counts {self.evaluator.limit:,} detections of a class "
@@ -199,9 +255,11 @@ def _earlier_threshold(given: DetectorOutput) -> float | None:
 
     Not quite nothing: boxes clipped or rounded after NMS overlap a little more than they did.
     """
+    if given.tiles is not None or given.models is not None:  # whose usual input that is
+        return None
     lowest = None
     for percent in range(80, 25, -5):
-        if len(given.run("nms", percent / 100)[0]) < 0.975 * len(given.scores):
+        if len(given.run(Setting("nms", percent / 100))[0]) < 0.975 * len(given.scores):
             break
         lowest = percent / 100
     return lowest

@@ -1,83 +1,123 @@
-"""COCO ground truth as arrays. Images and categories are known by their position in id order."""
+"""Ground truth as arrays. Images and categories are known by their position in id order."""
 
-import json
-from collections.abc import Mapping
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 
-from nonmax._core.errors import InputError
+from nonmax._api.nms import nms
+from nonmax._core.arrays import ArrayLike
+from nonmax._core.boxes import read_boxes
+from nonmax._core.errors import InputError, Option
+from nonmax.plot._photos import PHOTO_SUFFIXES, size_of
+from nonmax.plot._scene import counted
+from nonmax.tuning._segmentations import as_run_lengths
+from nonmax.tuning._trials import Labels, labels_of
 
-LISTS = "images", "annotations", "categories"
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Truth:
-    images: list[dict[str, Any]]
-    categories: list[dict[str, Any]]
-    boxes: np.ndarray  # xywh
+    """Labelled objects, from `read_truth` or `truth_from`, to pass to `tune`."""
+
+    images: list[Any]  # their ids; None for the only one, if it has no name
+    aliases: tuple[list[Any], ...]  # their file names, where those are not the ids
+    categories: list[dict[str, Any]]  # likewise one with the id None, if there are no classes
+    boxes: Any
+    box_format: str
     image: np.ndarray
     category: np.ndarray
     crowd: np.ndarray
+    segmentations: list[Any] | None = None  # COCO's, beside its boxes
+    stated_sizes: np.ndarray | None = None  # of each image: width and height, or NaN
+    photos: Path | None = None
 
-    def cell(self, image: np.ndarray, category: np.ndarray) -> np.ndarray:
-        """One number for each pair of image and category."""
-        return image * len(self.categories) + category
+    def __repr__(self) -> str:
+        classes, images = counted(len(self.categories), "class"), counted(len(self.images), "image")
+        return f"{counted((~self.crowd).sum(), 'labelled object')} of {classes} in {images}"
 
-
-def read_truth(source: str | PathLike | Mapping[str, Any]) -> Truth:
-    """Read a COCO annotation file, or its parsed content."""
-    name, content = "truth", source
-    if isinstance(source, str | PathLike):
-        try:
-            name, content = str(source), json.loads(Path(source).read_bytes())
-        except ValueError as error:
-            raise InputError(f"{source} is not COCO ground truth, which is JSON: {error}") from None
-    if not isinstance(content, Mapping) or not all(isinstance(content.get(key), list) for key in LISTS):
-        hint = ": this is a list, as predictions are" if isinstance(content, list) else ""
-        raise InputError(
-            f"{name} is not COCO ground truth, which has images, annotations and categories{hint}"
+    def sizes(self, because: str) -> np.ndarray:
+        """The width and height of each object's image: as stated, or else those of its photo."""
+        sizes = (
+            np.full((len(self.images), 2), np.nan) if self.stated_sizes is None else self.stated_sizes.copy()
         )
-    images, categories = (_by_id(content[key], f"{name}: {key}") for key in ("images", "categories"))
-    table = _annotations(content["annotations"], images, categories, name)
-    image, category, crowd = table[:, 4:].T.astype(np.int64)
-    if crowd.all():
-        raise InputError(f"{name} has no labelled objects")
-    return Truth(images, categories, np.ascontiguousarray(table[:, :4]), image, category, crowd != 0)
+        lacking = np.unique(self.image[~(sizes[self.image] > 0).all(1)])
+        photos = self._photos_by_stem() if len(lacking) else {}
+        for image in lacking:
+            names = [PureWindowsPath(str(names[image])) for names in (*self.aliases, self.images)]
+            found = [photos.get(stem, []) for name in names for stem in (name.name, name.stem)]
+            if self.images == [None]:
+                found.append([photo for same in photos.values() for photo in same])
+            photo = next((same[0] for same in found if len(same) == 1), None)
+            if photo is None:
+                fault = (
+                    f"{self.photos} has no one photo of {names[0]}"
+                    if self.photos
+                    else "the truth lacks its size"
+                )
+                raise InputError(
+                    f"{because}, and {fault}: read the truth with the folder of its", Option("photos")
+                )
+            sizes[image] = size_of(photo)
+        return sizes[self.image]
+
+    def _photos_by_stem(self) -> dict[str, list[Path]]:
+        photos: dict[str, list[Path]] = {}
+        if self.photos is not None:
+            for path in [self.photos] if self.photos.is_file() else self.photos.iterdir():
+                if path.suffix.lower() in PHOTO_SUFFIXES:
+                    photos.setdefault(path.stem, []).append(path)
+        return photos
 
 
-def _by_id(entries: list[Any], where: str) -> list[dict[str, Any]]:
-    for number, entry in enumerate(entries):
-        if not isinstance(entry, Mapping) or not isinstance(entry.get("id"), int | float | str | np.integer):
-            raise InputError(f"{where}[{number}] has no id")
-    distinct = {entry["id"]: entry for entry in entries}
-    return sorted(distinct.values(), key=lambda entry: (isinstance(entry["id"], str), entry["id"]))
+def truth_from(
+    boxes: ArrayLike,
+    *,
+    classes: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    box_format: str = "xyxy",
+) -> Truth:
+    """Ground truth from arrays, or from a GeoSeries.
+
+    Args:
+        boxes: The labelled shapes, as for `nms`.
+        classes: (N,) the class of each.
+        groups: (N,) the image of each. Without it, all are in one.
+        box_format: As for `nms`. It may differ from that of the predictions.
+
+    Example:
+        >>> from nonmax.tuning import truth_from, tune
+        >>> tune([[0, 0, 10, 10]], [0.9], truth_from([[0, 0, 10, 10]]), methods=["nms"]).best.map
+        1.0
+    """
+    boxes = read_boxes(boxes, box_format)
+    nms(boxes, np.ones(len(boxes)), classes=classes, groups=groups, box_format=box_format, max_detections=1)
+    images, kinds = labels_of(groups, "groups", len(boxes)), labels_of(classes, "classes", len(boxes))
+    return assembled(boxes, box_format, images, kinds)
 
 
-def _annotations(
-    annotations: list[Any], images: list[dict[str, Any]], categories: list[dict[str, Any]], name: str
-) -> np.ndarray:
-    """A row for each: x, y, width, height, image, category, crowd."""
-    image_at, category_at = (
-        {entry["id"]: k for k, entry in enumerate(kind)} for kind in (images, categories)
+def assembled(boxes: Any, box_format: str, images: Labels, classes: Labels) -> Truth:
+    """From rows that have been checked."""
+    if not len(boxes):
+        raise InputError("the truth has no labelled objects")
+    images, classes = _in_order(images), _in_order(classes)
+    return Truth(
+        images.names,
+        images.aliases,
+        [{"id": label, "name": label} for label in classes.names],
+        as_run_lengths(boxes) if box_format == "mask" else boxes,
+        box_format,
+        images.codes,
+        classes.codes,
+        np.zeros(len(boxes), bool),
     )
-    table = np.empty((len(annotations), 7))
-    for number, entry in enumerate(annotations):
-        try:
-            x, y, width, height = entry["bbox"]
-            image, category = image_at.get(entry["image_id"]), category_at.get(entry["category_id"])
-            table[number] = x, y, width, height, image, category, int(entry.get("iscrowd") or 0)
-        except (KeyError, TypeError, ValueError):
-            needs = "an image_id, a category_id and a bbox of four numbers"
-            raise InputError(f"{name}: annotations[{number}] needs {needs}") from None
-        if image is None or category is None:
-            key, among = ("image_id", "images") if image is None else ("category_id", "categories")
-            raise InputError(f"{name}: annotations[{number}] has {key} {entry[key]!r}, not among the {among}")
-    bad = ~np.isfinite(table).all(1) | (table[:, 2:4] < 0).any(1)
-    if bad.any():
-        box = annotations[bad.argmax()]["bbox"]
-        raise InputError(f"{name}: annotations[{bad.argmax()}] has bbox {box}, not x, y, width, height")
-    return table
+
+
+def _in_order(labels: Labels) -> Labels:
+    order = sorted(range(len(labels.names)), key=lambda code: by_id(labels.names[code]))
+    names, *aliases = ([listed[code] for code in order] for listed in (labels.names, *labels.aliases))
+    return Labels(np.argsort(order)[labels.codes], names, tuple(aliases))
+
+
+def by_id(label: Any) -> tuple[bool, Any]:
+    return isinstance(label, str), label

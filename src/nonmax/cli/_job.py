@@ -1,0 +1,123 @@
+"""What `explain` and `plot` share with `run`: the inputs, how to read them, and the method."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument
+
+from nonmax._api.methods import METHODS
+from nonmax._core import errors
+from nonmax._core.errors import InputError
+from nonmax.cli import _options as options
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from nonmax.tables._formats.source import Source
+    from nonmax.tables._methods import Settings
+    from nonmax.tables._predictions import Predictions
+
+Inputs = Annotated[
+    list[Path],
+    Argument(metavar="INPUT...", help="A file or folder of predictions; several count as several models."),
+]
+
+
+@dataclass
+class Reading:
+    """The options that say how to read predictions."""
+
+    inputs: Inputs
+    shift: options.Shift = False
+    tile_size: options.TileSize = None
+    format: options.Format = None
+    columns: options.Columns = None
+    layer: options.Layer = None
+    box_format: options.BoxFormat = None
+    box_columns: options.BoxColumns = None
+    score_column: options.ScoreColumn = None
+    class_column: options.ClassColumn = None
+    group_columns: options.GroupColumns = None
+    one_image: options.OneImage = False
+    tile_columns: options.TileColumns = None
+    model_column: options.ModelColumn = None
+
+    @cached_property
+    def sources(self) -> list["Source"]:
+        taken = inspect.signature(options.hints).parameters
+        hints = options.hints(**{name: value for name, value in vars(self).items() if name in taken})
+        return [options.read(path, hints, self.format) for path in self.inputs]
+
+
+@dataclass
+class Job(Reading):
+    """And the method."""
+
+    method: options.Method = "nms"
+    iou: options.Iou = None
+    score: options.Score = None
+    class_agnostic: options.ClassAgnostic = False
+    max_detections: options.MaxDetections = None
+    metric: options.Metric = None
+    sigma: options.Sigma = None
+    weights: options.Weights = None
+    conf_type: options.ConfType = None
+    radius: options.Radius = None
+
+    @cached_property
+    def settings(self) -> "Settings":
+        from nonmax.tables._methods import Settings
+
+        own = {field.name: vars(self)[field.name] for field in fields(Settings) if field.name in vars(self)}
+        own["weights"] = options.numbers(self.weights, "--weights")
+        return Settings(iou_threshold=self.iou, score_threshold=self.score, **own)
+
+    @cached_property
+    def predictions(self) -> "Predictions":
+        """As `run` gives them to the method: all inputs together, in their scene's coordinates."""
+        from nonmax.tables import _files as files
+        from nonmax.tables._methods import as_taken
+
+        settings = self.settings
+        if not METHODS[self.method].needs:
+            files.refuse_unrelated(self.sources)
+        predictions = as_taken(files.combined(self.sources), settings)[1]
+        if predictions.box_format == "keypoints":
+            raise InputError(
+                "poses cannot be explained or drawn: name their boxes with", errors.Option("box_columns")
+            )
+        return predictions
+
+    def arguments(self, rows: "np.ndarray") -> dict[str, Any]:
+        """Those of `explain`, for these rows."""
+        arguments = self.settings.arguments(self.predictions) | {"method": self.method}
+        if self.radius is not None:
+            arguments["radius"] = self.radius
+        by_row = arguments.keys() & {"classes", "groups", "tiles", "models"}
+        return arguments | {name: arguments[name][rows] for name in by_row}
+
+    def places(self) -> tuple["np.ndarray", "np.ndarray"]:
+        """Each row's input, and its line or record there."""
+        import numpy as np
+
+        positions = [source.positions() for source in self.sources]
+        return np.repeat(np.arange(len(positions)), list(map(len, positions))), np.concatenate(positions)
+
+
+def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of the command's first parameter, a dataclass, as parameters of its own."""
+    first, *own = inspect.signature(command).parameters.values()
+    inputs, *shared = inspect.signature(first.annotation).parameters.values()
+
+    def spread(**given: Any) -> None:
+        command(first.annotation(**{each.name: given.pop(each.name) for each in (inputs, *shared)}), **given)
+
+    parameters = [inputs, *own, *shared]
+    vars(spread)["__signature__"] = inspect.Signature(parameters)
+    spread.__annotations__ = {each.name: each.annotation for each in parameters}
+    spread.__name__, spread.__doc__ = command.__name__, command.__doc__
+    return spread

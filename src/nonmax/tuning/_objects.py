@@ -1,0 +1,134 @@
+"""The labelled objects as the kind of shape that the detections are, and their overlaps with those."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nonmax._core.box_formats import BOX_FORMATS, METRICS, UPRIGHT
+from nonmax._core.boxes import bounds_of, outlines_of, to_shapes
+from nonmax._core.errors import InputError
+from nonmax._core.outlines import Outlines
+from nonmax._cpu.methods.evaluation import touching
+from nonmax._cpu.methods.pairwise import chosen_pairs
+from nonmax.tuning import _segmentations as segmentations
+from nonmax.tuning._trials import DetectorOutput
+from nonmax.tuning._truth import Truth
+
+PLANAR = "upright", "rotated", "quad", "polygon", "mask"
+
+
+class Together(NamedTuple):
+    """The objects, and after them some detections."""
+
+    shapes: Any
+    bounds: np.ndarray
+
+
+class Objects:
+    """Upright detections meet boxes, masks meet masks, and all other outlines are compared as polygons."""
+
+    def __init__(self, truth: Truth, given: DetectorOutput) -> None:
+        self.image, self.crowd, self.images = truth.image, truth.crowd, len(truth.images)
+        self.warnings: list[str] = []
+        self.given = given
+        self.box_format = given.box_format
+        kind, labelled = (BOX_FORMATS[side.box_format].shape for side in (given, truth))
+        if kind in PLANAR and labelled in PLANAR:
+            self.box_format = {"upright": "xyxy", "mask": "mask"}.get(kind, "polygon")
+            self.boxes = self._planar(truth, self._scale(truth, given))
+        elif given.box_format == truth.box_format:
+            self.boxes = truth.boxes
+        else:
+            raise InputError(f"the predictions are {given.box_format}, but the truth is {truth.box_format}")
+        self.bounds = bounds_of(self.boxes, self.box_format)
+
+    def _scale(self, truth: Truth, given: DetectorOutput) -> np.ndarray:
+        """(objects, 2): from the truth's units to the predictions'. Stretching changes no overlap."""
+        labelled, predicted = (_are_fractions(side.boxes, side.box_format) for side in (truth, given))
+        if labelled == predicted:
+            return np.ones((len(self.image), 2))
+        fractions = "labels" if labelled else "predicted boxes"
+        sizes = truth.sizes(f"the {fractions} are fractions of the image")
+        self.warnings.append(f"The {fractions} are fractions of the image: scaled by the images' sizes.")
+        return sizes if labelled else 1 / sizes
+
+    def _planar(self, truth: Truth, scale: np.ndarray) -> Any:
+        if self.box_format == "xyxy":
+            if truth.box_format not in UPRIGHT:
+                self.warnings.append(
+                    "The predictions are upright boxes: scored on the box around each label."
+                )
+            return bounds_of(truth.boxes, truth.box_format) * np.tile(scale, 2)
+        if truth.segmentations is None and truth.box_format in UPRIGHT:
+            self.warnings.append(
+                "The labels are upright boxes, and the predictions' own shapes are scored against them. "
+                "If the objects do not fill their boxes, every figure is too low."
+            )
+        parts = (
+            list(truth.boxes)
+            if truth.box_format == "mask"
+            else segmentations.checked(truth.segmentations or [])
+        )
+        if self.box_format == "mask" and parts:
+            needed = any(isinstance(part, list) for part in parts)
+            return segmentations.as_masks(parts, self._mask_sizes(truth) if needed else None)
+        outlines = segmentations.as_outlines(parts) if parts else outlines_of(truth.boxes, truth.box_format)
+        points = outlines.points * np.repeat(scale, np.diff(outlines.rings[outlines.shapes]), axis=0)
+        outlines = Outlines(points, outlines.rings, outlines.shapes)
+        if self.box_format == "mask":
+            return segmentations.filled(outlines, self._mask_sizes(truth))
+        return outlines
+
+    def _mask_sizes(self, truth: Truth) -> np.ndarray:
+        """The width and height at which each labelled outline is filled."""
+        if len(truth.images) == 1 and truth.stated_sizes is None:
+            return np.tile(self.given.boxes[0]["size"][::-1], (len(self.image), 1))
+        return truth.sizes("the predictions are masks")
+
+    def comparable(self, boxes: Any, image: np.ndarray) -> np.ndarray:
+        """Which detections could be of their image: a mask only if it has the size of the labelled ones."""
+        if self.box_format != "mask":
+            return np.ones(len(image), bool)
+        sizes = dict(zip(self.image.tolist(), (list(mask["size"]) for mask in self.boxes), strict=True))
+        pairs = zip(image.tolist(), (list(mask["size"]) for mask in boxes), strict=True)
+        return np.array([sizes.get(position, size) == size for position, size in pairs], bool)
+
+    def beside(self, boxes: Any) -> Together:
+        if self.box_format == "polygon":
+            both = self.boxes + outlines_of(boxes, self.given.box_format)
+        else:
+            both = np.concatenate(
+                [self.boxes, bounds_of(boxes, self.given.box_format) if self.box_format == "xyxy" else boxes]
+            )
+        return Together(to_shapes(both, self.box_format), bounds_of(both, self.box_format))
+
+    def pairs(self, together: Together, labelled: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The detection, object and overlap of each pair in one cell that could match, in that order.
+
+        `labelled` and `found` are their cells. A crowd's overlap is the share of the detection inside it.
+        """
+        cells, count = np.concatenate([labelled, found]), len(labelled)
+        rows = np.flatnonzero(np.isin(cells, labelled)).astype(np.uint32)
+        detections, objects = touching(np.ascontiguousarray(together.bounds), cells, rows, count).T.copy()
+        overlaps, crowd = _overlaps(together, objects, detections + count, "iou"), self.crowd[objects]
+        if crowd.any():
+            regions, on = objects[crowd], detections[crowd] + count
+            areas = getattr(together.shapes, "areas", None)
+            areas = np.prod(together.bounds[:, 2:] - together.bounds[:, :2], 1) if areas is None else areas
+            smaller = np.minimum(areas[regions], areas[on])
+            overlaps[crowd] = _overlaps(together, regions, on, "ios") * (
+                smaller / np.where(smaller, areas[on], 1)
+            )
+        close = np.flatnonzero(overlaps >= 0.5)
+        close = close[np.lexsort([objects[close], detections[close]])]
+        return detections[close], objects[close], overlaps[close]
+
+
+def _overlaps(together: Together, first: np.ndarray, second: np.ndarray, metric: str) -> np.ndarray:
+    out = np.zeros(len(first))
+    chosen_pairs(together.shapes, first, second, METRICS[metric], out)
+    return out
+
+
+def _are_fractions(boxes: Any, box_format: str) -> bool:
+    return box_format != "mask" and bool(np.abs(bounds_of(boxes, box_format)).max() <= 2)
