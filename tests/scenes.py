@@ -98,3 +98,32 @@ def cut_into_tiles(objects, size, tile, overlap, smallest=0.0):
     seen = (high - low > smallest).all(-1)
     in_tile, owner = seen.nonzero()
     return np.hstack([low[seen], high[seen]]), tiles[in_tile], owner
+
+
+def outlines(rng, count, vertices=32, each=6):
+    """(count, vertices, 2) concave outlines, about `each` on an object, and their scores."""
+    objects = count // each + 1
+    angles, owner = np.linspace(0, 2 * np.pi, vertices, endpoint=False), rng.integers(0, objects, count)
+    lobes = 1 + 0.3 * np.sin(rng.integers(2, 6, (objects, 1)) * angles + rng.uniform(0, 6, (objects, 1)))
+    radii = (lobes * rng.uniform(8, 16, (objects, 1)))[owner] * rng.uniform(0.9, 1.1, (count, vertices))
+    centres = rng.uniform(0, 40 * objects**0.5, (objects, 2))[owner] + rng.normal(0, 2, (count, 2))
+    return centres[:, None] + radii[..., None] * np.stack([np.cos(angles), np.sin(angles)], 1), rng.random(
+        count
+    )
+
+
+def lidar(rng, count, objects=60):
+    """(count, 7) boxes of cars, people and cyclists on a road, and their scores."""
+    sizes = np.array([[3.9, 1.6, 1.56], [0.8, 0.6, 1.73], [1.76, 0.6, 1.73]])[rng.integers(0, 3, objects)]
+    things = np.column_stack(
+        [rng.uniform((0, -40, -1), (70, 40, 0), (objects, 3)), sizes, rng.uniform(-3, 3, objects)]
+    )
+    return things[rng.integers(0, objects, count)] + rng.normal(
+        0, (0.2, 0.2, 0.3, 0.05, 0.05, 0.1, 0.1), (count, 7)
+    ), rng.random(count)
+
+
+def corner_response():
+    """The 20,972 pixels of a photo's corner response, and their scores."""
+    data = np.load(DATA / "corners.npz")
+    return data["points"], data["scores"]

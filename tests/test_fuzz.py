@@ -12,6 +12,7 @@ from nonmax.compat import opencv
 WILD = [0, -0.0, 1, -1, 5e-324, 1e-300, 1e-45, 1e-20, 1e17, 3e38, -3e38, 1e155, 1.7e308, -1.7e308]
 BAD = [np.nan, np.inf, -np.inf]
 COLUMNS = {"xyxy": 4, "xywh": 4, "cxcywh_deg": 5, "cxcywh_rad": 5, "xyxyxyxy": 8, "xyzxyz": 6}
+OTHERS = {"interval": 2, "cxcyczlwh_rad": 7}
 SEEDS = range(150)
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
 
@@ -25,9 +26,11 @@ def numbers(rng, shape):
 
 def scene(seed, box_format):
     rng = np.random.default_rng(seed)
-    count, columns = int(rng.choice([0, 1, 2, 15, 16, 17, 65, 97, 257, 800])), COLUMNS[box_format]
+    count, columns = int(rng.choice([0, 1, 2, 15, 16, 17, 65, 97, 257, 800])), (COLUMNS | OTHERS)[box_format]
     boxes = numbers(rng, (count, 4 if columns == 8 else columns))
-    if "wh" in box_format:
+    if columns == 7:
+        boxes[:, 3:6] = abs(boxes[:, 3:6])
+    elif "wh" in box_format:
         boxes[:, 2:4] = abs(boxes[:, 2:4])
     else:
         boxes = np.sort(boxes.reshape(count, 2, boxes.shape[1] // 2), axis=1).reshape(boxes.shape)
@@ -104,14 +107,14 @@ METHODS = {
 @pytest.mark.parametrize(
     ("method", "box_format"),
     [(method, "xyxy") for method in METHODS]
-    + [("nms", name) for name in COLUMNS]
-    + [("gaussian", "cxcywh_deg")],
+    + [("nms", name) for name in COLUMNS | OTHERS]
+    + [(method, "cxcywh_deg") for method in ("gaussian", "union", "fuse")],
 )
 def test_methods_on_boxes(method, box_format):
     soft = method in ("gaussian", "linear", "matrix")
     for seed in SEEDS:
         boxes, scores, threshold, options = scene(seed, box_format)
-        if COLUMNS[box_format] > 4 and "metric" in options:
+        if boxes.shape[1] != 4 and "metric" in options:
             options["metric"] = "ios"
         call = partial(METHODS[method], boxes, scores, threshold, box_format=box_format, **options)
         if (indices := answer(call, boxes, scores, soft or method in ("weighted", "fuse"))) is not None:
@@ -144,6 +147,60 @@ def test_masks_and_poses():
                 indices := answer(partial(function, given, scores, threshold, **options), given, scores)
             ) is not None:
                 check(indices, scores, options)
+
+
+def test_polygons_and_points():
+    for seed in SEEDS:
+        rng, (_, scores, threshold, options) = np.random.default_rng(seed), scene(seed, "xyxy")
+        options.pop("metric", None)
+        polygons = numbers(rng, (len(scores), rng.choice([3, 4, 5, 17] if len(scores) > 2 else [33, 300]), 2))
+        points, radius = numbers(rng, (len(scores), rng.integers(2, 4))), rng.choice([0, 5e-324, 1, 30, 1e17])
+        for call, given in (
+            (partial(nonmax.nms, polygons, scores, threshold, box_format="polygon", **options), polygons),
+            (partial(nonmax.point_nms, points, scores, radius, **options), points),
+        ):
+            if (indices := answer(call, given, scores)) is not None:
+                check(indices, scores, options)
+        overlaps = answer(
+            partial(nonmax.iou, polygons[:20], polygons[:9], box_format="polygon"), polygons, scores[:0]
+        )
+        assert overlaps is None or ((overlaps >= 0) & (overlaps <= 1)).all(), seed
+
+
+def decoded(text):
+    """COCO's string as counts, or None."""
+    counts, digits = [], []
+    for code in text:
+        if not 48 <= code < 112 or len(digits) == 12:
+            return None
+        digits.append(code - 48 & 31)
+        if code < 80:
+            value = sum(digit * 32**place for place, digit in enumerate(digits)) - (code >= 64) * 32 ** len(
+                digits
+            )
+            counts.append(value + (counts[-2] if len(counts) > 2 else 0))
+            digits = []
+    return None if digits else counts
+
+
+def test_any_string_of_run_lengths_is_read_rightly_or_refused():
+    rng, sound = np.random.default_rng(0), 0
+    for _ in range(3000):
+        codes = rng.integers(48, rng.choice([51, 64, 90, 112]), rng.choice([0, 1, 2, 3, 7, 8, 9, 33, 200]))
+        wild = rng.random(len(codes)) < rng.choice([0, 0.05, 0.9])
+        codes[wild] = rng.choice([0, 47, 79, 80, 95, 111, 111, 111, 112, 255], wild.sum())
+        counts = decoded(text := bytes(codes.tolist()))
+        pixels, height = sum(counts or []) + (rng.random() < 0.1), int(rng.integers(1, 4))
+        size = [height, int(pixels) // height]
+        masks = [{"size": size, "counts": each} for each in (text, counts or [], [0, height * size[1]])]
+        call = partial(nonmax.iou, masks[:1], masks, box_format="mask")
+        if counts is not None and min(counts, default=0) >= 0 and sum(counts) == height * size[1] < 2**48:
+            area, sound = sum(counts[1::2]), sound + 1
+            assert call().tolist() == [[area > 0, area > 0, area and area / sum(counts)]], text
+        else:
+            with pytest.raises(nonmax.InputError, match=r"a has .* in row 0"):
+                call()
+    assert sound > 500
 
 
 def test_opencv_refuses_no_value():

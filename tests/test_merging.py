@@ -4,8 +4,10 @@ import numpy as np
 import oracle
 import pytest
 import scenes
+import shapely
 import torch
 from ensemble_boxes import weighted_boxes_fusion
+from true_shapes import corners, footprints
 
 import nonmax
 from nonmax._api.fuse import CONF_TYPES
@@ -150,3 +152,81 @@ def test_a_model_that_weighs_nothing_is_left_out(conf_type):
 def test_each_model_gets_its_own_weight(models, weights):
     fused = nonmax.fuse([[0, 0, 10, 10], [2, 0, 12, 10]], [0.5, 0.5], models=models, weights=weights)
     assert fused.boxes.tolist() == [[1.5, 0, 11.5, 10]]
+
+
+COMBINE = {
+    "union": nonmax.merge,
+    "weighted": lambda *arguments, **options: nonmax.merge(*arguments, method="weighted", **options),
+    "fuse": lambda boxes, *rest, **options: nonmax.fuse(
+        boxes, *rest, models=np.arange(len(boxes)) % 2, **options
+    ),
+}
+
+
+@pytest.mark.parametrize("method", COMBINE)
+@pytest.mark.parametrize("box_format", ["cxcywh_deg", "cxcywh_deg_ccw", "cxcyczlwh_rad"])
+def test_a_box_and_its_turned_twins_agree(box_format, method):
+    rng = np.random.default_rng(0)
+    boxes, scores = scenes.lidar(rng, 300, 20)
+    twins, quarters = boxes.copy(), rng.integers(-6, 7, 300)
+    twins[:, 6], twins[quarters % 2 == 1, 3:5] = (
+        boxes[:, 6] + quarters * np.pi / 2,
+        boxes[quarters % 2 == 1, 4:2:-1],
+    )
+    if "deg" in box_format:
+        boxes, twins = (
+            nonmax.convert(each[:, [0, 1, 3, 4, 6]], "cxcywh_rad", box_format) for each in (boxes, twins)
+        )
+    plain, turned = (COMBINE[method](each, scores, 0.5, box_format=box_format) for each in (boxes, twins))
+    np.testing.assert_array_equal(plain.assignment, turned.assignment)
+    np.testing.assert_allclose(nonmax.iou(plain.boxes, turned.boxes, paired=True, box_format=box_format), 1)
+    assert len(plain) < 150
+    if method != "union":
+        means = [np.average(boxes[rows], 0, scores[rows]) for rows in plain.members]
+        np.testing.assert_allclose(plain.boxes, means)
+
+
+def test_angles_are_averaged_across_the_wrap():
+    merged = nonmax.merge(
+        [[0, 0, 9, 3, 178], [0, 0, 9, 3, 6]], [3, 1], method="weighted", box_format="cxcywh_deg"
+    )
+    assert merged.boxes.tolist() == [[0, 0, 9, 3, 180]]
+
+
+def test_the_union_of_turned_boxes_is_tight_around_them():
+    boxes, scores = scenes.lidar(np.random.default_rng(1), 200, 20)
+    merged = nonmax.merge(boxes, scores, 0.3, box_format="cxcyczlwh_rad")
+    for box, outline, rows in zip(merged.boxes, footprints(merged.boxes), merged.members, strict=True):
+        members = boxes[rows]
+        points = corners(members[:, [0, 1, 3, 4, 6]] * [1, 1, 1, 1, 180 / np.pi]).reshape(-1, 2) @ [1, 1j]
+        along = points * np.exp(-1j * members[:, 6].mean())
+        heights = members[:, 2:3] + members[:, 5:6] * [-0.5, 0.5]
+        wanted = np.ptp(along.real), np.ptp(along.imag), np.ptp(heights), members[:, 6].mean()
+        np.testing.assert_allclose(box[2:], [heights.min() + wanted[2] / 2, *wanted], atol=1e-12)
+        assert shapely.contains_xy(outline.buffer(1e-9), points.real, points.imag).all()
+    alone = [len(rows) == 1 for rows in merged.members]
+    np.testing.assert_array_equal(merged.boxes[alone], boxes[merged.indices[alone]])
+
+
+@pytest.mark.parametrize("method", COMBINE)
+@pytest.mark.parametrize("box_format", ["interval", "xyzxyz", "cxcywh_deg", "cxcyczlwh_rad"])
+def test_other_formats_combine_as_the_same_upright_boxes_do(box_format, method):
+    boxes, scores = scenes.clusters(np.random.default_rng(2), 400, np.float64)
+    if box_format == "interval":
+        boxes[:, 1::2] = 0, 1
+
+    def written(upright):
+        centred = nonmax.convert(upright, "xyxy", "cxcywh_deg")
+        return {
+            "interval": upright[:, ::2],
+            "xyzxyz": np.insert(upright, [0, 2], [0, 1], axis=1),
+            "cxcywh_deg": centred,
+            "cxcyczlwh_rad": np.insert(centred, [2, 4], [0, 1], axis=1),
+        }[box_format]
+
+    got, wanted = (
+        COMBINE[method](written(boxes), scores, 0.3, box_format=box_format),
+        COMBINE[method](boxes, scores, 0.3),
+    )
+    np.testing.assert_array_equal(got.assignment, wanted.assignment)
+    np.testing.assert_allclose(got.boxes, written(wanted.boxes), atol=1e-9)

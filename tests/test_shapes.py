@@ -1,4 +1,4 @@
-"""Rotated boxes, quadrilaterals, cuboids, masks and poses."""
+"""Rotated boxes, quadrilaterals, cuboids, lidar boxes, dense masks and poses."""
 
 import cv2
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from pycocotools import mask as coco_mask
 from pycocotools.cocoeval import Params
 from torchvision import ops
+from true_shapes import blobs, corners, encoded, of_geometries, of_lidar
 
 import nonmax
 from nonmax._api.keypoint_nms import COCO_SIGMAS
@@ -18,24 +19,8 @@ from nonmax._cpu.engine.greedy import TREE_FROM
 same, close = np.testing.assert_array_equal, np.testing.assert_allclose
 
 
-def corners(boxes):
-    square = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2
-    cx, cy, width, height, degrees = np.asarray(boxes, float).T[..., None]
-    points = (
-        cx + 1j * cy + (square.real * width + 1j * square.imag * height) * np.exp(1j * np.radians(degrees))
-    )
-    return np.stack([points.real, points.imag], -1)
-
-
 def by_shapely(quads, metric="iou"):
-    shapes, matrix = shapely.polygons(quads), np.zeros((len(quads), len(quads)))
-    i, j = shapely.STRtree(shapes).query(shapes)
-    shared, a, b = (
-        shapely.area(shapely.intersection(shapes[i], shapes[j])),
-        *shapely.area([shapes[i], shapes[j]]),
-    )
-    matrix[i, j] = shared / (np.minimum(a, b) if metric == "ios" else a + b - shared)
-    return matrix
+    return of_geometries(shapely.polygons(quads), metric)
 
 
 @pytest.mark.parametrize(("count", "metric"), [(40, "iou"), (500, "ios"), (TREE_FROM + 9, "iou")])
@@ -165,15 +150,53 @@ def test_cuboids(count, metric):
     )
 
 
+@pytest.mark.parametrize("metric", ["iou", "ios", "iou_bev"])
+def test_lidar_boxes(metric):
+    boxes, scores = scenes.lidar(np.random.default_rng(0), 900)
+    boxes[::40, 5] = 0
+    matrix, options = of_lidar(boxes, metric), {"box_format": "cxcyczlwh_rad", "metric": metric}
+    got = nonmax.iou(boxes, boxes, **options)
+    close(got, matrix, atol=1e-10)
+    same(got.diagonal(), (boxes[:, 5] > 0) | (metric == "iou_bev"))
+    for threshold in (0, 0.1, 0.5):
+        same(
+            nonmax.nms(boxes, scores, threshold, **options),
+            oracle.greedy(matrix.__getitem__, scores, threshold),
+        )
+
+
+@pytest.mark.parametrize("metric", ["iou", "ios", "giou"])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_intervals(dtype, metric):
+    boxes, scores = scenes.grid(np.random.default_rng(0), 400, dtype)
+    spans, options = boxes[:, ::2].copy(), {"box_format": "interval", "metric": metric}
+    close(nonmax.iou(spans, spans, **options), oracle.overlaps(spans, spans, metric), atol=1e-7)
+    same(nonmax.nms(spans, scores, 0.5, **options), oracle.nms(spans, scores, 0.5, metric))
+
+
+@pytest.mark.parametrize(
+    ("boxes", "hint"),
+    [
+        (np.ones((3, 7)), r"\(3, 7\): for lidar boxes, pass box_format='cxcyczlwh_rad'$"),
+        (np.ones((3, 2)), "for points, use point_nms; for intervals, pass box_format='interval'$"),
+        (np.ones((3, 9, 2)), "box_format='polygon'"),
+        ([np.ones((3, 2)), np.ones((5, 2))], "box_format='polygon'"),
+        (shapely.box(0, 0, 1, [1, 2, 3]), "box_format='polygon'"),
+        (np.ones((3, 20, 30), bool), "box_format='mask'"),
+        ([{"size": [1, 1], "counts": [1]}], "box_format='mask'"),
+    ],
+)
+def test_another_shape_is_told_its_format(boxes, hint):
+    with pytest.raises(nonmax.InputError, match=hint):
+        nonmax.nms(boxes, np.ones(len(boxes)))
+
+
 @pytest.mark.parametrize(("height", "width"), [(1, 1), (5, 7), (9, 64), (40, 65), (130, 200)])
 def test_masks_against_pycocotools(height, width):
     rng = np.random.default_rng(width)
-    (y, x), (cy, cx, radius) = np.ogrid[:height, :width], rng.random((3, 150, 1, 1))
-    masks = (np.hypot(y / height - cy, x / width - cx) < radius / 2) & (
-        rng.random((150, height, width)) < 0.9
-    )
+    masks = blobs(rng, 150, height, width)
     scores, classes = rng.random(150), rng.integers(0, 2, 150)
-    runs = coco_mask.encode(np.asfortranarray(masks.transpose(1, 2, 0), np.uint8))
+    runs = encoded(masks)
     ious, covered = coco_mask.iou(runs, runs, [0] * 150), coco_mask.iou(runs, runs, [1] * 150)
     for metric, matrix in (("iou", ious), ("ios", np.maximum(covered, covered.T))):
         wanted = oracle.greedy(matrix.__getitem__, scores, 0.25, classes)

@@ -9,13 +9,13 @@ import nonmax
 from nonmax._api.explanation import SENTENCES
 from nonmax._api.explanation import Explanation as Explanation
 from nonmax._api.methods import METHODS, Method
+from nonmax._api.point_nms import point_candidates
 from nonmax._api.reasons import Run, find_reasons
 from nonmax._core.arrays import Array, ArrayLike, First, like, outside_graphs, to_numpy
-from nonmax._core.candidates import Candidates, box_candidates, read_candidates
+from nonmax._core.candidates import box_candidates
 from nonmax._core.errors import Argument, InputError, Option
 from nonmax._core.validation import read_choice, read_threshold
-from nonmax._cpu.shapes.points import Points, bound_points
-from nonmax._cpu.shapes.upright import OTHER
+from nonmax._cpu.shapes.points import Points
 
 POINT_NMS = Method("point_nms", takes=("distance",), threshold="radius")
 
@@ -66,7 +66,7 @@ def explain(
             )
         chosen, arguments = POINT_NMS, _arguments(POINT_NMS, method, None, options) | labels
         result = chosen.call(boxes, scores, **arguments)
-        found, threshold = _point_candidates(boxes, scores, arguments, max_detections), 0.5
+        found, threshold = point_candidates(boxes, scores, **arguments, max_detections=max_detections), 0.5
     else:
         arguments = _arguments(chosen, method, iou_threshold, options) | labels
         arguments |= {"box_format": box_format, "metric": metric}
@@ -110,25 +110,10 @@ def _misplaced(option: str, name: str) -> Exception:
     return TypeError(f"explain() got an unexpected keyword argument {option!r}")
 
 
-def _point_candidates(
-    points: Any, scores: ArrayLike, arguments: dict[str, Any], limit: int | None
-) -> Candidates:
-    """Of arguments that `point_nms` has accepted."""
-    given = to_numpy(points, "points").astype(np.float64, "C")
-    given = given if len(given) else given.reshape(0, 2)
-    shapes = Points(
-        np.empty((len(given), 4)), given, float(arguments["radius"]), arguments["distance"] == "euclidean"
-    )
-    bound_points(shapes, 0, 1)
-    return read_candidates(
-        shapes, OTHER, scores, arguments["classes"], arguments["groups"], arguments["score_threshold"], limit
-    )
-
-
 def _distances(points: Points, other: np.ndarray) -> np.ndarray:
     rows, distances = np.flatnonzero(other >= 0), np.zeros(len(other))
     apart = points.points[rows] - points.points[other[rows]]
-    distances[rows] = np.linalg.norm(apart, 2 if points.euclidean else np.inf, axis=1)
+    distances[rows] = np.linalg.norm(apart, 2 if points.most_squared < np.inf else np.inf, axis=1)
     return distances
 
 

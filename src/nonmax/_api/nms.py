@@ -24,6 +24,7 @@ from nonmax._core.validation import (
     read_threshold,
 )
 from nonmax._cpu.engine.greedy import suppress_boxes
+from nonmax._cpu.shapes.corners import from_intervals
 
 NO_THRESHOLD = -np.inf
 THREADED = 2 * BATCH  # boxes; from here on, work is shared among the cores
@@ -85,14 +86,15 @@ def nms(
         and (max_detections is None or (type(max_detections) is int and 0 <= max_detections <= NO_LIMIT))
         and groups is None
         and boxes.flags.c_contiguous
-        and box_format == "xyxy"
+        and (box_format == "xyxy" or (box_format == "interval" and boxes.shape == (count, 2)))
         and metric == "iou"
     ):
         labels = NO_LABELS if classes is None else classes
         lowest = NO_THRESHOLD if score_threshold is None else score_threshold
         limit = NO_LIMIT if max_detections is None else max_detections
         try:
-            kept: Any = suppress_boxes(boxes, scores, labels, iou_threshold, lowest, limit)
+            corners = boxes if box_format == "xyxy" else from_intervals(boxes).reshape(count, 4)
+            kept: Any = suppress_boxes(corners, scores, labels, iou_threshold, lowest, limit)
         except TypeError:
             kept = None
         if kept is not None:

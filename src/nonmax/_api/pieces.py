@@ -20,7 +20,7 @@ def as_polygons(given: Given, box_format: str, bounds: np.ndarray, rows: np.ndar
     )
     some, areas, spans = to_polygons(outlines), np.zeros(len(bounds)), np.zeros((len(bounds), 2), np.int64)
     areas[rows], spans[rows] = some.areas, some.spans
-    return Polygons(bounds, areas, spans, some.xs, some.ys)
+    return Polygons(bounds, bounds, areas, spans, some.xs, some.ys)
 
 
 def _of_masks(masks: np.ndarray, bounds: np.ndarray, rows: np.ndarray) -> Outlines:

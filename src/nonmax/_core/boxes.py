@@ -41,12 +41,11 @@ def quads_error() -> InputError:
 
 
 def read_metric(metric: str, kind: Kind) -> int:
-    code = METRICS[read_choice(metric, "metric", METRICS)]
-    if metric not in kind.metrics:
-        scope = "lidar boxes" if metric == "iou_bev" else "upright 2-D boxes"
+    if not (isinstance(metric, str) and metric in kind.metrics):
+        scope = "lidar boxes" if read_choice(metric, "metric", METRICS) == "iou_bev" else "upright 2-D boxes"
         others = " or ".join(map(repr, kind.metrics))
         raise InputError(Argument("metric"), f"{metric!r} is defined for {scope} only: use {others}")
-    return code
+    return METRICS[metric]
 
 
 def read_boxes(value: Any, box_format: str, name: str = "boxes") -> Given:

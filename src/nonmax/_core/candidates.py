@@ -8,6 +8,7 @@ import numpy as np
 from nonmax._core.arrays import ArrayLike
 from nonmax._core.boxes import box_error, read_kind, read_metric
 from nonmax._core.errors import Argument, InputError, Row
+from nonmax._core.kinds.frames import TURNED_FROM, tightened
 from nonmax._core.labels import NO_LABELS, join_labels, read_labels
 from nonmax._core.validation import NO_LIMIT, read_column, read_limit, read_reals, read_score_threshold
 from nonmax._cpu.engine.blocks import Rule
@@ -100,6 +101,8 @@ def box_candidates(
     kind = read_kind(box_format)
     given, code = kind.read(boxes, name), read_metric(metric, kind)
     shapes, options = kind.shapes(given, metric), (classes, groups, score_threshold, max_detections)
+    if kind.may_slant and len(given) >= TURNED_FROM:
+        shapes = tightened(shapes, given, kind.outlines)
     found = read_candidates(
         shapes, code, scores, *options, lambda row: box_error(given, box_format, row, name)
     )

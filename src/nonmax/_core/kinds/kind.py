@@ -19,6 +19,7 @@ class Kind:
     """The shapes of one box format."""
 
     metrics: tuple[str, ...] = ("iou", "ios")
+    may_slant = False  # whether bounds along other axes could be far tighter
 
     def __init__(self, box_format: str) -> None:
         self.box_format = box_format

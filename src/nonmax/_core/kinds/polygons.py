@@ -22,6 +22,8 @@ VERTICES_A_TASK = 1 << 17
 
 
 class Polygon(Kind):
+    may_slant = True
+
     def read(self, value: Any, name: str) -> Given:
         if isinstance(value, Outlines):
             rings, shapes = (np.ascontiguousarray(part, np.int64) for part in (value.rings, value.shapes))
@@ -135,9 +137,8 @@ def to_polygons(given: Given) -> Polygons:
         edges = np.diff(given.rings[given.shapes] + 2 * given.shapes) - 2
     else:
         edges = _geometries().edge_counts(given) if _are_geometries(given) else np.full(count, given.shape[1])
-    out = Polygons(
-        np.empty((count, 4)), np.empty(count), np.empty((count, 2), np.int64), np.empty(0), np.empty(0)
-    )
+    bounds, spans = np.empty((count, 4)), np.empty((count, 2), np.int64)
+    out = Polygons(bounds, bounds, np.empty(count), spans, np.empty(0), np.empty(0))
     rows, some = np.arange(count, dtype=np.int64), given
 
     def write(part: slice) -> int:

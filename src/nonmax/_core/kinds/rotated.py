@@ -22,6 +22,7 @@ FLAT = 1e-6  # a quadrilateral that is crossed this slightly is a rounded straig
 class Rotated(RowKind):
     """A row is a centre, as many sizes, and an angle."""
 
+    may_slant = True
     sizes: tuple[str, ...] = ("width", "height")
 
     def shapes(self, given: np.ndarray, metric: str = "iou") -> Quads | Prisms:
@@ -78,6 +79,8 @@ class Lidar(Rotated):
 
 
 class Quad(RowKind):
+    may_slant = True
+
     def shapes(self, given: np.ndarray, metric: str = "iou") -> Quads | Polygons:
         bounds, records = np.empty((len(given), 4)), np.empty((len(given), RECORD))
         crossed = quads.from_corners(given, bounds, records)

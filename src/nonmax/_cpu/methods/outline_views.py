@@ -9,7 +9,7 @@ from nonmax._cpu.compiler.intrinsics import LANES, allocate, maximum, minimum
 from nonmax._cpu.compiler.types import DoubleTable
 from nonmax._cpu.methods.views import OWN, Views, face, may_match, near_at
 from nonmax._cpu.shapes import overlap
-from nonmax._cpu.shapes.polygons import Polygons, _enclosed
+from nonmax._cpu.shapes.polygons import Polygons, enclosed_area
 from nonmax._cpu.shapes.upright import Box, box_area, box_at, intersection
 
 THIN = 1 / 16  # of the depth of a strip beside a seam
@@ -80,7 +80,8 @@ def _overlap_within(polygons: Polygons, a: int, window_a: Box, b: int, window_b:
         return 0.0
     edges = polygons.spans[a, 1] - polygons.spans[a, 0] + polygons.spans[b, 1] - polygons.spans[b, 0]
     xs, ys = np.full(9 * edges + 3 * LANES, np.nan), np.full(9 * edges + 3 * LANES, np.nan)
-    pair = Polygons(np.zeros((2, 4)), np.zeros(2), np.zeros((2, 2), np.int64), xs, ys)
+    bounds = np.zeros((2, 4))
+    pair = Polygons(bounds, bounds, np.zeros(2), np.zeros((2, 2), np.int64), xs, ys)
     _crop(polygons, a, window_a, pair, 0)
     pair.spans[1, 0] = pair.spans[0, 1] + 1
     _crop(polygons, b, window_b, pair, 1)
@@ -95,7 +96,7 @@ def _crop(polygons: Polygons, row: int, window: Box, out: Polygons, place: int) 
     count = _clamp(polygons.xs[first:last], polygons.ys[first:last], window.x1, window.x2, xs, ys)
     count = _clamp(ys[:count], xs[:count], window.y1, window.y2, out.ys[at:], out.xs[at:])
     out.bounds[place, 2], out.bounds[place, 3] = window.x2 - window.x1, window.y2 - window.y1
-    out.areas[place] = _enclosed(out.xs[at : at + count], out.ys[at : at + count])
+    out.areas[place] = enclosed_area(out.xs[at : at + count], out.ys[at : at + count])
     out.spans[place, 1] = at + (count + 2 & -4)
 
 

@@ -1,14 +1,14 @@
 """The kinds of shape, a file each, and what the engine asks of one.
 
-A kind is a NamedTuple of arrays with the field `bounds`, (N, 4) upright boxes around its shapes, and the
-methods `coverage` and `overlap`. A shape whose bounds have no area overlaps nothing.
+A kind is a NamedTuple of arrays with the methods `coverage` and `overlap`, and the field `bounds`: (N, 4)
+boxes around its shapes, all along the same two axes. A shape whose bounds have no area overlaps nothing.
 """
 
 from typing import Any, Protocol
 
 import numpy as np
 
-from nonmax._cpu.compiler import method
+from nonmax._cpu.compiler import kernel, method
 from nonmax._cpu.shapes.cuboids import Cuboids
 from nonmax._cpu.shapes.masks import Masks
 from nonmax._cpu.shapes.points import Points
@@ -51,3 +51,14 @@ def overlap(shapes: Shapes, better: int, worse: int, metric: int) -> float:
 def follow(shapes: Any, row: int, boxes: np.ndarray, quarter_turn: float) -> None:
     """Bring one of the `Boxes` up to date with the float64 `boxes` that it was made from."""
     shapes.follow(row, boxes, quarter_turn)
+
+
+@kernel
+def mean_coverage(shapes: Quads | Prisms | Polygons, step: int) -> float:
+    """Of every `step`-th shape that has an area. NaN if none has."""
+    summed = count = 0.0
+    for row in range(0, len(shapes.bounds), step):
+        share = coverage(shapes, row)
+        if 0 < share < np.inf:
+            summed, count = summed + share, count + 1
+    return summed / count

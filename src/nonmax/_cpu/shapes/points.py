@@ -1,12 +1,11 @@
 """Points, which overlap fully within a radius of each other and not at all beyond it."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler import kernel
-from nonmax._cpu.compiler.intrinsics import maximum
+from nonmax._cpu.compiler import inline, kernel, unsigned
+from nonmax._cpu.compiler.intrinsics import Value, maximum
 from nonmax._cpu.compiler.types import DoubleTable
 
 
@@ -14,18 +13,20 @@ class Points(NamedTuple):
     bounds: DoubleTable  # a little over half the radius around each
     points: DoubleTable  # (N, 2) or (N, 3)
     radius: float
-    euclidean: bool  # else Chebyshev
+    most_squared: float  # of a distance within the radius; infinite for Chebyshev's
 
     def coverage(self, row: int) -> float:
         return 1.0
 
     def overlap(self, better: int, worse: int, metric: int) -> float:
-        squared = furthest = 0.0
-        for axis in range(self.points.shape[1]):
-            apart = self.points[better, axis] - self.points[worse, axis]
-            squared, furthest = squared + apart * apart, maximum(furthest, abs(apart))
-        distance = maximum(math.sqrt(squared), furthest) if self.euclidean else furthest
-        return np.float64(distance <= self.radius)
+        a, b = self.points[better], self.points[worse]
+        return np.float64(is_within(self, a[0] - b[0], a[1] - b[1], a[2] - b[2] if len(a) > 2 else 0.0))
+
+
+@inline
+def is_within(shapes: Points, dx: Value, dy: Value, dz: float) -> Value:
+    furthest = maximum(maximum(maximum(dx, 0 - dx), maximum(dy, 0 - dy)), abs(dz))
+    return (furthest <= shapes.radius) & (dx * dx + dy * dy + dz * dz <= shapes.most_squared)
 
 
 @kernel
@@ -33,9 +34,8 @@ def bound_points(shapes: Points, u: int, v: int) -> None:
     """Along the axes `u` and `v`; by NaN for a point that is not finite."""
     bounds, points, radius, _ = shapes
     for row in range(len(points)):
-        x, y, fault = points[row, u], points[row, v], 0.0
-        for axis in range(points.shape[1]):
-            fault += points[row, axis] * 0
+        x, y = points[row, unsigned(u)], points[row, unsigned(v)]
+        fault = 0 * points[row, unsigned(3 - u - v)] if points.shape[1] > 2 else 0.0
         reach = radius / 2 + (radius + abs(x) + abs(y)) * 2.0**-50 + 2.0**-100 + fault
         bounds[row, 0], bounds[row, 1], bounds[row, 2], bounds[row, 3] = (
             x - reach,

@@ -35,6 +35,8 @@ FEW_PAIRS = 1 << 15  # of edges: with more, it pays to look first at which chain
 CHAIN = 64  # edges
 STACKED = 16  # pairs of chains for each chain: with more, the sweep is quicker than the sum
 CROSSINGS_A_PAIR = 8  # of chains: the sweep takes as long for these as the sum for the pair
+SHORT_RING = 256  # edges: up to here, testing all their pairs is quicker than the sweep
+CLEAR = 2.0**-40  # of the area of a ring's bounds: twice that of a triangle whose turn is beyond doubt
 Span = tuple[int, int]  # of edges: the first, and the one after the last
 
 
@@ -42,6 +44,7 @@ class Polygons(NamedTuple):
     """A shape's rings are as `even_odd` leaves them, then NaNs up to a whole number of fours of edges."""
 
     bounds: DoubleTable
+    boxes: DoubleTable  # the same array, unless the bounds have been turned
     areas: Doubles
     spans: IntegerTable
     xs: Doubles  # with a vector's length to spare
@@ -51,7 +54,7 @@ class Polygons(NamedTuple):
         return self.areas[row] / box_area(box_at(self.bounds, row))
 
     def overlap(self, better: int, worse: int, metric: int) -> float:
-        p, q = box_at(self.bounds, better), box_at(self.bounds, worse)
+        p, q = box_at(self.boxes, better), box_at(self.boxes, worse)
         if not intersection(p, q) > 0:
             return 0.0
         a, b = (self.spans[better, 0], self.spans[better, 1]), (self.spans[worse, 0], self.spans[worse, 1])
@@ -116,7 +119,7 @@ def _shared_by_long_outlines(xs: np.ndarray, ys: np.ndarray, a: Span, b: Span, b
         most = minimum(CROSSINGS_A_PAIR * pairs, MOST_CROSSINGS)
         apart_xs, apart_ys, finished = even_odd(_together(xs, a, b), _together(ys, a, b), most)
         if finished:
-            return (both - _enclosed(apart_xs, apart_ys)) / 2
+            return (both - enclosed_area(apart_xs, apart_ys)) / 2
     return abs(_over_chains(xs, ys, a, b, lows, highs, True)[1])
 
 
@@ -151,7 +154,7 @@ def _together(values: np.ndarray, a: Span, b: Span) -> np.ndarray:
 
 
 @loop
-def _enclosed(xs: np.ndarray, ys: np.ndarray) -> float:
+def enclosed_area(xs: np.ndarray, ys: np.ndarray) -> float:
     """The area within rings that wind once around it."""
     twice = 0.0
     for edge in range(len(xs) - 1):
@@ -231,6 +234,8 @@ def _make_plain(
     area = _area_of_star(xs, ys, edges, x1 / 2 + x2 / 2, y1 / 2 + y2 / 2) if one_ring else -1.0
     if area >= 0:
         return box, area, edges
+    if one_ring and edges <= SHORT_RING and _is_simple(xs, ys, edges, CLEAR * box_area(box)):
+        return box, enclosed_area(xs[: edges + 1], ys[: edges + 1]), edges
     new_xs, new_ys, finished = even_odd(xs[: edges + 1], ys[: edges + 1], MOST_CROSSINGS)
     edges = maximum(len(new_xs) - 1, 0)
     if not finished:
@@ -239,7 +244,7 @@ def _make_plain(
         return box, -1.0, edges
     for vertex in range(len(new_xs)):
         xs[vertex], ys[vertex] = new_xs[vertex], new_ys[vertex]
-    return box, _enclosed(new_xs, new_ys), edges
+    return box, enclosed_area(new_xs, new_ys), edges
 
 
 @inline
@@ -269,3 +274,32 @@ def _area_of_star(xs: np.ndarray, ys: np.ndarray, edges: int, x: float, y: float
         not_right |= ~bits((turn < 0) | ((turn <= 0) & ahead))
         summed, rounds = summed + turn, rounds + bit_count(bits((v < 0) & (next_v >= 0)))
     return abs(total(summed)) / 2 if rounds == 1 and not (not_left & 0xFFFF and not_right & 0xFFFF) else -1.0
+
+
+@loop
+def _is_simple(xs: np.ndarray, ys: np.ndarray, edges: int, clear: float) -> bool:
+    """Whether each edge of a ring is clearly apart from all but the two beside it."""
+    for i in range(edges - 2):
+        a = Box(xs[unsigned(i)], ys[unsigned(i)], xs[unsigned(i + 1)], ys[unsigned(i + 1)])
+        end = edges - signed(i == 0)
+        for j in range(i + 2, end, LANES):
+            b = Box(load(xs, j), load(ys, j), load(xs, j + 1), load(ys, j + 1))
+            apart = _are_apart(a.x1, a.x2, b.x1, b.x2) | _are_apart(a.y1, a.y2, b.y1, b.y2)
+            lanes = ~bits(apart) & (1 << minimum(end - j, LANES)) - 1
+            if lanes and lanes & ~bits(_is_beside(a, b, clear) | _is_beside(b, a, clear)):
+                return False
+    return True
+
+
+@inline
+def _are_apart(a: float, b: float, c: Vector, d: Vector) -> Vector:
+    return (minimum(c, d) > maximum(a, b)) | (maximum(c, d) < minimum(a, b))
+
+
+@inline
+def _is_beside(line: Box, edge: Box, clear: float) -> Vector:
+    """Whether both ends of an edge lie on one side of a line."""
+    run, rise = line.x2 - line.x1, line.y2 - line.y1
+    start = run * (edge.y1 - line.y1) - rise * (edge.x1 - line.x1)
+    end = run * (edge.y2 - line.y1) - rise * (edge.x2 - line.x1)
+    return (minimum(start, end) > clear) | (maximum(start, end) < -clear)
