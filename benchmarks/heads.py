@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 from harness import race, scenes
+from naive_heads import as_end2end, channels_last, real
 
 from nonmax import postprocess
 from nonmax.heads import ssd_priors
@@ -87,7 +88,38 @@ def layouts():
     yield "ssd", "ssd", [rows[..., :4].copy(), ssd], {"priors": ssd_priors()}
     priors = np.resize(ssd_priors(), (76725, 4))
     yield "retinanet", "retinanet", [retina[..., :4].copy(), logit(scores(retina))], {"priors": priors}
+    yield from newer_layouts()
     yield "boxes", "boxes", [plain[..., :4].copy(), scores(plain)], {"box_format": "cxcywh"}
+
+
+def split_maps():
+    """YOLOv8's maps at 640, with the real objects' scores. A decoder's time does not depend on the bins."""
+    levels = np.split(logit(yolov8()[:, 4:]), [6400, 8000], axis=2)
+    for level, side in zip(levels, (80, 40, 20), strict=True):
+        yield RNG.standard_normal((3, 64, side, side), np.float32)
+        yield level.reshape(3, 80, side, side).copy()
+
+
+def thrice(name):
+    return [np.repeat(tensor, 3, axis=0) for tensor in real(name)[0]]
+
+
+def newer_layouts():
+    maps, size, (logits, boxes), faces = [*split_maps()], {"input_size": 640}, thrice("detr"), thrice("yunet")
+    codes = [np.rint(one * 6).astype(np.int8) for one in maps]
+    yield "yolov8_raw", "yolov8_raw", maps, size
+    yield "yolov8_raw, channels last", "yolov8_raw", channels_last(maps), size
+    yield "yolov8_raw, int8", "yolov8_raw", codes, {**size, "quantization": (1 / 6, 0)}
+    yield "end2end", "end2end", [np.vstack([as_end2end(image) for image in range(3)])], {}
+    yield "detr", "detr", [logits, boxes], {}
+    yield "rtdetr", "rtdetr", [np.tile(logits[..., :80] - 8, (1, 3, 1)), np.tile(boxes, (1, 3, 1))], {}
+    yield "yunet", "yunet", faces, {**size, "score_threshold": 0.6}
+    yield (
+        "scrfd",
+        "scrfd",
+        [np.abs(one).repeat(2, axis=1) for one in faces[3:]],
+        {**size, "score_threshold": 0.5},
+    )
 
 
 def microseconds(calls, inputs, seconds=0.4):
@@ -101,13 +133,13 @@ def read_once(tensors):
 
 
 def floors():
-    print(f"{'layout':22} {'MB':>5} {'us':>7} {'reading':>8} {'ratio':>6}")
+    print(f"{'layout':26} {'MB':>5} {'us':>7} {'reading':>8} {'ratio':>6}")
     for name, layout, tensors, options in layouts():
         images = [[tensor[k : k + 1] for tensor in tensors] for k in range(3)]
         calls = {"nonmax": partial(postprocess, layout=layout, **options), "reading": read_once}
         ours, floor = microseconds(calls, images).values()
         size = sum(tensor.nbytes for tensor in images[0]) / 1e6
-        print(f"{name:22} {size:5.1f} {ours:7.0f} {floor:8.0f} {ours / floor:6.1f}", flush=True)
+        print(f"{name:26} {size:5.1f} {ours:7.0f} {floor:8.0f} {ours / floor:6.1f}", flush=True)
 
 
 def numpy_and_opencv(output, layout, floor, overlap, multi_label):
@@ -155,7 +187,7 @@ def peers():
         times = microseconds(calls, inputs, 1.5)
         mine = times.pop("nonmax")
         print(
-            f"{name:22} {mine:7.0f} us",
+            f"{name:26} {mine:7.0f} us",
             *(f"  {peer} {t / mine:.1f}x" for peer, t in times.items()),
             flush=True,
         )

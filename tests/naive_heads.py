@@ -76,3 +76,42 @@ def as_yolov8():
     """Likewise, with objectness multiplied in and channels first: (3, 84, 3549)."""
     rows = as_yolov5()
     return np.concatenate([rows[..., :4], rows[..., 4:5] * rows[..., 5:]], 2).swapaxes(1, 2).copy()
+
+
+@cache
+def real(name):
+    """One photo's tensors from "yunet", "ultraface" or "detr", its model's options, and its own result."""
+    data = dict(np.load(DATA / f"head_{name}.npz"))
+    names = [f"output{k}" for k in range(12)] + ["logits", "pred_boxes"]
+    options = {
+        key: data[key].tolist() for key in ("score_threshold", "iou_threshold", "input_size") if key in data
+    }
+    options["image_sizes"] = data["image_size"]
+    return [data[key] for key in names if key in data], options, data
+
+
+def as_end2end(image=2, rows=300):
+    """The best rows of a real output, as a model without NMS gives them: (1, rows, 6)."""
+    planes = as_yolov8()[image]
+    scores = planes[4:].max(0)
+    best = np.argsort(-scores, kind="stable")[:rows]
+    return np.float32(np.column_stack([corners(planes.T), scores, planes[4:].argmax(0)]))[None, best]
+
+
+def as_split_maps():
+    """The real outputs as YOLOv8's bins and logits, for each level: (3, 64, H, W) and (3, 80, H, W)."""
+    maps, planes, start = [], as_yolov8(), 0
+    for stride in 8, 16, 32:
+        side = 416 // stride
+        level, start = planes[..., start : start + side**2], start + side**2
+        cells = np.indices((side, side)).reshape(2, -1)[::-1] + 0.5
+        centres, halves = level[:, :2] / stride - cells, level[:, 2:4] / stride / 2
+        distances = np.hstack([halves - centres, halves + centres])[:, :, None]
+        bins = (6 - (np.arange(16)[:, None] - distances) ** 2).clip(-3, None)
+        odds = np.float64(level[:, 4:]).clip(1e-9, 1 - 1e-9)
+        maps += [np.float32(part).reshape(3, -1, side, side) for part in (bins, np.log(odds / (1 - odds)))]
+    return maps
+
+
+def channels_last(maps):
+    return [np.moveaxis(one, 1, -1).copy() for one in maps]

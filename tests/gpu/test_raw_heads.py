@@ -4,6 +4,7 @@ import numpy as np
 import oracle
 import pytest
 import torch
+from naive_heads import as_yolov8
 from raw_heads import raw_heads
 
 from nonmax import postprocess
@@ -33,6 +34,7 @@ def agrees(device, request):
     "options",
     [
         {"input_size": (320, 416), "image_sizes": [(333, 500), (97, 61)]},
+        {"gain": 1.5, "input_size": 320, "padding": (3, -4), "image_sizes": (97, 61)},
         {"multi_label": True, "score_threshold": 0.0625, "max_detections": 40},
         {"multi_label": True, "class_agnostic": True, "only_classes": [0, 4, 8]},
         {"score_threshold": np.linspace(0.1, 0.9, 9), "iou_threshold": 0.2},
@@ -81,6 +83,19 @@ def test_the_kernels_against_the_oracle(only_kernels, scale):
         anchors[kept].tolist(),
         classes[kept].tolist(),
     )
+
+
+@pytest.mark.parametrize(("unit", "size", "advice"), [(416, 416, "normalized=True"), (1, 640, "input_size=")])
+def test_slips_get_the_usual_errors(device, unit, size, advice):
+    output = as_yolov8()[2:, :5]
+    output[:, :4] /= unit
+    with pytest.raises(ValueError, match=advice):
+        postprocess(torch.tensor(output, device=device), "yolov8", input_size=size, score_threshold=0.8)
+
+
+def test_a_misfit_gets_the_usual_advice(device):
+    with pytest.raises(ValueError, match="swapaxes"):
+        postprocess(torch.tensor(as_yolov8(), device=device).mT, "yolov8")
 
 
 FAULTS = [(0, np.nan, "NaN or infinite box"), (4, 7.0, "where a probability belongs"), (6, np.nan, "NaN")]

@@ -15,6 +15,7 @@ def zeros(*shape, dtype=np.float32):
 
 
 V8, PAIR, MAP = zeros(2, 7, 50), (zeros(1, 9, 4), zeros(1, 9, 3)), zeros(1, 24, 4, 8)
+SIZES = {"input_size": 8, "image_sizes": (9, 9)}
 RAW = {"anchors": [10, 13, 16, 30, 33, 23], "input_size": (32, 64)}
 
 
@@ -24,13 +25,34 @@ RAW = {"anchors": [10, 13, 16, 30, 33, 23], "input_size": (32, 64)}
         (V8, "yolo", {}, "layout must be one of 'grid', "),
         (V8, ["yolov8"], {}, "layout must be one of"),
         (V8, "yolo11", {}, "has the layout 'yolov8'"),
+        (V8, "YOLO11n-seg", {}, "pass layout='yolov8_seg'"),
+        (V8, "yolo26", {}, "pass layout='end2end'"),
+        (V8, "yolov10n", {}, "pass layout='end2end'"),
+        (V8, "RT-DETR", {}, "pass layout='rtdetr'"),
+        (V8, "D-FINE", {}, "pass layout='rtdetr'"),
+        (V8, "yolov8", {"mask_format": "rle"}, "mask_format is not an option of layout 'yolov8'"),
+        (V8, "end2end", {"mask_format": "rle"}, "mask_format needs the prototypes"),
+        (V8, "end2end", {"class_agnostic": True}, "does nothing without NMS"),
+        (V8, "yolov8", {"strides": [8.5]}, "strides must be whole numbers"),
+        (V8, "yolov8", {"gain": 2}, "gain needs image_sizes"),
+        (V8, "yolov8", {"padding": (1, 2), **SIZES}, "padding needs gain"),
+        (V8, "yolov8", {"gain": 0, **SIZES}, "gain must be positive"),
+        (V8, "yolov8", {"gain": (1, 2), **SIZES}, "could be x and y"),
+        (
+            V8,
+            "yolov8",
+            {"gain": [1, 2, 3], **SIZES},
+            "gain must be (x, y), or one for each of 2",
+        ),
+        (V8, "yolov8", {"gain": 1, "padding": 3, **SIZES}, "at the left and at the top"),
+        (V8, "yolov8", {"gain": 1, "resize": "stretch", **SIZES}, "resize cannot go with gain"),
         (zeros(1, 84, 8400), "yolov5", {}, "takes (B, N, 5 + C), not (1, 84, 8400)"),
-        (zeros(1, 84, 8400), "yolov5", {}, "Layouts that would fit: 'yolov8', "),
+        (zeros(1, 84, 8400), "yolov5", {}, "pass layout='yolov8';"),
         (zeros(1, 8400, 84), "yolov8", {}, "use swapaxes(1, 2)"),
-        (zeros(1, 25200, 85), "yolov8", {}, "Layouts that would fit: 'yolox', 'yolov5'."),
-        (zeros(84, 8400), "yolov8", {}, "add it with [None]. No layout fits."),
+        (zeros(1, 25200, 85), "yolov8", {}, "pass layout='yolov5';"),
+        (zeros(84, 8400), "yolov8", {}, "add it with [None]"),
         (zeros(19, 19, 8), "grid", {}, "add it with [None]"),
-        ([V8, V8], "yolov8", {}, "Pass output[0]"),
+        ([V8, V8], "yolov8", {}, "take only output[0]"),
         (PAIR[::-1], "boxes", {}, "in the other order"),
         (PAIR[0], "boxes", {}, "takes (B, N, 4) and (B, N, C)"),
         ([V8, zeros(1, 2, 4, 4)], "yolov8_seg", {"input_size": 16}, "differ in their batch axis"),
@@ -132,6 +154,8 @@ def test_channels_that_are_not_probabilities_are_noticed():
 
 
 def test_very_many_classes_are_accepted_when_declared():
+    with pytest.raises(ValueError, match="pass num_classes="):
+        postprocess(np.full((1, 1207, 525), 9.0), "yolov8")
     assert len(postprocess(zeros(1, 1207, 525), "yolov8", num_classes=1203)[0]) == 0
 
 

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import torch
-from naive_heads import as_yolov8, assert_same
+from naive_heads import as_yolov8, assert_same, corners, detect
 from PIL import Image
 from torchvision.models import detection
 from torchvision.models.detection.anchor_utils import DefaultBoxGenerator
@@ -29,6 +29,7 @@ def ultralytics(tmp_path_factory):
     ):
         folder = str(tmp_path_factory.mktemp("ultralytics"))
         os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=folder)
+        import ultralytics.nn.modules.head
         import ultralytics.utils.nms
         import ultralytics.utils.ops
     return ultralytics.utils
@@ -84,6 +85,50 @@ def test_masks_agree_with_ultralytics(ultralytics):
         boxes = ultralytics.ops.scale_boxes((416, 416), rows[:, :4], PHOTOS[image])
         wanted = ultralytics.ops.process_mask_native(prototypes[image], rows[:, 6:], boxes, PHOTOS[image])
         assert (photos[image].masks != wanted.numpy()).sum() <= 0.005 * wanted.sum()
+
+
+def their_head(name, *arguments, **options):
+    """One of Ultralytics' own heads with seeded weights, and features for it at 96 x 128."""
+    from ultralytics.nn.modules import head
+
+    torch.manual_seed(0)
+    module = getattr(head, name)(*arguments, ch=(16, 16, 16), **options).eval()
+    module.stride = torch.tensor([8.0, 16, 32])
+    return module, [30 * torch.randn(2, 16, 96 // s, 128 // s) for s in (8, 16, 32)]
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("reg_max", [16, 1])
+def test_yolov8_raw_decodes_as_ultralytics_does(ultralytics, reg_max):
+    module, features = their_head("Detect", 7, reg_max=reg_max)
+    maps = [branch[at](one) for at, one in enumerate(features) for branch in (module.cv2, module.cv3)]
+    batch = postprocess(maps, "yolov8_raw", input_size=(96, 128), score_threshold=0.5, iou_threshold=1)
+    for found, planes in zip(batch, module(features)[0].numpy(), strict=True):
+        boxes, scores, _, anchors = detect(corners(planes.T), planes[4:].T, 0.5, 1)
+        assert len(found) == len(anchors) > 20
+        np.testing.assert_allclose(found.scores, scores, atol=1e-6)
+        np.testing.assert_allclose(found.boxes[found.indices.argsort()], boxes[anchors.argsort()], atol=1e-3)
+
+
+@torch.no_grad()
+def test_rtdetr_reads_what_ultralytics_gives(ultralytics):
+    module, features = their_head("RTDETRDecoder", 7, hd=32, nq=100, ndl=1, d_ffn=32)
+    rows, (boxes, logits, *_) = module(features)
+    options = {"score_threshold": None, "image_sizes": (300, 500), "max_detections": 100}
+    pairs = postprocess([logits[0], boxes[0]], "rtdetr", multi_label=True, **options)
+    for found, paired, own in zip(postprocess(rows, "rtdetr", **options), pairs, rows, strict=True):
+        wanted = (corners(own.numpy()) * [500, 300, 500, 300]).clip(0, [500, 300] * 2)
+        assert_same(found, (wanted, own[:, 4], own[:, 5], range(100)), 1e-5)
+        torch.testing.assert_close(paired.scores, found.scores)
+
+
+def test_retinanets_default_resize_is_torchvisions():
+    transform = detection.transform.GeneralizedRCNNTransform(96, 1000, [0.0] * 3, [1.0] * 3)
+    box = torch.tensor([[20.0, 30, 200, 150]])
+    images, (target,) = transform([torch.zeros(3, 192, 280)], [{"boxes": box}])
+    output, sizes = (torch.zeros(1, 1, 4), torch.ones(1, 1, 1)), {"input_size": images.tensors.shape[2:]}
+    (found,) = postprocess(output, "retinanet", priors=target["boxes"], image_sizes=(192, 280), **sizes)
+    torch.testing.assert_close(found.boxes, box)
 
 
 def default_boxes(generator, size, grids):

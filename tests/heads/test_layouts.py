@@ -53,7 +53,7 @@ def test_a_grid_with_several_boxes_a_cell():
 def test_yolox_gives_the_candidates_of_the_same_photos():
     head, candidates = yolox(), np.load(DATA / "coco_yolox.npz")
     everything = {"score_threshold": 0.001, "iou_threshold": 1, "multi_label": True}
-    photos = {"input_size": 416, "image_sizes": head["image_hw"], "resize": "letterbox_top_left"}
+    photos = {"input_size": 416, "image_sizes": head["image_hw"]}
     batch = postprocess(head["output"], "yolox", **everything, **photos)
     for found, image, size in zip(batch, head["image_ids"], head["image_hw"], strict=True):
         boxes, scores, classes = (

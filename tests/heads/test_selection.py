@@ -111,7 +111,7 @@ def test_float16_works_on_a_processor_without_instructions_for_it(tmp_path):
         halves = np.arange(0x7C00, dtype=np.uint16)
         out = np.empty((len(halves), 1), np.float32)
         view = TensorView(1, len(halves), 1, False, 1.0, 0.0)
-        read_channels(halves, view, 0, np.arange(len(halves)), 0, out)
+        read_channels(halves, view, 0, np.arange(len(halves)), 0, 0, out)
         assert (out[:, 0] == halves.view(np.float16)).all()
     """
     generic = {"NUMBA_CPU_NAME": "generic", "NONMAX_CPU": "baseline", "NUMBA_CACHE_DIR": str(tmp_path)}

@@ -7,13 +7,12 @@ import numpy as np
 from nonmax._core.arrays import like
 from nonmax._core.padded_nms import read_width
 from nonmax._core.validation import read_choice
-from nonmax.heads._layouts.head import Options
+from nonmax.heads._layouts.head import UNSET
 from nonmax.heads._pipeline import detect
 from nonmax.heads._plan import Plan, plan_for
-from nonmax.heads._tensors import flatten
+from nonmax.heads._tensors import flatten_all
 
 KERNEL_LAYOUTS = ("yolov8", "yolov5")
-UNSET = Options._make(None for _ in Options._fields)._replace(resize="letterbox")
 
 
 def padded_plan(
@@ -39,9 +38,9 @@ def padded_plan(
 
 def padded_postprocess_on_cpu(output: Any, *options: Any) -> list[Any]:
     """`options` are those of `padded_plan`."""
-    tensor, form = flatten(output)
+    tensors, (form,) = flatten_all([output])
     plan = padded_plan(form, *options)
-    plan, shape = plan._replace(extras=plan.extras[:0]), (plan.images, plan.limit)
+    plan, shape = plan._replace(extras=plan.extras[:0], checks=[]), (plan.images, plan.limit)
     columns = (
         np.zeros((*shape, 4), plan.real),
         np.zeros(shape, plan.real),
@@ -50,7 +49,7 @@ def padded_postprocess_on_cpu(output: Any, *options: Any) -> list[Any]:
     counts = np.full(plan.images, -1, np.int64)
     for image in range(plan.images):
         try:
-            found = detect(plan, [tensor], image, None)
+            found = detect(plan, tensors, image, plan.unmoved)
         except ValueError:  # a GPU could not raise here, so the count says it on every device
             continue
         counts[image] = len(found)

@@ -1,14 +1,14 @@
 """The options, checked against the tensors' shapes. A video repeats them, so the outcome is remembered."""
 
 import operator
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nonmax._core.arrays import is_tensor
-from nonmax._core.errors import Argument, InputError
+from nonmax._core.errors import Argument, InputError, Option
 from nonmax._core.validation import (
     FLOAT32,
     FLOAT64,
@@ -20,46 +20,54 @@ from nonmax._core.validation import (
 )
 from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.engine.checks import MAX_BOXES
-from nonmax._cpu.heads.decode import Scaling
-from nonmax._cpu.heads.prefilters import Prefilter
-from nonmax._cpu.heads.select import Scoring
+from nonmax._cpu.heads.activations import NONE
+from nonmax._cpu.heads.decode import Decoding, Scaling
+from nonmax._cpu.heads.select import Scoring, Selection
 from nonmax._cpu.heads.views import TensorView
-from nonmax.heads._layouts import describe
-from nonmax.heads._layouts.head import Block, Head, Options, Size, read_input_size
-from nonmax.heads._prefilters import make_prefilter
-from nonmax.heads._resize import RESIZES
+from nonmax.heads._checks import Check, make_checks, usual_reach
+from nonmax.heads._layouts import describe, read_layout
+from nonmax.heads._layouts.head import OUTPUT, Blank, Block, Head, Options, read_input_size
+from nonmax.heads._layouts.pyramids import read_strides
+from nonmax.heads._prefilters import least_logit, make_prefilter
 from nonmax.heads._tensors import Form
+
+RESIZES = ("letterbox", "letterbox_top_left", "stretch")
+MASK_FORMATS = ("dense", "rle")
+MOST_CLASSES = 1 << 15  # of a head that gives class numbers, unless the caller says more
+COARSEST_SCALE = 0.5  # of quantised probabilities
 
 
 class Stage(NamedTuple):
-    """One level of a head, as the kernels read it."""
+    """One level of a head, as the kernels read it. Tensors are counted in the order of the output."""
 
     score_tensor: int
-    scores: TensorView
-    prefilter: Prefilter
+    watched_tensor: int
+    selection: Selection
     box_tensor: int
-    boxes: TensorView
+    decoding: Decoding
     coding: Any
-    first_anchor: int
+    extra_tensor: int
+    extra_view: TensorView
 
 
 class Plan(NamedTuple):
     layout: str
+    options: Options
     head: Head
     images: int
-    real: np.dtype  # of the results
+    unmoved: np.ndarray  # the placement that moves nothing, in the dtype of the results
+    checks: list[Check]
     stages: list[Stage]
-    scoring: Scoring
-    scaling: Scaling
-    first_box: int  # a channel
-    class_labels: np.ndarray | None  # a label for each class, unless each competes only with itself
+    class_labels: np.ndarray  # a label for each class, or none if each competes only with itself
     iou_threshold: float
     limit: int
     extras: range  # channels
+    cells: np.ndarray  # that keypoints are measured from, if any
     prototypes: TensorView | None
-    prototype_size: tuple[int, ...]
-    input_size: Size | None
-    resize: str
+
+    @property
+    def real(self) -> np.dtype:
+        return self.unmoved.dtype
 
 
 def plan_for(layout: str, forms: tuple[Any, ...], *options: Any) -> Plan:
@@ -85,58 +93,115 @@ def _plan(layout: str, fields: tuple[Any, ...], *given: Any) -> Plan:
     if any(map(is_tensor, given)):
         raise TypeError("a tensor is hashed by its address")
     forms, options = [Form(*form) for form in fields], _read_options(given)
-    head = describe(layout, [form.shape for form in forms], options)
+    quantization, shapes = _read_quantization(options.quantization, forms), [form.shape for form in forms]
+    if read_layout(layout).batchless and all(len(shape) == 2 for shape in shapes):
+        shapes = [(1, *shape) for shape in shapes]
+    head = describe(layout, shapes, options)
     real = FLOAT64 if any(form.dtype == FLOAT64 for form in forms) else FLOAT32
-    scoring = _scoring(options, head, real)
-    quantization = _read_quantization(options.quantization, forms)
+    dtypes = [real if real == FLOAT64 else form.dtype for form in forms]
 
     def view(block: Block) -> TensorView:
         planar = block.planar != forms[block.tensor].swapped
         return TensorView(block.groups, block.cells, block.channels, planar, *quantization[block.tensor])
 
+    _check_scales(head, forms, quantization)
+    first = head.levels[0]
+    extras = range(head.first_class + head.classes, first.scores.channels - head.oriented)
+    cells = [level.coding.table for level in head.levels if level.landmarks]
+    return Plan(
+        layout=layout,
+        options=options,
+        head=head,
+        images=shapes[0][0],
+        unmoved=np.empty((0, 4), real),
+        checks=make_checks(head.slips, view),
+        stages=_stages(head, options, view, dtypes, real),
+        class_labels=_class_labels(options, _class_count(head, options)),
+        iou_threshold=_iou_threshold(layout, options),
+        limit=read_limit(options.max_detections),
+        extras=range(first.landmarks.channels) if first.landmarks else extras,
+        cells=np.vstack([np.empty((0, 6)), *cells]),
+        prototypes=view(head.prototypes.block) if head.prototypes else None,
+    )
+
+
+def _stages(
+    head: Head, options: Options, view: Callable[[Block], TensorView], dtypes: list[np.dtype], real: np.dtype
+) -> list[Stage]:
+    scoring, scaling = _scoring(options, head, real), _scaling(head, options)
     stages, anchors = [], 0
-    for scores, boxes, coding in head.levels:
-        prefilter = make_prefilter(
-            view(scores), real if real == FLOAT64 else forms[scores.tensor].dtype, scoring
-        )
+    for scores, boxes, coding, objectness, landmarks in head.levels:
+        watched, extras = objectness or scores, landmarks or scores
+        if dtypes[watched.tensor] != dtypes[scores.tensor]:
+            raise InputError(OUTPUT, "has its objectness and its classes in different dtypes: convert one")
+        prefilter = make_prefilter(view(watched), dtypes[watched.tensor], scoring)
+        selection = Selection(view(scores), view(watched), prefilter, scoring, anchors)
+        decoding = Decoding(view(boxes), head.first_box, head.binned, anchors, scaling, scoring.thresholds)
         stages.append(
-            Stage(scores.tensor, view(scores), prefilter, boxes.tensor, view(boxes), coding, anchors)
+            Stage(
+                scores.tensor,
+                watched.tensor,
+                selection,
+                boxes.tensor,
+                decoding,
+                coding,
+                extras.tensor,
+                view(extras),
+            )
         )
         anchors += scores.groups * scores.cells
     if anchors * max(head.classes, 1) > MAX_BOXES:
-        raise InputError(
-            Argument("output"), f"has more than {MAX_BOXES:,} scores an image, which is the limit"
-        )
-    return Plan(
-        layout=layout,
-        head=head,
-        images=forms[0].shape[0],
-        real=real,
-        stages=stages,
-        scoring=scoring,
-        scaling=_scaling(head, options),
-        first_box=int(head.objectness == 0),
-        class_labels=_class_labels(options, max(head.classes, 1)),
-        iou_threshold=read_threshold(options.iou_threshold),
-        limit=read_limit(options.max_detections),
-        extras=range(head.first_class + head.classes, head.levels[0].scores.channels - head.oriented),
-        prototypes=view(head.prototypes) if head.prototypes else None,
-        prototype_size=forms[-1].shape[2:],
-        input_size=options.input_size,
-        resize=read_choice(options.resize, "resize", RESIZES),
-    )
+        raise InputError(OUTPUT, f"has more than {MAX_BOXES:,} scores an image, which is the limit")
+    return stages
 
 
 def _read_options(given: tuple[Any, ...]) -> Options:
     options = Options(*map(_frozen, given))
     size, classes = options.input_size, options.num_classes
-    if classes is not None and not (hasattr(classes, "__index__") and classes >= 0):
+    if classes is not None and not (hasattr(classes, "__index__") and 0 <= classes <= MAX_BOXES):
         raise InputError(Argument("num_classes"), f"must be a whole number, not {classes!r}")
+    if options.resize is not None:
+        read_choice(options.resize, "resize", RESIZES)
     return options._replace(
         input_size=None if size is None else read_input_size(size),
         num_classes=None if classes is None else operator.index(classes),
         normalized=True if options.normalized else None,
+        strides=None if options.strides is None else read_strides(options.strides),
+        mask_format=None
+        if read_choice(options.mask_format, "mask_format", MASK_FORMATS) == "dense"
+        else "rle",
     )
+
+
+def _iou_threshold(layout: str, options: Options) -> float:
+    """No overlap is greater than 1, so that is no NMS."""
+    given = read_layout(layout).iou_threshold if options.iou_threshold is None else options.iou_threshold
+    if given is None and (options.class_agnostic or options.class_sets is not None):
+        raise InputError(
+            Argument("class_agnostic" if options.class_agnostic else "class_sets"),
+            f"does nothing without NMS, which layout {layout!r} runs only with",
+            Option("iou_threshold"),
+        )
+    return 1.0 if given is None else read_threshold(given)
+
+
+def _class_count(head: Head, options: Options) -> int:
+    if head.label < 0:
+        return max(head.classes, 1)
+    listed = options.score_threshold if isinstance(options.score_threshold, tuple) else ()
+    return options.num_classes or len(listed) or MOST_CLASSES
+
+
+def _check_scales(head: Head, forms: list[Form], quantization: list[tuple[float, float]]) -> None:
+    for level in head.levels:
+        scale, tensor = quantization[level.scores.tensor][0], level.scores.tensor
+        shared = tensor == level.boxes.tensor and head.activation == NONE
+        if shared and forms[tensor].dtype.kind in "iu" and scale > COARSEST_SCALE:
+            raise InputError(
+                OUTPUT,
+                f"is quantised in steps of {scale:g}, which cannot hold a score from 0 to 1. One scale "
+                "cannot serve pixels and scores: export the model with its boxes as fractions, or apart",
+            )
 
 
 def _read_classes(value: Any, name: str, count: int) -> list[int]:
@@ -148,21 +213,25 @@ def _read_classes(value: Any, name: str, count: int) -> list[int]:
 
 
 def _scoring(options: Options, head: Head, real: np.dtype) -> Scoring:
+    thresholds = _thresholds(options, head, real)
     return Scoring(
         objectness=head.objectness,
         first_class=head.first_class,
         classes=head.classes,
+        label=head.label,
         activation=head.activation,
         background=head.background,
-        ceiling=head.ceiling,
+        geometric=head.geometric,
         multi_label=bool(options.multi_label),
-        thresholds=_thresholds(options, head, real),
+        ceiling=head.ceiling,
+        least_logit=least_logit(thresholds, head.geometric),
+        thresholds=thresholds,
     )
 
 
 def _thresholds(options: Options, head: Head, real: np.dtype) -> np.ndarray:
     """The `thresholds` of `Scoring`."""
-    count, given = max(head.classes, 1), options.score_threshold
+    count, given = _class_count(head, options), options.score_threshold
     if isinstance(given, tuple) and len(given) != count:
         raise InputError(
             Argument("score_threshold"), f"must be one number or {count}, one a class, not {len(given)}"
@@ -177,6 +246,8 @@ def _thresholds(options: Options, head: Head, real: np.dtype) -> np.ndarray:
         raise InputError(
             Argument("score_threshold"), f"is {exact.max():g}, but scores are from 0 to 1, not percentages"
         )
+    if head.label >= 0:  # a row that scores nothing is padding
+        exact = np.maximum(exact, np.finfo(real).tiny)
     thresholds = np.full(count + LANES, np.nan, real)
     with np.errstate(over="ignore"):
         rounded = exact.astype(real)
@@ -189,10 +260,10 @@ def _thresholds(options: Options, head: Head, real: np.dtype) -> np.ndarray:
     return thresholds
 
 
-def _class_labels(options: Options, count: int) -> np.ndarray | None:
+def _class_labels(options: Options, count: int) -> np.ndarray:
     sets = options.class_sets
     if sets is None:
-        return np.zeros(count, np.int64) if options.class_agnostic else None
+        return np.zeros(count if options.class_agnostic else 0, np.int64)
     if options.class_agnostic:
         raise InputError(
             Argument("class_agnostic"), "makes all classes compete, so class_sets cannot go with it"
@@ -211,7 +282,8 @@ def _class_labels(options: Options, count: int) -> np.ndarray | None:
 
 
 def _scaling(head: Head, options: Options) -> Scaling:
-    scaling = Scaling(oriented=head.oriented)
+    least, most = usual_reach(head, options)
+    scaling = Scaling(least_reach=least, most_reach=most, strict=head.strict, oriented=head.oriented)
     if options.input_size:
         height, width = map(float, options.input_size)
         if head.fractions or options.normalized:
@@ -238,8 +310,9 @@ def _read_quantization(value: Any, forms: list[Form]) -> list[tuple[float, float
     ):
         if scale == 0 and form.dtype.kind in "iu":
             raise InputError(
-                Argument("output"),
-                f"is {form.dtype}, so it is quantised: pass quantization=(scale, zero_point)",
+                OUTPUT,
+                f"is {form.dtype}, so it is quantised: pass",
+                Option("quantization", Blank("(scale, zero_point)")),
             )
         found.append((scale, zero_point) if scale else (1.0, 0.0))
     return found

@@ -13,18 +13,27 @@ from nonmax._cpu.heads.views import TensorView
 SLACK = 1e-5  # of a probability: far more than rounding can add to a score
 
 
+def least_logit(thresholds: np.ndarray, geometric: bool) -> float:
+    """The logit below which a class passes none of these thresholds."""
+    return float(_logit(_least_factor(thresholds, geometric)))
+
+
+def _least_factor(thresholds: np.ndarray, geometric: bool) -> float:
+    """The least product of objectness and class that passes."""
+    least = float(np.fmin.reduce(thresholds, initial=np.inf))
+    return least * least * (1 - SLACK) if geometric and least > 0 else least
+
+
 def make_prefilter(view: TensorView, dtype: np.dtype, scoring: Scoring) -> Prefilter:
-    thresholds = np.nan_to_num(
-        scoring.thresholds.astype(np.float64)[:-LANES], nan=np.inf, posinf=np.inf, neginf=-np.inf
-    )
+    """`view` and `dtype` are those of the objectness, if there is one."""
     cuts = np.full(view.channels + LANES, np.inf)
     if scoring.objectness >= 0:  # a class probability can only lower it
-        watched, least = np.array([scoring.objectness]), thresholds.min()
-        plain = least / scoring.ceiling if least > 0 else -np.inf
+        watched, least = np.array([scoring.objectness]), _least_factor(scoring.thresholds, scoring.geometric)
+        plain = least / (scoring.ceiling if scoring.classes else 1) if least > 0 else -np.inf
         cuts[watched] = plain if scoring.activation == NONE else _logit(least)
     else:
         labels = np.flatnonzero(~np.isnan(scoring.thresholds))
-        watched, wanted = labels + scoring.first_class, thresholds[labels]
+        watched, wanted = labels + scoring.first_class, scoring.thresholds[labels].astype(np.float64)
         cuts[watched] = wanted if scoring.activation == NONE else _logit(wanted)
         if scoring.activation == SOFTMAX and scoring.background >= 0 and not view.planar:
             return Leads(scoring.background, (cuts / view.scale).astype(scoring.thresholds.dtype))

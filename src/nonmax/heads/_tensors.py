@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from nonmax._core.arrays import ArrayLike, is_tensor, to_numpy
+from nonmax._core.arrays import is_tensor, to_numpy
 from nonmax._core.errors import Argument, InputError
 from nonmax._core.validation import FLOAT32, FLOAT64, read_reals
 from nonmax.heads._layouts import read_layout
 from nonmax.heads._layouts.head import Shape
 
-FLOAT16 = np.dtype(np.float16)
+FLOAT16, UINT16 = np.dtype(np.float16), np.dtype(np.uint16)
 READABLE = {FLOAT32, FLOAT16, FLOAT64, np.dtype(np.int8), np.dtype(np.uint8)}
 
 
@@ -32,32 +32,37 @@ def split(output: Any, layout: str) -> Any:
                 f"must be a tensor or a list of them, not a dict with the keys {[*output]}",
             )
         return (output,)
-    several = isinstance(output[0], np.ndarray) or is_tensor(output[0]) or read_layout(layout).tensors != 1
-    return output if several else (output,)
+    if isinstance(output[0], ndarray) or is_tensor(output[0]):
+        return output
+    return output if read_layout(layout).tensors != 1 and _axes(output) > 3 else (output,)
+
+
+def _axes(nested: Any) -> int:
+    return 1 + _axes(nested[0]) if isinstance(nested, list | tuple) and nested else np.ndim(nested)
 
 
 def flatten_all(given: Any) -> tuple[list[np.ndarray], tuple[Any, ...]]:
-    """Beside a float64 tensor the others become float64 too, which spares compiling for each mixture."""
-    if len(given) == 1:
-        flat, form = flatten(given[0])
-        return [flat], (form,)
-    tensors, forms = zip(*map(flatten, given), strict=True)
-    if any(dtype == FLOAT64 for _, dtype, _ in forms):
-        return [
+    """The items of each tensor in the order of memory, and the fields of its `Form`.
+
+    Beside a float64 tensor the others become float64 too, which spares compiling for each mixture.
+    """
+    tensors, forms, doubles = [], [], 0
+    for tensor in given:
+        array, swapped = tensor if type(tensor) is ndarray else to_numpy(tensor, "output"), False
+        shape, dtype = array.shape, array.dtype
+        if not ((dtype is FLOAT32 or dtype in READABLE) and array.flags.carray):
+            array, swapped = _readable(array)
+            dtype = array.dtype
+        if dtype is not FLOAT32:
+            doubles += dtype.char == "d"
+            array = array.view(UINT16) if dtype.char == "e" else array
+        tensors.append(array.ravel())
+        forms.append((shape, dtype, swapped))
+    if doubles:
+        tensors = [
             flat.view(form[1]).astype(FLOAT64, copy=False) for flat, form in zip(tensors, forms, strict=True)
-        ], forms
-    return list(tensors), forms
-
-
-def flatten(tensor: ArrayLike) -> tuple[np.ndarray, tuple[Shape, np.dtype, bool]]:
-    """A tensor's items in the order of memory, and the fields of its `Form`."""
-    array, swapped = tensor if type(tensor) is ndarray else to_numpy(tensor, "output"), False
-    shape, dtype = array.shape, array.dtype
-    if not (dtype in READABLE and array.flags.carray):
-        array, swapped = _readable(array)
-        dtype = array.dtype
-    flat = array.ravel()
-    return flat.view(np.uint16) if dtype.char == "e" else flat, (shape, dtype, swapped)
+        ]
+    return tensors, tuple(forms)
 
 
 def _readable(array: np.ndarray) -> tuple[np.ndarray, bool]:

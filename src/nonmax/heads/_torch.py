@@ -8,23 +8,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nonmax._core.arrays import ArrayLike, is_traced
+from nonmax._core.arrays import is_traced
 from nonmax._core.padded_nms import read_width
 from nonmax._core.validation import FLOAT32
+from nonmax._cpu.compiler.intrinsics import LANES
+from nonmax._cpu.heads.probes import first_to_fire
+from nonmax._cpu.heads.views import TensorView
 from nonmax._torch import devices
 from nonmax._torch.registration import operator
 from nonmax.detections import Detections
-from nonmax.heads._layouts.head import Options
+from nonmax.heads._layouts.head import Misfit, Options
+from nonmax.heads._layouts.slips import sampling
 from nonmax.heads._padded_cpu import KERNEL_LAYOUTS, padded_plan, padded_postprocess_on_cpu
 from nonmax.heads._plan import Plan, plan_for
-from nonmax.heads._resize import placements
+from nonmax.heads._resize import Photos, placements
 
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 MAX_ANCHORS, MAX_SCORES = 1 << 21, 1 << 28  # of an image: a launch's grid and a candidate's id are no wider
 
 
 def postprocess(
-    given: Sequence[Any], layout: str, options: Options, image_sizes: ArrayLike | None
+    given: Sequence[Any], layout: str, options: Options, photos: Photos
 ) -> list[Detections[Any]] | None:
     """None leaves the call to the CPU engine: the kernels do not take it, or a value calls for an error."""
     output, unusual = given[0], options.quantization is not None or options.class_sets is not None
@@ -36,20 +40,40 @@ def postprocess(
         or not (gpu := _kernels(output, layout))
     ):
         return None
-    plan = plan_for(layout, (_form(output),), *options)
+    try:
+        plan = plan_for(layout, (_form(output),), *options)
+    except Misfit:
+        return None
     if len(plan.extras) or not _fits(plan):
         return None
     places = None
-    if image_sizes is not None:
-        table = np.array(placements(image_sizes, plan.input_size, plan.resize, plan.images, plan.real))
-        places = torch.from_numpy(table).to(output.device)
-    result = gpu.postprocess(*_job(gpu, output, plan), places)
-    if result is None:
+    if any(part is not None for part in photos):
+        places = torch.from_numpy(np.array(placements(plan, *photos))).to(output.device)
+    rows, *job = _job(gpu, output, plan)
+    result = gpu.postprocess(rows, *job, places)
+    if result is None or _is_suspect(plan, rows):
         return None
     (*columns, _), counts = result
     width = max(counts)
     sizes = [size for count in counts for size in (count, width - count)]
     return list(map(Detections, *(column.flatten(0, 1).split_with_sizes(sizes)[::2] for column in columns)))
+
+
+def _is_suspect(plan: Plan, rows: Tensor) -> bool:
+    """Whether the anchors that the CPU would sample show a slip. They are fetched in one copy."""
+    least_reach = plan.stages[0].decoding.scaling.least_reach
+    if not (plan.checks or least_reach):
+        return False
+    first, step = sampling(rows.shape[1])
+    sample = rows.detach()[:, first::step][:, :LANES].float().contiguous().cpu().numpy()
+    if (np.abs(sample[..., :2]).max((1, 2)) < least_reach).any():
+        return True
+    view = TensorView(1, sample.shape[1], sample.shape[2], False, 1.0, 0.0)
+    return any(
+        first_to_fire(sample.ravel(), check.probes._replace(data_view=view, first=0, step=1), image, 0) >= 0
+        for check in plan.checks
+        for image in range(plan.images)
+    )
 
 
 def _padded_shapes(output: Tensor, layout: str, max_detections: int, *_: Any) -> list[Tensor]:
@@ -94,7 +118,7 @@ def _fits(plan: Plan) -> bool:
 
 def _job(gpu: ModuleType, output: Tensor, plan: Plan) -> tuple[Any, ...]:
     """The head as (images, anchors, channels), what to select from it, the IoU threshold and the limit."""
-    scoring, planar = plan.scoring, plan.head.levels[0].scores.planar
+    scoring, planar = plan.stages[0].selection.scoring, plan.head.levels[0].scores.planar
     thresholds = scoring.thresholds[: scoring.classes]
     least = float(np.fmin.reduce(thresholds, initial=np.inf))
     selection = gpu.Selection(
@@ -104,6 +128,6 @@ def _job(gpu: ModuleType, output: Tensor, plan: Plan) -> tuple[Any, ...]:
         thresholds=None if (thresholds == least).all() else torch.tensor(thresholds, device=output.device),
         ceiling=scoring.ceiling,
         multi_label=scoring.multi_label,
-        agnostic=plan.class_labels is not None,
+        agnostic=len(plan.class_labels) > 0,
     )
     return output.mT if planar else output, selection, plan.iou_threshold, plan.limit

@@ -5,16 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler import inline, kernel, loop, method
-from nonmax._cpu.compiler.intrinsics import cast, maximum, minimum
-from nonmax._cpu.compiler.types import DoubleTable, Integers
-from nonmax._cpu.heads.activations import sigmoid
-from nonmax._cpu.heads.views import Raw, Results, ResultTable, TensorView, locate, widen
+from nonmax._cpu.compiler import inline, kernel, method
+from nonmax._cpu.compiler.intrinsics import LANES, cast, maximum, minimum
+from nonmax._cpu.compiler.types import DoubleTable
+from nonmax._cpu.heads.activations import mean_bin, sigmoid
+from nonmax._cpu.heads.select import ANCHOR, BOX, CLASS
+from nonmax._cpu.heads.views import Raw, Results, ResultTable, TensorView, load_channels, locate, widen
 from nonmax._cpu.shapes.corners import CXCYWH, XYWH, YXYX
 from nonmax._cpu.shapes.upright import box_at
 
 Four = tuple[float, float, float, float]
-TEXTBOOK, YOLOX, DARKNET, YOLOV5 = range(4)
+TEXTBOOK, YOLOX, DARKNET, YOLOV5, SIDES = range(5)
+SOUND, UNSOUND, DOUBTFUL = range(3)
 MAX_GROWTH = math.log(1000 / 16)  # of a prior's size, as in Detectron and torchvision
 
 
@@ -52,16 +54,22 @@ class Cells(NamedTuple):
 
     family: int
     table: DoubleTable  # for each anchor, as x and y: the origin and the unit of its centre, the unit of size
+    logits: bool = False  # whether the sigmoids of the family are still to be applied
 
     def corners(self, anchor: int, raw: Four) -> Four:
         x, y, width, height = raw
         cell = self.table[anchor]
-        if self.family >= DARKNET:
+        if self.family == SIDES:  # the distances to the left, top, right and bottom
+            across, down = cell[2], cell[3]
+            return cell[0] - x * across, cell[1] - y * down, cell[0] + width * across, cell[1] + height * down
+        if self.logits:
             x, y = sigmoid(x), sigmoid(y)
         if self.family == TEXTBOOK:
             width, height = height, width
         elif self.family == YOLOV5:
-            width, height = (2 * sigmoid(width)) ** 2, (2 * sigmoid(height)) ** 2
+            if self.logits:
+                width, height = sigmoid(width), sigmoid(height)
+            width, height = (2 * width) ** 2, (2 * height) ** 2
         else:
             width, height = math.exp(width), math.exp(height)
         return _around(cell[0] + x * cell[2], cell[1] + y * cell[3], width * cell[4], height * cell[5])
@@ -100,51 +108,58 @@ class Scaling(NamedTuple):
     low: float = -math.inf
     high_x: float = math.inf
     high_y: float = math.inf
+    least_reach: float = 0.0  # the range in which the largest number of a level's boxes raises no doubt
+    most_reach: float = math.inf
+    strict: bool = False  # whether an inverted box raises one
     oriented: bool = False  # boxes stay centres and sizes instead, and the last channel is their angle
 
 
+class Decoding(NamedTuple):
+    """One level of a head."""
+
+    data_view: TensorView
+    first_channel: int
+    binned: bool  # each of the four numbers is sixteen logits
+    first_anchor: int
+    scaling: Scaling
+    real: Results  # has the dtype of the results
+
+
 @kernel
-def decode(
-    data: Raw,
-    view: TensorView,
-    first_channel: int,
-    coding: Coding,
-    scaling: Scaling,
-    image: int,
-    anchors: Integers,
-    scores: Results,
-) -> tuple[np.ndarray, int]:
-    """The anchors' boxes, in the dtype of their `scores`; and the first whose box is not finite, or -1."""
-    boxes = np.empty((len(anchors), 5 if scaling.oriented else 4), scores.dtype)
-    return boxes, _decode(data, view, first_channel, coding, scaling, image, anchors, boxes)
-
-
-@loop
-def _decode(
-    data: np.ndarray,
-    view: TensorView,
-    first_channel: int,
-    coding: Coding,
-    scaling: Scaling,
-    image: int,
-    anchors: np.ndarray,
-    boxes: np.ndarray,
-) -> int:
-    for row in range(len(anchors)):
-        box, (start, step) = boxes[row], locate(view, image, anchors[row])
-        for channel in range(4):
-            box[channel] = widen(data[np.uint64(start + (first_channel + channel) * step)], view, box.dtype)
+def decode(data: Raw, decoding: Decoding, coding: Coding, image: int, table: DoubleTable) -> int:
+    """Fill in the boxes of the table. It is UNSOUND at a class of -1, or a box that is not finite."""
+    scaling, real, reach, inverted = decoding.scaling, decoding.real.dtype, 0.0, False
+    for row in range(len(table)):
+        anchor, box = int(table[row, ANCHOR]) - decoding.first_anchor, table[row, BOX:]
+        start, step = locate(decoding.data_view, image, anchor)
+        for side in range(4):
+            box[side] = _number(data, decoding, start, step, side)
         if scaling.oriented:
-            box[4] = widen(data[start + (view.channels - 1) * step], view, box.dtype)
-            finite = _place_rotated(scaling, box)
+            box[4] = widen(data[start + (decoding.data_view.channels - 1) * step], decoding.data_view, real)
+            reach = maximum(reach, maximum(abs(box[0]), abs(box[1])))
+            finite = _place_rotated(scaling, box, real)
         else:
-            x1, y1, x2, y2 = corners(coding, anchors[row], box_at(boxes, row))
-            box[0], box[2], across = _place(x1, x2, scaling.unit_x, scaling.low, scaling.high_x, box.dtype)
-            box[1], box[3], down = _place(y1, y2, scaling.unit_y, scaling.low, scaling.high_y, box.dtype)
+            x1, y1, x2, y2 = corners(coding, anchor, (box[0], box[1], box[2], box[3]))
+            reach = maximum(reach, maximum(maximum(abs(x1), abs(y1)), maximum(abs(x2), abs(y2))))
+            inverted |= (x2 < x1) | (y2 < y1)
+            box[0], box[2], across = _place(x1, x2, scaling.unit_x, scaling.low, scaling.high_x, real)
+            box[1], box[3], down = _place(y1, y2, scaling.unit_y, scaling.low, scaling.high_y, real)
             finite = across & down
         if not finite:
-            return anchors[row]
-    return -1
+            box[0] = np.nan
+        if not finite or table[row, CLASS] < 0:
+            return UNSOUND
+    usual = scaling.least_reach <= reach <= scaling.most_reach and not (inverted and scaling.strict)
+    return SOUND if usual or len(table) == 0 else DOUBTFUL
+
+
+@inline
+def _number(data: np.ndarray, decoding: Decoding, start: int, step: int, side: int) -> float:
+    view, real = decoding.data_view, decoding.real.dtype
+    if decoding.binned:
+        at = start + (decoding.first_channel + side * LANES) * step
+        return mean_bin(load_channels(data, view, at, step, real), decoding.real.itemsize == 4)
+    return np.float64(widen(data[np.uint64(start + (decoding.first_channel + side) * step)], view, real))
 
 
 @inline
@@ -160,10 +175,10 @@ def _place(
 
 
 @inline
-def _place_rotated(scaling: Scaling, box: np.ndarray) -> bool:
+def _place_rotated(scaling: Scaling, box: np.ndarray, dtype: Any) -> bool:
     finite = abs(box[4]) < np.inf
     for channel in range(4):
         box[channel] *= scaling.unit_y if channel & 1 else scaling.unit_x
-        finite &= abs(box[channel]) < np.inf
+        finite &= abs(cast(box[channel], dtype)) < np.inf
     box[2], box[3] = maximum(box[2], 0), maximum(box[3], 0)
     return finite

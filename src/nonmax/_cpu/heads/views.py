@@ -4,10 +4,11 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler import inline, kernel, loop
+from nonmax._cpu.compiler import inline, kernel
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
     Value,
+    Vector,
     cast,
     load,
     load_apart,
@@ -61,7 +62,13 @@ def locate(view: TensorView, image: int, anchor: int) -> tuple[int, int]:
     return (block + cell, view.cells) if view.planar else (block + cell * view.channels, 1)
 
 
-@loop
+@inline
+def load_channels(data: np.ndarray, view: TensorView, start: int, step: int, dtype: Any) -> Vector:
+    """The numbers of sixteen successive channels."""
+    return widen(load(data, start) if step == 1 else load_apart(data, start, step), view, dtype)
+
+
+@inline
 def read(data: np.ndarray, view: TensorView, start: int, step: int, out: np.ndarray) -> None:
     """Fill `out` with the numbers of successive channels."""
     if len(out) < LANES:
@@ -70,20 +77,29 @@ def read(data: np.ndarray, view: TensorView, start: int, step: int, out: np.ndar
         return
     for block in range(0, len(out), LANES):
         first = minimum(block, len(out) - LANES)
-        raw = load(data, start + first) if step == 1 else load_apart(data, start + first * step, step)
-        store(out, first, widen(raw, view, out.dtype))
+        store(out, first, load_channels(data, view, start + first * step, step, out.dtype))
 
 
 @kernel
 def read_channels(
-    data: Raw, view: TensorView, image: int, anchors: Integers, first: int, out: ResultTable
+    data: Raw,
+    view: TensorView,
+    image: int,
+    anchors: Integers,
+    first_anchor: int,
+    first: int,
+    out: ResultTable,
 ) -> int:
-    """Fill `out` with each anchor's channels from `first` on. Returns an anchor not all finite, or -1."""
+    """Fill the rows of `out` whose anchors are of this level with their channels from `first` on.
+
+    Returns an anchor whose numbers are not all finite, or -1.
+    """
     for row in range(len(anchors)):
-        (start, step), values, unsound = locate(view, image, anchors[row]), out[row], False
-        read(data, view, start + first * step, step, values)
-        for channel in range(len(values)):
-            unsound |= not abs(values[channel]) < np.inf
-        if unsound:
-            return anchors[row]
+        if 0 <= anchors[row] - first_anchor < view.groups * view.cells:
+            (start, step), values, unsound = locate(view, image, anchors[row] - first_anchor), out[row], False
+            read(data, view, start + first * step, step, values)
+            for channel in range(len(values)):
+                unsound |= not abs(values[channel]) < np.inf
+            if unsound:
+                return anchors[row]
     return -1

@@ -1,70 +1,99 @@
 """The layouts by name, and what to say when a tensor or an option does not suit one."""
 
-from nonmax._core.errors import Argument, InputError
+from nonmax._core.errors import Argument, InputError, Option
 from nonmax._core.validation import read_choice
-from nonmax.heads._layouts import grids, ssd, yolo
-from nonmax.heads._layouts.head import Head, Layout, Options, Shape
+from nonmax._cpu.heads.activations import NONE
+from nonmax.heads._layouts import faces, grids, queries, slips, ssd, yolo, yolov8_raw
+from nonmax.heads._layouts.head import (
+    OUTPUT,
+    PROBABILITY,
+    QUERIES,
+    Blank,
+    Head,
+    Layout,
+    Misfit,
+    Options,
+    Shape,
+    Slip,
+    listed,
+)
 
-LAYOUTS = {**grids.LAYOUTS, **yolo.LAYOUTS, **ssd.LAYOUTS}
+LAYOUTS = {
+    name: layout
+    for family in (grids, yolo, yolov8_raw, queries, faces, ssd)
+    for name, layout in family.LAYOUTS.items()
+}
 SPECIAL_OPTIONS = sorted({name for layout in LAYOUTS.values() for name in layout.takes})
 KIN = {
     "yolov4": "yolov3",
     "yolov7": "yolov5",
     **dict.fromkeys(("yolov9", "yolo11", "yolov11", "yolo12", "yolov12"), "yolov8"),
+    **dict.fromkeys(("yolov10", "yolo10", "yolo26", "yolov26"), "end2end"),
+    **dict.fromkeys(("rtdetrv2", "dfine", "deim"), "rtdetr"),
+    "ultraface": "ssd",
 }
-CHANNEL_AXES = {"yolov5": 2, "yolov8": 1, "yolox": 2}
 MANY_CHANNELS = 500  # more than this, and more than there are anchors: the two axes must be swapped
 
 
 def read_layout(name: str) -> Layout:
-    if isinstance(name, str) and name in KIN:
-        raise InputError(f"the output of {name} has the layout {KIN[name]!r}: pass that")
+    if isinstance(name, str) and name not in LAYOUTS and (kin := _kin(name)):
+        raise InputError(
+            Argument("layout"),
+            f"names a model: {name} has the layout {kin!r}, so pass",
+            Option("layout", kin),
+        )
     return LAYOUTS[read_choice(name, "layout", LAYOUTS)]
+
+
+def _kin(name: str) -> str | None:
+    """The layout of a model, such as YOLO11-seg or RT-DETR."""
+    words = name.lower().replace("-", "_").split("_")
+    family = KIN.get(words[0]) or KIN.get(words[0].rstrip("nsmblx")) or words[0].rstrip("nsmblx")
+    guesses = "_".join(words), "".join(words), KIN.get("".join(words)), "_".join([family, *words[1:]])
+    return family if family == "end2end" else next((guess for guess in guesses if guess in LAYOUTS), None)
 
 
 def describe(name: str, shapes: list[Shape], options: Options) -> Head:
     """What the tensors of a layout hold."""
     layout = read_layout(name)
-    if not _fits(name, shapes, options.num_classes):
-        raise InputError(_misfit(name, shapes, options.num_classes))
+    if not fits(name, shapes, options.num_classes):
+        raise Misfit(
+            OUTPUT, f"does not suit layout {name!r}, which takes {layout.expected}, not {listed(shapes)}"
+        )
     if len({shape[0] for shape in shapes}) > 1:
-        raise InputError(f"the tensors of output differ in their batch axis, the first: {_listed(shapes)}")
+        raise InputError(OUTPUT, f"has tensors that differ in their batch axis, the first: {listed(shapes)}")
     for option in SPECIAL_OPTIONS:
         if getattr(options, option) is not None and option not in layout.takes:
             owners = ", ".join(repr(other) for other in LAYOUTS if option in LAYOUTS[other].takes)
             raise InputError(Argument(option), f"is not an option of layout {name!r}, only of {owners}")
     for option in layout.needs:
         if getattr(options, option) is None:
-            raise InputError(Argument("layout"), f"{name!r} needs {option}")
-    return layout.describe(shapes, options)
+            raise InputError(Argument("layout"), f"{name!r} needs", Option(option, Blank("...")))
+    head = layout.describe(shapes, options)
+    if options.mask_format and not head.prototypes:
+        raise InputError(Argument("mask_format"), "needs the prototypes of a segmentation model in output")
+    return head._replace(slips=[*head.slips, *_activation_slips(head, layout)])
 
 
-def _fits(name: str, shapes: list[Shape], num_classes: int | None) -> bool:
-    layout, axis = LAYOUTS[name], CHANNEL_AXES.get(name.partition("_")[0])
+def fits(name: str, shapes: list[Shape], num_classes: int | None) -> bool:
+    """Whether the shapes could be those of the layout, whatever the other options."""
+    layout, axis = LAYOUTS[name], LAYOUTS[name].channel_axis
+    if layout.batchless and all(len(shape) == 2 for shape in shapes):
+        shapes = [(1, *shape) for shape in shapes]
     if layout.tensors not in (None, len(shapes)) or not layout.fits(shapes):
         return False
-    if axis is None or len(shapes[0]) != 3:
+    if axis is None or shapes[0][axis] <= shapes[0][3 - axis]:
         return True
-    channels, anchors = shapes[0][axis], shapes[0][3 - axis]
-    return channels <= max(anchors, MANY_CHANNELS + (num_classes or 0))
+    if num_classes is None and shapes[0][axis] in QUERIES:
+        return False
+    return shapes[0][axis] <= MANY_CHANNELS + (num_classes or 0)
 
 
-def _misfit(name: str, shapes: list[Shape], num_classes: int | None) -> str:
-    message = f"layout {name!r} takes {LAYOUTS[name].expected}, not {_listed(shapes)}."
-    first, *rest = shapes
-    if _fits(name, [(1, *shape) for shape in shapes], num_classes):
-        message += " The batch axis comes first: for one image, add it with [None]."
-    elif rest and _fits(name, shapes[::-1], num_classes):
-        message += " Pass the tensors in the other order."
-    elif rest and _fits(name, [first], num_classes):
-        message += " Pass output[0] if the others are not needed."
-    elif len(first) == 3 and _fits(name, [(first[0], first[2], first[1]), *rest], num_classes):
-        message += " If the last two axes are swapped, use swapaxes(1, 2)."
-        if max(first[1:]) > MANY_CHANNELS and name.partition("_")[0] in CHANNEL_AXES:
-            message += " If there really are so many classes, pass num_classes."
-    fitting = ", ".join(repr(other) for other in LAYOUTS if _fits(other, shapes, num_classes))
-    return f"{message} {f'Layouts that would fit: {fitting}' if fitting else 'No layout fits'}."
-
-
-def _listed(shapes: list[Shape]) -> str:
-    return " and ".join(map(str, shapes))
+def _activation_slips(head: Head, layout: Layout) -> list[Slip]:
+    if head.activation != NONE:
+        return slips.probabilities_for_logits(head)
+    if head.ceiling > PROBABILITY:
+        return []
+    level, channel = head.levels[0], head.objectness if head.objectness >= 0 else head.first_class
+    remedy = None if "activation" not in layout.takes else "softmax" if head.background >= 0 else "sigmoid"
+    return slips.logits_for_probabilities(level.objectness or level.scores, channel, remedy)

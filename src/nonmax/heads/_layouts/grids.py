@@ -6,64 +6,65 @@ from typing import Any
 
 import numpy as np
 
-from nonmax._core.errors import Argument, InputError
-from nonmax._cpu.heads.activations import SIGMOID, SOFTMAX
+from nonmax._core.errors import Argument, InputError, Option
+from nonmax._cpu.heads.activations import NONE
 from nonmax._cpu.heads.decode import DARKNET, TEXTBOOK, YOLOV5, YOLOX, Cells
+from nonmax.heads._layouts import slips
 from nonmax.heads._layouts.head import (
+    OUTPUT,
     Block,
     Head,
     Layout,
     Level,
+    Misfit,
     Options,
     Shape,
     count_classes,
+    listed,
+    read_activation,
     read_positives,
 )
-
-YOLOX_STRIDES = (8, 16, 32, 64)  # the last only in the P6 models
-
-
-def _cells(rows: int, columns: int, step: Any, size: Any, reach: float = 1.0) -> np.ndarray:
-    """The table of `Cells` for a grid, row by row. A centre ranges over `reach` cells."""
-    table = np.empty((rows * columns, 6))
-    table[:, :2] = (np.indices((rows, columns)).reshape(2, -1)[::-1].T - (reach - 1) / 2) * step
-    table[:, 2:4], table[:, 4:] = np.multiply(step, reach), size
-    return table
+from nonmax.heads._layouts.maps import Map, are_maps, as_maps, read_maps, strides_of
+from nonmax.heads._layouts.pyramids import cell_table, pyramids_at, square_input
 
 
 def _textbook(shapes: list[Shape], options: Options) -> Head:
     _, rows, columns, *per_cell, channels = shapes[0]
     cell = 1 / max(columns, 1), 1 / max(rows, 1)
-    table = _cells(rows, columns, cell, cell).repeat(prod(per_cell), axis=0)
+    table = cell_table(rows, columns, cell, cell).repeat(prod(per_cell), axis=0)
     block, classes = Block(0, len(table), channels), count_classes(channels - 5, options, least=0)
-    return Head([Level(block, block, Cells(TEXTBOOK, table))], 5, classes, objectness=0, fractions=True)
+    levels, activation = [Level(block, block, Cells(TEXTBOOK, table))], read_activation(options, "none")
+    return Head(levels, 5, classes, objectness=0, first_box=1, activation=activation, fractions=True)
 
 
 def _yolox(shapes: list[Shape], options: Options) -> Head:
-    (_, anchors, channels), (height, width) = shapes[0], options.input_size
-    grids = [(-(-height // stride), -(-width // stride), stride) for stride in YOLOX_STRIDES]
-    usual, with_p6 = np.cumsum([rows * columns for rows, columns, _ in grids])[-2:]
-    if anchors not in (usual, with_p6):
-        raise InputError(
-            Argument("layout"),
-            f"'yolox' at input_size {height, width} has the shape (B, {usual}, 5 + C), not "
-            f"{shapes[0]}: is that the model's input size? For boxes that are already decoded, use 'yolov5'",
+    (_, anchors, channels), known = shapes[0], pyramids_at(options.input_size, options.strides)
+    pyramid = next((pyramid for pyramid in known if pyramid.anchors == anchors), None)
+    if pyramid is None:
+        side = square_input(anchors)
+        raise Misfit(
+            OUTPUT,
+            f"of layout 'yolox' at input_size {options.input_size} has the shape "
+            f"(B, {known[0].anchors}, 5 + C), not {shapes[0]}",
+            *((": if the model's input is square, pass", Option("input_size", side)) if side else ()),
         )
-    table = np.vstack([_cells(rows, columns, stride, stride) for rows, columns, stride in grids])[:anchors]
-    block = Block(0, anchors, channels)
+    grids = zip(pyramid.grids, pyramid.strides, strict=True)
+    block, table = Block(0, anchors, channels), np.vstack([cell_table(*grid, s, s) for grid, s in grids])
     return Head(
-        [Level(block, block, Cells(YOLOX, table))], 5, count_classes(channels - 5, options), objectness=4
+        [Level(block, block, Cells(YOLOX, table))],
+        first_class=5,
+        classes=count_classes(channels - 5, options),
+        objectness=4,
+        activation=read_activation(options, "none", "sigmoid"),
+        slips=slips.already_decoded(block, [pyramid]),
     )
 
 
-def _grid_of(shape: Shape) -> Shape:
-    return shape[2:4]
-
-
 def _fits_maps(shapes: list[Shape]) -> bool:
-    return all(
-        len(shape) in (4, 5) and shape[1 if len(shape) == 4 else 4] >= 6 and 0 not in shape[1:]
-        for shape in shapes
+    """The maps must have the same channels, and enough."""
+    return are_maps(shapes, (4, 5)) and any(
+        len(channels := {one.channels for one in as_maps(shapes, last)}) == 1 and min(channels) >= 6
+        for last in (False, True)
     )
 
 
@@ -78,85 +79,93 @@ def _read_anchors(value: Any, maps: int) -> np.ndarray:
     return anchors.reshape(maps, -1, 2)
 
 
-def _map_block(tensor: int, shape: Shape, per_cell: int) -> Block:
-    cells = prod(_grid_of(shape))
-    if len(shape) == 5 and shape[1] == per_cell:
-        return Block(tensor, per_cell * cells, shape[4])
-    if len(shape) == 4 and shape[1] % per_cell == 0 and shape[1] // per_cell >= 6:
-        return Block(tensor, cells, shape[1] // per_cell, True, per_cell)
-    raise InputError(
-        f"with {per_cell} anchors a cell, a map must have the shape (B, {per_cell} * (5 + C), H, W) or "
-        f"(B, {per_cell}, H, W, 5 + C), not {shape}"
-    )
+def _blocks(maps: list[Map], shapes: list[Shape], per_cell: int) -> list[Block]:
+    if len({one.channels for one in maps}) > 1:
+        raise Misfit(OUTPUT, f"has maps that differ in channels: {listed(shapes)}")
+    blocks = []
+    for one, shape in zip(maps, shapes, strict=True):
+        channels, rest = divmod(one.channels, per_cell)
+        if rest or channels < 6 or (len(shape) == 5 and shape[4] != channels):
+            raise InputError(OUTPUT, f"with {per_cell} anchors a cell must have maps of {_MAP}, not {shape}")
+        block = one.block(per_cell)
+        blocks.append(block if len(shape) == 4 else Block(one.tensor, block.groups * block.cells, channels))
+    return blocks
 
 
-def _stride(shape: Shape, options: Options) -> int:
-    (rows, columns), (height, width) = _grid_of(shape), options.input_size
-    if height % rows or height * columns != width * rows:
-        raise InputError(
-            f"a map of {rows} x {columns} cells does not divide input_size {height, width} into squares: "
-            "sizes are (height, width), and a map's channels come before its cells"
-        )
-    return height // rows
+def _level(one: Map, block: Block, family: int, tables: list[np.ndarray], activation: int) -> Level:
+    """`tables` has one for each anchor of a cell."""
+    table = np.stack(tables, int(one.last)).reshape(-1, 6)
+    return Level(block, block, Cells(family, table, activation != NONE))
 
 
-def _anchor_head(blocks: list[Block], tables: list[Any], family: int, options: Options) -> Head:
-    if len({block.channels for block in blocks}) > 1:
-        raise InputError(f"the maps in output differ in channels: {[block.channels for block in blocks]}")
-    levels = [Level(b, b, Cells(family, np.vstack(table))) for b, table in zip(blocks, tables, strict=True)]
-    return Head(levels, 5, count_classes(blocks[0].channels - 5, options), objectness=4, activation=SIGMOID)
+def _anchor_head(levels: list[Level], activation: int, options: Options) -> Head:
+    classes = count_classes(levels[0].scores.channels - 5, options)
+    return Head(levels, 5, classes, objectness=4, activation=activation)
 
 
 def _yolov2(shapes: list[Shape], options: Options) -> Head:
-    anchors, (rows, columns) = _read_anchors(options.anchors, 1)[0], _grid_of(shapes[0])
-    cell = 1 / columns, 1 / rows
-    table = [_cells(rows, columns, cell, anchor * cell) for anchor in anchors]
-    head = _anchor_head([_map_block(0, shapes[0], len(anchors))], [table], DARKNET, options)
-    return head._replace(activation=SOFTMAX, fractions=True)
+    anchors, activation = _read_anchors(options.anchors, 1)[0], read_activation(options, "softmax", "none")
+    any_size = options._replace(input_size=None)  # its boxes are fractions
+    (one,), (block,) = read_maps(shapes, any_size, lambda maps: (maps, _blocks(maps, shapes, len(anchors))))
+    cell = 1 / one.columns, 1 / one.rows
+    tables = [cell_table(one.rows, one.columns, cell, anchor * cell) for anchor in anchors]
+    head = _anchor_head([_level(one, block, DARKNET, tables, activation)], activation, options)
+    return head._replace(fractions=True)
 
 
 def _pyramid(shapes: list[Shape], options: Options, family: int) -> Head:
-    anchors = _read_anchors(options.anchors, len(shapes))
+    anchors, activation = (
+        _read_anchors(options.anchors, len(shapes)),
+        read_activation(options, "sigmoid", "none"),
+    )
     usual = 2 if family == YOLOV5 else 1
     reaches = read_positives(usual if options.scale_xy is None else options.scale_xy, "scale_xy")
     if reaches.shape not in ((), (len(shapes),)):
         raise InputError(
             Argument("scale_xy"), f"must be one number, or one for each of the {len(shapes)} maps"
         )
-    blocks = [_map_block(tensor, shape, anchors.shape[1]) for tensor, shape in enumerate(shapes)]
-    strides = [_stride(shape, options) for shape in shapes]
+    maps, blocks, strides = read_maps(
+        shapes,
+        options,
+        lambda maps: (maps, _blocks(maps, shapes, anchors.shape[1]), strides_of(maps, options)),
+    )
     # Exports disagree on the order of their maps, but the finest always has the smallest anchors.
     sets = np.empty(len(shapes), int)
     sets[np.argsort(strides, kind="stable")] = anchors.prod(2).sum(1).argsort(kind="stable")
-    tables = [
-        [_cells(shape[2], shape[3], stride, anchor, reach) for anchor in sizes]
-        for shape, stride, sizes, reach in zip(
-            shapes, strides, anchors[sets], np.broadcast_to(reaches, len(sets))[sets], strict=True
-        )
-    ]
-    return _anchor_head(blocks, tables, family, options)
+    levels = []
+    for one, block, stride, own in zip(maps, blocks, strides, sets, strict=True):
+        reach = np.broadcast_to(reaches, len(sets))[own]
+        tables = [cell_table(one.rows, one.columns, stride, anchor, reach) for anchor in anchors[own]]
+        levels.append(_level(one, block, family, tables, activation))
+    return _anchor_head(levels, activation, options)
 
 
-_MAP = "(B, A * (5 + C), H, W) or (B, A, H, W, 5 + C)"
+_MAP = "(B, A * (5 + C), H, W), (B, A, H, W, 5 + C) or the same with channels last"
 _MAPS, _NEEDS = f"a list of maps, each {_MAP}", ("anchors", "input_size")
+_TAKES = "anchors", "activation", "channels_last"
 LAYOUTS = {
     "grid": Layout(
         "(B, H, W, 5 + C) or (B, H, W, A, 5 + C)",
         1,
         lambda shapes: len(shapes[0]) in (4, 5) and shapes[0][-1] >= 5,
         _textbook,
+        ("activation",),
     ),
-    "yolov2": Layout(_MAP, 1, _fits_maps, _yolov2, ("anchors",), ("anchors",)),
+    "yolov2": Layout(_MAP, 1, _fits_maps, _yolov2, _TAKES, ("anchors",)),
     "yolov3": Layout(
-        _MAPS, None, _fits_maps, partial(_pyramid, family=DARKNET), ("anchors", "scale_xy"), _NEEDS
+        _MAPS, None, _fits_maps, partial(_pyramid, family=DARKNET), (*_TAKES, "strides", "scale_xy"), _NEEDS
     ),
-    "yolov5_raw": Layout(_MAPS, None, _fits_maps, partial(_pyramid, family=YOLOV5), ("anchors",), _NEEDS),
+    "yolov5_raw": Layout(
+        _MAPS, None, _fits_maps, partial(_pyramid, family=YOLOV5), (*_TAKES, "strides"), _NEEDS
+    ),
     "yolox": Layout(
         "(B, N, 5 + C)",
         1,
         lambda shapes: len(shapes[0]) == 3 and shapes[0][2] >= 6,
         _yolox,
-        (),
+        ("activation", "strides"),
         ("input_size",),
+        resize="letterbox_top_left",
+        channel_axis=2,
     ),
 }

@@ -7,11 +7,15 @@ from math import inf
 import numpy as np
 
 from nonmax._core.box_formats import UPRIGHT
-from nonmax._core.errors import Argument, InputError
+from nonmax._core.errors import Argument, InputError, Option
 from nonmax._core.validation import read_choice
-from nonmax._cpu.heads.activations import NONE, SIGMOID, SOFTMAX
+from nonmax._cpu.heads.activations import SIGMOID
 from nonmax._cpu.heads.decode import Decoded, Offsets
+from nonmax._cpu.shapes.corners import YXYX
+from nonmax.heads._layouts import slips
 from nonmax.heads._layouts.head import (
+    ACTIVATIONS,
+    QUERIES,
     Block,
     Head,
     Layout,
@@ -19,12 +23,11 @@ from nonmax.heads._layouts.head import (
     Options,
     Shape,
     count_classes,
+    read_background,
     read_input_size,
     read_pair,
     read_positives,
 )
-
-ACTIVATIONS = {"none": NONE, "sigmoid": SIGMOID, "softmax": SOFTMAX}
 
 
 def ssd_priors(
@@ -96,30 +99,40 @@ def _head(
                 f"must be two numbers, for the centre and the size, not {pair.tolist()}",
             )
         coding = Offsets(box_format, float(pair[0]), float(pair[1]), np.empty((0, 4)))
-    if options.background is not None:
-        if options.background != "none" and options.background not in range(-channels, channels):
-            raise InputError(
-                Argument("background"),
-                f"must be one of the {channels} classes, or 'none', not {options.background!r}",
-            )
-        background = -1 if options.background == "none" else int(options.background) % channels
-    return Head(
-        [Level(Block(1, anchors, channels), Block(0, anchors, 4), coding)],
+    scores, boxes = Block(1, anchors, channels), Block(0, anchors, 4)
+    head = Head(
+        [Level(scores, boxes, coding)],
         first_class=0,
         classes=count_classes(channels, options),
         activation=ACTIVATIONS[read_choice(options.activation or activation, "activation", ACTIVATIONS)],
-        background=background,
+        background=read_background(options, channels, background),
         ceiling=inf,
         clipped=variances is not None,
+        strict=variances is None,
     )
+    if variances:
+        found = slips.boxes_for_offsets(boxes)
+        if activation == "sigmoid" and options.background is None and options.activation != "softmax":
+            found += slips.softmax_for_sigmoid(scores)
+    else:
+        found = (
+            slips.corners_for_sizes(boxes, ": pass", Option("box_format", "xyxy"))
+            if box_format > YXYX
+            else []
+        )
+        if options.activation is None and isinstance(low := options.score_threshold, float) and 0 < low < 1:
+            found += slips.logits_for_probabilities(scores, 0, "sigmoid")
+    if anchors in QUERIES and head.activation == SIGMOID and options.background is None:
+        found += slips.has_background(scores)
+    return head._replace(slips=found)
 
 
 _PAIR, _TAKES = "(B, N, 4) and (B, N, C)", ("normalized", "box_format", "activation", "background")
 _PRIORS = (*_TAKES, "priors", "variances"), ("priors",)
+_SSD = partial(_head, activation="softmax", background=0, variances=(0.1, 0.2))
+_RETINANET = partial(_head, activation="sigmoid", variances=(1, 1))
 LAYOUTS = {
-    "ssd": Layout(
-        _PAIR, 2, _fits, partial(_head, activation="softmax", background=0, variances=(0.1, 0.2)), *_PRIORS
-    ),
-    "retinanet": Layout(_PAIR, 2, _fits, partial(_head, activation="sigmoid", variances=(1, 1)), *_PRIORS),
+    "ssd": Layout(_PAIR, 2, _fits, _SSD, *_PRIORS, resize="stretch"),
+    "retinanet": Layout(_PAIR, 2, _fits, _RETINANET, *_PRIORS, resize="letterbox_top_left"),
     "boxes": Layout(_PAIR, 2, _fits, _head, _TAKES),
 }

@@ -1,0 +1,297 @@
+"""The mistakes that a tensor's numbers give away, each with its signs, its proof and its message.
+
+A sign must be rare in a sound tensor. A proof must hold for no sound one, be it sliced or hand-made.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from nonmax._core.errors import InputError, Option, Part
+from nonmax._cpu.compiler.intrinsics import LANES
+from nonmax._cpu.heads.activations import SOFTMAX
+from nonmax.heads._layouts.head import OUTPUT, QUERIES, Blank, Block, Head, Misfit, Options, Sign, Slip
+from nonmax.heads._layouts.pyramids import Pyramid, pyramids_at, pyramids_of
+
+FEWEST_ANCHORS = 320  # fewer could lie on a pyramid by chance
+NEAR = 6  # strides: nearly every box is centred this close to its cell, and most within half of it
+TINY = 1e-30
+ROUNDING = 0.02  # how far quantisation may push a probability out of its range
+COCO_CHANNELS = (84, 116)  # of YOLOv8 and YOLOv8-seg
+Proof = Callable[[np.ndarray], Any]
+
+
+def sampling(cells: int) -> tuple[int, int]:
+    """The first of the anchors that are looked at, and their step, which is odd so that columns vary."""
+    step = max(cells // LANES - 1, 0) | 1
+    return max(cells - (LANES - 1) * step, 0) // 2, step
+
+
+def _misfit(*parts: Part) -> Callable[[], InputError]:
+    return partial(Misfit, OUTPUT, *parts)
+
+
+# Anchors that lie on a pyramid: the boxes of a whole, decoded output follow their cells.
+
+
+@lru_cache(maxsize=256)
+def _sampled_cells(pyramid: Pyramid, fractions: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The centres of the sampled cells, and how far a box may be from each."""
+    first, step = sampling(pyramid.anchors)
+    centres, strides = pyramid.centres(first + step * np.arange(LANES))
+    unit = np.array(pyramid.size[::-1] if fractions else (1, 1))
+    return centres / unit, NEAR * strides / unit
+
+
+def _error_in_cells(pyramid: Pyramid, fractions: bool, rows: np.ndarray) -> float:
+    centres, strides = pyramid.centres(np.arange(len(rows)))
+    apart = np.abs(rows[:, :2] * (pyramid.size[::-1] if fractions else 1) - centres) / strides
+    return float(np.median(apart.max(1)))
+
+
+def _on_pyramids(
+    block: Block,
+    pyramids: Sequence[Pyramid],
+    error: Any,
+    signs: Sequence[Sign] = (),
+    proof: Proof | None = None,
+) -> list[Slip]:
+    """A slip for each of the pyramids that the boxes might follow, in pixels and in fractions."""
+
+    def confirm(pyramid: Pyramid, fractions: bool, rows: np.ndarray) -> bool:
+        return _error_in_cells(pyramid, fractions, rows) < NEAR / 2 and (proof is None or proof(rows))
+
+    found = []
+    for pyramid, fractions in _in_both_units(pyramids if block.cells >= FEWEST_ANCHORS else []):
+        centres, slack = _sampled_cells(pyramid, fractions)
+        near = [
+            Sign(axis, *bounds)
+            for axis, bounds in enumerate(zip((centres - slack).T, (centres + slack).T, strict=True))
+        ]
+        found.append(Slip(block, [*near, *signs], error, partial(confirm, pyramid, fractions)))
+    return found
+
+
+def _in_both_units(pyramids: Sequence[Pyramid]) -> Iterator[tuple[Pyramid, bool]]:
+    return ((pyramid, fractions) for pyramid in pyramids for fractions in (False, True))
+
+
+def wrong_input_size(block: Block, options: Options, per_cell: Sequence[int]) -> list[Slip]:
+    if options.input_size is None:
+        return []
+    expected = [one for count in per_cell for one in pyramids_at(options.input_size, options.strides, count)]
+    sound = [one for one in expected if one.anchors == block.cells]
+    found = []
+    for pyramid in (one for count in per_cell for one in pyramids_of(block.cells, count)):
+        error = partial(
+            InputError,
+            OUTPUT,
+            f"has the {block.cells} anchors of another input than {options.input_size}: pass",
+            Option("input_size", pyramid.size),
+            "; or if the model's levels are unusual,",
+            Option("strides", Blank("...")),
+        )
+        for slip, (_, fractions) in zip(
+            _on_pyramids(block, [pyramid], error), _in_both_units([pyramid]), strict=False
+        ):
+            if not any(_alike(pyramid, one, fractions) for one in sound):
+                found.append(slip)
+    return found
+
+
+def _alike(pyramid: Pyramid, other: Pyramid, fractions: bool) -> bool:
+    """Whether boxes that follow the one could be taken to follow the other."""
+    (centres, slack), (others, _) = _sampled_cells(pyramid, fractions), _sampled_cells(other, fractions)
+    return bool((np.abs(centres - others) <= slack).all(1).mean() >= 0.5)
+
+
+def already_decoded(block: Block, pyramids: Sequence[Pyramid]) -> list[Slip]:
+    return _on_pyramids(
+        block, pyramids, _misfit("has a decoded box at each cell of a grid, which this layout has not")
+    )
+
+
+def not_decoded(block: Block) -> list[Slip]:
+    """YOLOX's offsets from their cells are small, and some are negative, as no centre is."""
+
+    def confirm(rows: np.ndarray) -> Any:
+        return (rows[:, :2] < 0).mean() > 0.05 and (np.abs(rows[:, :4]) < 6).mean() > 0.99
+
+    error = _misfit("has centres that are small and often negative, so its boxes are not yet decoded")
+    signs = [Sign(2, 0.4, 6), Sign(3, 0.4, 6), Sign(0, -4, 4)]
+    return [Slip(block, signs, error, confirm)] if block.cells >= FEWEST_ANCHORS else []
+
+
+# With objectness, the classes say what an object would be, so some are high at every anchor. Without it, all
+# are near 0 where there is nothing.
+
+
+def has_objectness(block: Block, classes: int) -> list[Slip]:
+    def confirm(rows: np.ndarray) -> Any:
+        best = np.median(rows[:, 5 : 4 + classes].max(1))
+        return best > 0.05 and rows[:, 4].mean() > 0 and np.median(rows[:, 4]) < best / 30
+
+    sorted_rows = labels_for_probabilities(block) if block.cells in QUERIES else []
+    if classes < 2:
+        return sorted_rows
+    error = _misfit("has an objectness channel, after which some class is high at every anchor")
+    signs = [Sign(4, high=0.05), Sign(5, 0.003, span=min(classes - 1, 8))]
+    three_a_cell = _on_pyramids(block, pyramids_of(block.cells, 3), error)
+    return sorted_rows + three_a_cell + _on_pyramids(block, pyramids_of(block.cells), error, signs, confirm)
+
+
+def lacks_objectness(block: Block, classes: int) -> list[Slip]:
+    def disagree(rows: np.ndarray) -> Any:
+        """Whether what should be objectness is seldom high together with a class."""
+        pairs = np.sort([rows[:, 4], rows[:, 5 : 5 + classes].max(1)], axis=0)
+        likely = pairs[1] >= 0.2
+        return likely.any() and (pairs[0, likely] < 0.1).mean() > 0.5
+
+    def on_pyramid(rows: np.ndarray) -> Any:
+        return np.median(rows[:, 5 : 5 + classes].sum(1)) < 0.05 and disagree(rows)
+
+    def as_queries(rows: np.ndarray) -> Any:
+        like_a_class = np.median(rows[:, 4]) >= np.median(rows[:, 5:]) / 4
+        return rows[:, 1].std() > 0.1 and like_a_class and disagree(rows)
+
+    error = _misfit("has no objectness: its fifth channel is a class like the others")
+    signs = [Sign(4, high=0.5), Sign(5, high=0.01, span=min(classes, 8))]
+    found = _on_pyramids(block, pyramids_of(block.cells), error, signs, on_pyramid)
+    if block.cells in QUERIES:
+        found += labels_for_probabilities(block)
+        found.append(Slip(block, [Sign(channel, TINY, 1) for channel in range(4)], error, as_queries))
+    elif not pyramids_of(block.cells, 3) and block.cells < FEWEST_ANCHORS:
+        found += labels_for_probabilities(block)
+    return found
+
+
+def classes_for_extras(block: Block, channel: int, meaning: str) -> list[Slip]:
+    def confirm(rows: np.ndarray) -> Any:
+        values = rows[:, channel]
+        return 0 <= values.min() <= values.max() <= 1 and (values.any() or block.channels in COCO_CHANNELS)
+
+    error = _misfit(f"has the scores of a class in channel {channel}, and not {meaning}")
+    return _on_pyramids(block, pyramids_of(block.cells), error, [Sign(channel, 0, 0.005)], confirm)
+
+
+# Rows that have chosen their class.
+
+
+def labels_for_probabilities(block: Block) -> list[Slip]:
+    """Such rows are sorted by score, and their classes are whole numbers."""
+
+    def confirm(rows: np.ndarray) -> Any:
+        rows = rows[rows[:, :4].any(1)]
+        scores, labels = rows[:, 4], rows[:, 5]
+        if len(rows) == 0 or (labels % 1).any() or (np.diff(scores) > 0).any():
+            return False
+        cornered = (rows[:, 2:4] >= rows[:, :2]).all()
+        enough = len(np.unique(scores)) >= 8 or (block.cells in QUERIES and cornered)
+        return enough and (cornered or (labels != 1).any())
+
+    error = _misfit("has rows of a box, a score and a class number, sorted by score")
+    return [Slip(block, [Sign(5, low=1, high=0)], error, confirm)] if block.channels == 6 else []
+
+
+def probabilities_for_labels(block: Block, remedy: Option | None = None) -> list[Slip]:
+    cause = "has probabilities in its sixth column, where a class number belongs"
+    error = (
+        partial(InputError, OUTPUT, cause, ": for two classes, pass", remedy) if remedy else _misfit(cause)
+    )
+    return [Slip(block, [Sign(5, TINY, 0.6)], error)]
+
+
+def corners_for_sizes(block: Block, *remedy: Part) -> list[Slip]:
+    """Every box ends after it starts, and the further on it starts, the further on it ends."""
+
+    def confirm(rows: np.ndarray) -> Any:
+        boxes = rows[rows[:, :4].any(1), :4]
+        if len(boxes) < 4 * LANES or (boxes[:, 2:] < boxes[:, :2]).any(1).mean() > 0.01:
+            return False
+        return np.diagonal(np.corrcoef(boxes.T), 2).mean() > 0.4
+
+    signs = [Sign(2, TINY, minus=0), Sign(3, TINY, minus=1)]
+    return [Slip(block, signs, _misfit("has two corners in each box, where sizes belong", *remedy), confirm)]
+
+
+# Logits and probabilities.
+
+
+def probabilities_for_logits(head: Head) -> list[Slip]:
+    block, first = head.levels[0].scores, head.first_class
+    channels = slice(first, first + head.classes)
+
+    def confirm(rows: np.ndarray) -> Any:
+        scores = rows[:, channels]
+        if not -ROUNDING <= scores.min() <= scores.max() <= 1 + ROUNDING:
+            return False
+        if head.activation == SOFTMAX and head.objectness < 0:
+            return _sum_to_one(scores) or (scores.any() and np.median(scores) < 0.2)
+        return rows.any() or head.binned  # quantised, the scores of an empty scene are all 0
+
+    signs = [Sign(channel, -ROUNDING, 1 + ROUNDING) for channel in (first, first + head.classes - 1)]
+    cause = "has no score outside 0 to 1, so the model has already applied its activation: pass"
+    return [Slip(block, signs, partial(InputError, OUTPUT, cause, Option("activation", "none")), confirm)]
+
+
+def _sum_to_one(scores: np.ndarray) -> bool:
+    return bool(np.median(np.abs(scores.sum(1) - 1)) < ROUNDING)
+
+
+def logits_for_probabilities(block: Block, channel: int, activation: str | None) -> list[Slip]:
+    hint = (": if they are logits, pass", Option("activation", activation)) if activation else ()
+    return [
+        Slip(
+            block,
+            [Sign(channel, high=-1.5)],
+            _misfit("has negative numbers where probabilities belong", *hint),
+        )
+    ]
+
+
+def softmax_for_sigmoid(block: Block) -> list[Slip]:
+    error = _misfit("has scores that sum to 1 at each anchor, so one class is the background")
+    signs = [Sign(0, 0.5, 1 + ROUNDING), Sign(block.channels - 1, -ROUNDING, 0.5)]
+    return [Slip(block, signs, error, _sum_to_one)]
+
+
+def _last_leads(rows: np.ndarray) -> float:
+    """By how much the last logit of a row tops its others, as a rule."""
+    return float(np.median(rows[:, -1] - np.median(rows[:, :-1], axis=1)))
+
+
+def has_background(block: Block) -> list[Slip]:
+    error = _misfit("has a last logit that is high in most rows, so it stands for no object")
+    slip = Slip(block, [Sign(block.channels - 1, 0)], error, lambda rows: _last_leads(rows) > 3)
+    return [slip] if block.channels > 1 else []
+
+
+def lacks_background(block: Block) -> list[Slip]:
+    error = _misfit("has a last logit that is low in most rows, so it does not stand for no object")
+    slip = Slip(block, [Sign(block.channels - 1, high=-1)], error, lambda rows: not _last_leads(rows) > 1)
+    return [slip]
+
+
+def boxes_for_offsets(block: Block) -> list[Slip]:
+    error = _misfit("has boxes in fractions, where offsets from the priors belong")
+    slip = Slip(block, [Sign(channel, TINY, 1) for channel in range(4)], error, lambda rows: rows.min() >= 0)
+    return [slip] if block.cells in QUERIES else []
+
+
+def classes_for_bins(block: Block, joined: bool) -> list[Slip]:
+    """A side has a high bin or two at every anchor, where all classes are low at most."""
+
+    def confirm(rows: np.ndarray) -> Any:
+        supposed = rows[:, 4:64]
+        logits = np.median(supposed.max(1)) < -2 and np.median(supposed.std(1)) > 0
+        if not (logits or 0 <= supposed.min() <= supposed.max() <= 1):
+            return False
+        return not joined or max(np.median(rows[:, :4]), np.median(rows[:, -LANES:].max(1))) > 0.5
+
+    cause = "has classes in its first 64 channels, where the bins of the boxes belong"
+    hint = (": if it has just 4 distances and then classes, pass", Option("num_classes", Blank("C")))
+    error = partial(InputError, OUTPUT, cause, *(hint if joined else ()))
+    logits, probabilities = Sign(48, high=-4 * LANES, span=LANES), Sign(48, TINY, 0.05, LANES)
+    return [Slip(block, [sign], error, confirm) for sign in (logits, probabilities)]

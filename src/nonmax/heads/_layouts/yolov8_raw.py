@@ -1,0 +1,100 @@
+"""YOLOv8 and its kin cut before their decoding, as for NPUs: maps of distances and maps of classes."""
+
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+from nonmax._cpu.heads.decode import SIDES, Cells
+from nonmax.heads._layouts import slips
+from nonmax.heads._layouts.head import (
+    OUTPUT,
+    Head,
+    Layout,
+    Level,
+    Misfit,
+    Options,
+    Shape,
+    count_classes,
+    read_activation,
+)
+from nonmax.heads._layouts.maps import Map, are_maps, as_maps, read_maps, strides_of
+from nonmax.heads._layouts.pyramids import cell_table
+
+BINNED, PLAIN = 64, 4  # channels of distances: sixteen bins a side, or as in YOLO26 the distance itself
+
+
+class Parts(NamedTuple):
+    """The maps of one level. Joined, the first two are the same."""
+
+    sides: Map
+    classes: Map
+    summed: bool  # whether there is a third, RKNN's sum of the scores
+
+
+def _parts(maps: list[Map]) -> Parts | None:
+    if len(maps) == 1:
+        return Parts(maps[0], maps[0], False) if maps[0].channels > PLAIN else None
+    sides = [one for width in (BINNED, PLAIN) for one in maps if one.channels == width][:1]
+    rest = sorted((one for one in maps if one not in sides), key=lambda one: -one.channels)
+    if not sides or [one.channels for one in rest[1:]] not in ([], [1]):
+        return None
+    return Parts(sides[0], rest[0], len(rest) > 1)
+
+
+def _levels(maps: list[Map]) -> list[Parts]:
+    """The finest first. There are none unless all have the same parts."""
+    ordered = sorted(maps, key=lambda one: (-one.rows, -one.columns))
+    found = [_parts(list(level)) for _, level in groupby(ordered, lambda one: (one.rows, one.columns))]
+    kinds = {
+        parts and (parts.sides.channels, parts.classes.channels, parts.sides == parts.classes, parts.summed)
+        for parts in found
+    }
+    return list(filter(None, found)) if len(kinds) == 1 else []
+
+
+def _fits(shapes: list[Shape]) -> bool:
+    return are_maps(shapes) and any(_levels(as_maps(shapes, last)) for last in (False, True))
+
+
+def _read(options: Options, maps: list[Map]) -> tuple[list[Parts], list[int]]:
+    if not (levels := _levels(maps)):
+        raise Misfit(OUTPUT, f"must have the same maps for each level: {_EXPECTED}")
+    return levels, strides_of([parts.sides for parts in levels], options)
+
+
+def _head(shapes: list[Shape], options: Options) -> Head:
+    parts, strides = read_maps(shapes, options, partial(_read, options))
+    levels = [
+        Level(
+            classes.block(),
+            sides.block(),
+            Cells(SIDES, cell_table(sides.rows, sides.columns, stride, stride, start=0.5)),
+        )
+        for (sides, classes, _), stride in zip(parts, strides, strict=True)
+    ]
+    sides, classes, summed = parts[0]
+    width, first_class, joined = sides.channels, 0, sides == classes
+    in_doubt = joined or classes.channels == BINNED
+    if joined:
+        width = first_class = PLAIN if width <= BINNED or width - PLAIN == options.num_classes else BINNED
+    return Head(
+        levels,
+        first_class,
+        count_classes(classes.channels - first_class, options),
+        binned=width == BINNED,
+        activation=read_activation(options, *(("none", "sigmoid") if summed else ("sigmoid", "none"))),
+        slips=slips.classes_for_bins(sides.block(), joined) if width == BINNED and in_doubt else [],
+    )
+
+
+_EXPECTED = "(B, 64, H, W) and (B, C, H, W), or the two joined, with channels first or last"
+LAYOUTS = {
+    "yolov8_raw": Layout(
+        f"for each level {_EXPECTED}",
+        None,
+        _fits,
+        _head,
+        ("activation", "strides", "channels_last"),
+        ("input_size",),
+    )
+}

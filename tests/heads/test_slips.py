@@ -1,0 +1,206 @@
+"""A slip gives an error whose advice leads to the right answer, and a sound tensor is never taken for one."""
+
+import re
+from functools import cache
+
+import numpy as np
+import pytest
+from following import endings, same
+from naive_heads import as_end2end, as_split_maps, as_yolov5, as_yolov8, channels_last, real, sigmoid, yolox
+
+from nonmax import InputError, convert, postprocess
+from nonmax.heads import padded_postprocess
+from nonmax.heads._layouts import LAYOUTS
+
+ANCHORS = [10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326]
+PHOTO = {"input_size": 416, "image_sizes": (427, 640)}
+
+
+def in_fractions(output, axis):
+    output = output.copy()
+    np.moveaxis(output, axis, 0)[:4] /= 416
+    return output
+
+
+def three_a_cell():
+    """The real rows as YOLOv5 orders its own: by level, then anchor, then cell."""
+    return np.hstack(
+        [level for level in np.split(as_yolov5()[2:], [52**2, 52**2 + 26**2], 1) for _ in range(3)]
+    )
+
+
+def cropped(rows, columns):
+    """What YOLOv8 would give for an input of so many cells of 32 pixels."""
+    levels = np.split(as_yolov8()[2:], [52**2, 52**2 + 26**2], 2)
+    return np.dstack(
+        [
+            one.reshape(1, 84, 13 * k, -1)[..., : rows * k, : columns * k].reshape(1, 84, -1)
+            for one, k in zip(levels, (4, 2, 1), strict=True)
+        ]
+    )
+
+
+@cache
+def outputs():
+    """For each: its layout, its tensors, the options that any layout takes, and those of its own."""
+    planes, fractions, rng = as_yolov8()[2:], {"normalized": True}, np.random.default_rng(0)
+    coefficients, prototypes = (np.float32(rng.normal(size=s)) for s in [(1, 32, 3549), (1, 104, 104, 32)])
+    faces, face_options, data = real("ultraface")
+    ssd = {"priors": data["priors_cxcywh"], "box_format": "cxcywh", "activation": "none", **fractions}
+    logits, boxes = real("detr")[0]
+    queries = np.dstack([boxes, np.float32(sigmoid(logits[..., 1:81] - 6))])
+    return {
+        "yolox": ("yolox", [yolox()["output"][2:]], PHOTO, {}),
+        "decoded yolox": ("yolov5", [as_yolov5()[2:]], PHOTO, {}),
+        "yolov5": ("yolov5", [three_a_cell()], PHOTO, {}),
+        "yolov8": ("yolov8", [planes], PHOTO, {}),
+        "yolov8 in fractions": ("yolov8", [in_fractions(planes, 1)], PHOTO, fractions),
+        "yolov8_seg": ("yolov8_seg", [np.hstack([planes, coefficients]), prototypes], PHOTO, {}),
+        "yolov8_raw": ("yolov8_raw", [one[2:] for one in as_split_maps()], PHOTO, {}),
+        "end2end": ("end2end", [as_end2end()], PHOTO, {}),
+        "end2end in fractions": ("end2end", [in_fractions(as_end2end(), 2)], PHOTO, fractions),
+        "rtdetr": ("rtdetr", [queries], PHOTO, {}),
+        "detr": ("detr", *real("detr")[:2], {}),
+        "yunet": ("yunet", *real("yunet")[:2], {}),
+        "ultraface": ("ssd", faces[::-1], face_options, ssd),
+    }
+
+
+@pytest.mark.parametrize("name", outputs())
+def test_advice_ends_at_the_right_answer_or_at_an_error(name):
+    layout, tensors, common, own = outputs()[name]
+    wanted, known = postprocess(tensors, layout, **common, **own), {**common, **own, "anchors": ANCHORS}
+    assert len(wanted[0]) > 3
+    arrangements = [tensors, *([tensors[::-1]] if len(tensors) == 2 else [])]
+    if tensors[0].ndim == 3 and len(tensors) < 3 and layout != "rtdetr":  # that would be a slice of YOLOv8
+        arrangements.append([tensors[0].swapaxes(1, 2), *tensors[1:]])
+    for arranged in arrangements:
+        for wrong in LAYOUTS:
+            found = endings(arranged, wrong, common, known)
+            assert [(wrong, trail) for result, trail in found if not same(result, wanted)] == []
+            assert found or arranged is not tensors or wrong in ("ssd", "retinanet")
+
+
+def raw_maps():
+    return [np.float32(np.random.default_rng(1).normal(-3, 2, (1, 21, side, side))) for side in (16, 8, 4)]
+
+
+BOXES = [as_yolov8()[2:].swapaxes(1, 2)[..., part] for part in (slice(4), slice(4, None))]
+CORNERS = [convert(BOXES[0][0], "cxcywh", "xyxy")[None], BOXES[1]]
+RAW = {"anchors": ANCHORS, "input_size": 128}
+
+
+@pytest.mark.parametrize(
+    ("output", "layout", "options", "advice"),
+    [
+        (lambda: in_fractions(as_yolov8(), 1), "yolov8", PHOTO, "normalized=True"),
+        (lambda: in_fractions(as_yolov8(), 1)[..., 7::3], "yolov8", PHOTO, "normalized=True"),
+        (as_yolov8, "yolov8", {**PHOTO, "normalized": True}, "normalized=False"),
+        (as_end2end, "end2end", {**PHOTO, "normalized": True}, "normalized=False"),
+        (as_yolov8, "yolov8", {"input_size": 640}, "input_size=(416, 416)"),
+        (
+            lambda: in_fractions(as_yolov8(), 1),
+            "yolov8",
+            {"input_size": 208, "normalized": True},
+            "input_size=(416, 416)",
+        ),
+        (three_a_cell, "yolov5", {"input_size": 640}, "input_size=(416, 416)"),
+        (lambda: cropped(8, 13), "yolov8", {"input_size": 416}, "input_size=(256, 416)"),
+        (lambda: cropped(8, 13), "yolov8", {"input_size": (416, 256)}, "input_size=(256, 416)"),
+        (lambda: yolox()["output"], "yolox", {"input_size": 640}, "input_size=416"),
+        (raw_maps, "yolov5_raw", {**RAW, "input_size": 256}, "input_size=(128, 128)"),
+        (lambda: real("yunet")[0], "yunet", {"input_size": 320}, "input_size=(height, width)"),
+        (lambda: list(map(sigmoid, raw_maps())), "yolov5_raw", RAW, "activation='none'"),
+        (raw_maps, "yolov5_raw", {**RAW, "activation": "none"}, "activation='sigmoid'"),
+        (
+            lambda: [one if at % 2 == 0 else 0 * one for at, one in enumerate(as_split_maps())],
+            "yolov8_raw",
+            PHOTO,
+            "activation='none'",
+        ),
+        (lambda: BOXES, "boxes", {}, "box_format='cxcywh'"),
+        (lambda: CORNERS, "boxes", {"box_format": "xywh"}, "box_format='xyxy'"),
+        (lambda: np.float32([[[0.5, 0.5, 0.2, 0.2, 0.1, 0.3]] * 300]), "rtdetr", {}, "num_classes=2"),
+    ],
+)
+def test_a_wrong_option_is_named(output, layout, options, advice):
+    with pytest.raises(InputError, match=re.escape(advice)) as caught:
+        postprocess(output(), layout, **options)
+    assert (caught.value.argument, caught.value.option) == ("output", advice.partition("=")[0])
+
+
+def test_one_scale_cannot_hold_pixels_and_scores():
+    with pytest.raises(InputError, match="cannot hold a score"):
+        postprocess(np.uint8(as_yolov8().clip(0) / 2.5), "yolov8", quantization=(2.5, 0))
+
+
+def test_a_slip_in_a_later_image_or_a_later_call_is_seen():
+    output = as_yolov8()
+    postprocess(output, "yolov8", input_size=416)
+    output[2, :4] /= 416
+    with pytest.raises(InputError, match="normalized=True"):
+        postprocess(output, "yolov8", input_size=416)
+
+
+def test_slices_and_quiet_frames_are_no_slips():
+    for layout, axis, output in (
+        ("yolov8", 2, as_yolov8()),
+        ("yolov5", 1, as_yolov5()),
+        ("yolov5", 1, three_a_cell()),
+    ):
+        for count in 16, 100, 300, 336, 525, 1344, 2100, 3024, 3549:
+            for picked in np.arange(count), np.arange(-count, 0), np.linspace(0, 3548, count).astype(int):
+                assert len(postprocess(output.take(picked, axis), layout, input_size=416)) == len(output)
+        for gain in 0, 0.01:
+            quiet = output.copy()
+            np.moveaxis(quiet, 3 - axis, 0)[4:] *= gain
+            assert not any(map(len, postprocess(quiet, layout, input_size=416)))
+    assert len(postprocess(cropped(8, 13), "yolov8", input_size=(256, 416))[0]) > 3
+
+
+@pytest.mark.parametrize("name", outputs())
+def test_a_blank_frame_is_no_slip(name):
+    layout, tensors, common, own = outputs()[name]
+    blank = [np.zeros_like(tensor) for tensor in tensors]
+    assert len(postprocess(blank, layout, **{**common, **own, "score_threshold": 0.6})[0]) == 0
+
+
+def test_one_stray_inverted_box_is_no_slip():
+    boxes, scores = CORNERS[0].copy(), CORNERS[1]
+    best = scores.max(2).argmax()
+    boxes[0, best] = 9, 9, 7, 7
+    assert postprocess((boxes, scores), "boxes")[0].boxes[0].tolist() == [8] * 4
+
+
+def test_padded_results_look_for_no_slips():
+    """A GPU could not, and the devices must agree."""
+    assert padded_postprocess(as_yolov8().swapaxes(1, 2), "yolov5", max_detections=9).counts.min() >= 0
+
+
+@pytest.mark.parametrize("last", [False, True])
+@pytest.mark.parametrize("five_axes", [False, True])
+@pytest.mark.parametrize("layout", ["yolov5_raw", "yolov3", "yolov2"])
+def test_maps_with_channels_last_and_their_activation_applied(layout, five_axes, last):
+    maps, options = (raw_maps()[:1], {"anchors": ANCHORS[:6]}) if layout == "yolov2" else (raw_maps(), RAW)
+    (wanted,) = postprocess(maps, layout, **options)
+    done = []
+    for one in maps:
+        rows = np.float64(one).reshape(1, 3, 7, *one.shape[2:])
+        applied = sigmoid(rows)
+        if layout != "yolov5_raw":  # Darknet leaves the sizes for an exponential
+            applied[:, :, 2:4] = rows[:, :, 2:4]
+        if layout == "yolov2":
+            applied[:, :, 5:] = np.exp(rows[:, :, 5:]) / np.exp(rows[:, :, 5:]).sum(2, keepdims=True)
+        done.append(np.float32(applied).reshape(one.shape))
+    for output, activation in (maps, None), (done, "none"):
+        if last:
+            output = [
+                one.reshape(*one.shape[:3], *((3, 7) if five_axes else (21,)))
+                for one in channels_last(output)
+            ]
+        elif five_axes:
+            output = [np.moveaxis(one.reshape(1, 3, 7, *one.shape[2:]), 2, 4) for one in output]
+        (found,) = postprocess(output, layout, activation=activation, **options)
+        assert len(found) > 3
+        np.testing.assert_allclose(found.scores, wanted.scores, rtol=1e-5)
+        np.testing.assert_allclose(found.boxes, wanted.boxes, atol=1e-3)
