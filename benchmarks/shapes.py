@@ -2,9 +2,10 @@
 
     python benchmarks/shapes.py [peers] [million] [outlines]
 
-The memory of `million` is read from /proc, so it needs Linux.
+The memory of `million` is read from /proc, so it needs Linux and glibc.
 """
 
+import ctypes
 import re
 import sys
 from pathlib import Path
@@ -120,6 +121,7 @@ def million():
 
     def measure(name, given):
         nonmax.nms(given[:50_000], scores[:50_000], 0.3, box_format="polygon")  # loads the kernels
+        ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse, unseen, what has been freed
         Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
         before = resident("VmRSS")
         seconds = min(timed(nonmax.nms, given, scores, 0.3, box_format="polygon")[1] for _ in range(2))

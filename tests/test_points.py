@@ -80,3 +80,8 @@ def test_a_sparse_matrix_stays_sparse_and_unchanged():
         nonmax.overlap_nms(sparse.csr_array([[0, 0], [np.nan, 1]]), [2, 1])
     with pytest.raises(nonmax.InputError, match="from 0 up with a sparse matrix"):
         nonmax.overlap_nms(twice, [2, 1], -1)
+
+
+def test_nms_sends_points_to_their_function():
+    with pytest.raises(nonmax.InputError, match="use point_nms"):
+        nonmax.nms([[0, 0]], [1], box_format="point")

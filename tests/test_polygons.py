@@ -24,7 +24,7 @@ SQUARE = [[0, 0], [4, 0], [4, 4], [0, 4]]
 def check(given, geometries, metric="iou", box_format="polygon"):
     got = nonmax.iou(given, given, box_format=box_format, metric=metric)
     np.testing.assert_allclose(got, of_geometries(geometries, metric), rtol=0, atol=1e-9)
-    same(got.diagonal(), shapely.area(geometries) > 1e-25)
+    same(got.diagonal(), shapely.area(geometries) > 0)
     assert got.max() <= 1
 
 
@@ -98,8 +98,16 @@ def test_a_crossed_outline_covers_what_even_odd_fills(vertices, lattice):
     geometries = np.array([*map(even_odd, rings)])
     check(rings, geometries)
     turned = as_xy((rings @ [1, 1j]) * np.exp(0.7j))  # edges that lay on each other now nearly do
-    solid = shapely.area(geometries) > 0
-    check(turned[solid], geometries[solid])
+    check(turned, geometries)
+    alone = nonmax.merge(rings, np.ones(len(rings)), 1, **POLYGON).boxes
+    assert shapely.area(shapely.symmetric_difference(alone, geometries)).max() < 1e-9 * lattice**2
+
+
+@pytest.mark.parametrize("box_format", ["polygon", "xyxyxyxy"])
+def test_a_slanting_line_overlaps_nothing(box_format):
+    for angle in np.linspace(0.1, 1.4, 60):
+        line = as_xy(np.array([0, 1.1, 3.3, 7.7]) * np.exp(1j * angle))
+        assert nonmax.iou([line], [line, SQUARE], box_format=box_format, metric="ios").max() == 0
 
 
 def test_contours_that_touch_themselves():

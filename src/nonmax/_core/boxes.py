@@ -16,6 +16,10 @@ from nonmax._cpu.shapes import Geometry
 
 
 def read_kind(box_format: str) -> Kind:
+    if isinstance(box_format, str) and box_format in KINDS:
+        return KINDS[box_format]
+    if str(box_format) == "point":
+        raise InputError(Option("box_format", "point"), "has no area to overlap: use point_nms")
     return KINDS[read_choice(box_format, "box_format", KINDS)]
 
 

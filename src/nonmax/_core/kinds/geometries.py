@@ -75,10 +75,16 @@ def _without_overlaps(geometries: np.ndarray, types: np.ndarray) -> np.ndarray:
 
 
 def _mended(geometry: Any) -> Any:
-    """A valid geometry of polygons alone."""
+    """A valid geometry of polygons alone: the union of what the even-odd rule fills in each part."""
     parts, _ = _polygons_in(as_objects([geometry]))
-    parts, _ = _polygons_in(shapely.make_valid(parts))
-    return shapely.union_all(parts) if len(parts) else shapely.Polygon()
+    valid = shapely.is_valid(parts)
+    filled = [*parts[valid]]
+    for part in parts[~valid]:  # `make_valid` would count an edge that is drawn twice as one
+        faces = shapely.get_parts(shapely.polygonize([shapely.union_all(shapely.get_rings(part))]))
+        filled += [
+            *faces[shapely.contains_xy(part, shapely.get_coordinates(shapely.point_on_surface(faces)))]
+        ]
+    return shapely.union_all(filled) if filled else shapely.Polygon()
 
 
 def from_outlines(outlines: Outlines) -> np.ndarray:

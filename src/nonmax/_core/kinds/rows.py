@@ -1,6 +1,7 @@
 """The kinds whose shapes are rows of numbers."""
 
 from collections.abc import Mapping
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ def _object_hint(value: Any) -> list[Part]:
     first = next(iter(value), None) if np.iterable(value) and not isinstance(value, Outlines) else None
     if isinstance(first, Mapping) and "counts" in first:
         return [": for run lengths, pass", Option("box_format", "mask")]
-    is_ring = isinstance(first, np.ndarray | list) and len(first) > 2 and np.shape(first[0]) == (2,)
+    is_ring = isinstance(first, np.ndarray | list) and len(first) > 2 and length_hint(first[0]) == 2
     if is_ring or hasattr(first, "geom_type") or isinstance(value, Outlines):
         return [": for outlines, pass", Option("box_format", "polygon")]
     return []
@@ -79,7 +80,7 @@ def _shape_hint(shape: tuple[int, ...], columns: int, name: str) -> list[Part]:
     turned = [f"; if the boxes are columns, pass {name}.T"] * (shape[0] == columns)
     if shape[1] == 2:
         return [": for points, use point_nms; for intervals, pass", Option("box_format", "interval"), *turned]
-    if shape[1] == 7:
+    if shape[1] == 7 and columns != 5:  # rotated boxes come with a score and a class
         return [": for lidar boxes, pass", Option("box_format", "cxcyczlwh_rad"), *turned]
     if turned:
         return [f": if the boxes are columns, pass {name}.T"]

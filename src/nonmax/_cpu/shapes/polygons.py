@@ -65,6 +65,8 @@ class Polygons(NamedTuple):
             shared = _shared_by_long_outlines(self.xs, self.ys, a, b, area_a + area_b)
         around = (minimum(p.x2, q.x2) - maximum(p.x1, q.x1)) * (maximum(p.y2, q.y2) - minimum(p.y1, q.y1))
         noise = NOISE * around * (1 + (edges_a + edges_b) / 8)
+        if minimum(area_a, area_b) <= noise:  # a slanting line, whose area is rounding
+            return 0.0
         if abs(area_a - area_b) < minimum(noise, area_a * 1e-10):  # perhaps one outline, from another vertex
             area_a = area_b = minimum(area_a, area_b)
         return ratio(without_noise(shared, minimum(area_a, area_b), noise), area_a, area_b, metric)

@@ -100,7 +100,8 @@ def from_corners(quads: RealTable, bounds: DoubleTable, records: DoubleTable) ->
         if area < 0:
             xs, ys = (xs[0], xs[3], xs[2], xs[1]), (ys[0], ys[3], ys[2], ys[1])
         anchor = np.float64(quads[row, 0]) + area * 0, np.float64(quads[row, 1])  # NaN if any corner is
-        _record(xs, ys, anchor, abs(area), records[row], bounds[row])
+        is_line = abs(area) <= NOISE * (_high(xs) - _low(xs)) * (_high(ys) - _low(ys))
+        _record(xs, ys, anchor, where(is_line, 0.0, abs(area)), records[row], bounds[row])
     return crossed
 
 
