@@ -294,3 +294,9 @@ def test_a_folder_of_geoparquet(client, tmp_path, monkeypatch, method):
     stored = pq.read_table(tmp_path / "out")
     np.testing.assert_array_equal(stored["bbox"].combine_chunks().flatten()[0], expected.bounds["minx"])
     assert "bbox" not in json.loads(stored.schema.metadata[b"geo"])["columns"]["geometry"]
+
+
+def test_a_column_that_seldom_repeats_is_asked_about_as_on_one_machine():
+    frame = chain(20_000, np.ones(20_000)).assign(shot=np.minimum(np.arange(20_000), 19_998))
+    with dask.config.set(scheduler="sync"), pytest.raises(ValueError, match="'shot' tell images apart"):
+        suppress(split(frame, [0]))

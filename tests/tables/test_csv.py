@@ -152,3 +152,14 @@ def test_a_bad_row_gives_its_file_line_and_cause(saved, above, row, cause):
 )
 def test_an_unusable_file_names_the_cause(saved, content, cause):
     assert cause in fails("run", saved(content))
+
+
+@pytest.mark.parametrize("method", ["nms", "merge"])
+def test_the_row_of_an_image_without_detections_stays(saved, method):
+    kept = text("image,x1,y1,x2,y2,score", "a,,,,,", "b,0,0,9,9,0.9")
+    assert succeeds("run", saved(kept + "b,0,0,9,9,0.5\n"), "--method", method).out == kept
+
+
+@pytest.mark.parametrize("header", ["image,score,geometry", "name,class,confidence,box"])
+def test_a_header_alone_whose_cells_would_tell_the_shape(saved, header):
+    assert succeeds("run", saved(text(header))).out == text(header)

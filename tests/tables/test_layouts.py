@@ -135,3 +135,14 @@ def test_soft_nms_does_not_drop_a_negative_score_unasked():
     assert "line 2: the score is -0.3" in fails("run", path, "--method", "soft")
     assert "line 2: " in fails("run", path, path, "--method", "fuse")
     assert succeeds("run", path, "--method", "soft", "--score", 0).out == "1,-1,0,0,9,9,0.5\n"
+
+
+@pytest.mark.parametrize("line", ["0 {} .3 {} .5 .9", "1,-1,{}e3,300,{}e3,500,.9"])
+def test_corners_are_not_taken_for_sizes(line):
+    lines = (line.format(x, x + 0.125) + "\n" for x in (0.125, 0.25, 0.5))
+    assert "--columns" in fails("run", save("a.txt", "".join(lines)))
+
+
+@pytest.mark.parametrize("first", ["#DIV/0!,-1,0,0,9,9,.5", "Detections of run 5", "A title,,,,,,"])
+def test_a_first_line_that_is_no_detection_is_named(first):
+    assert "line 1: " in fails("run", save("a.txt", f"{first}\n" + "1,-1,0,0,9,9,.5\n" * 2))

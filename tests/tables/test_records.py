@@ -198,3 +198,38 @@ def test_a_different_key_in_each_record_makes_no_columns():
     assert files.read(save("in.json", records)).frame.width == 5
     assert run(records) == records
     assert "2,006 different keys" in fails("run", "in.json", "-o", "out.csv")
+
+
+def test_a_list_for_each_property():
+    def image(rows):
+        boxes, scores = [[0, 0, 9, 9], [1, 0, 9, 9]], [0.5, 0.9]
+        lists = {"labels": [1, 1][rows], "boxes": boxes[rows], "depth": [3, 4][rows], "scores": scores[rows]}
+        return {"image_size": [480, 640], **lists, "num_detections": len(scores[rows])}
+
+    given = {"a.jpg": image(slice(2)), "b.jpg": image(slice(0)), "c.jpg": image(slice(2))}
+    assert "--box-format" in fails("run", save("in.json", given))
+    kept = succeeds("run", "in.json", "--box-format", "xyxy").out
+    assert kept == json.dumps(given | {"a.jpg": image(slice(1, 2)), "c.jpg": image(slice(1, 2))})
+
+
+def test_a_box_inside_any_object():
+    corners = {"center_x": 0.5, "center_y": 0.5, "width": 0.1, "height": 0.1}
+    found = [{"tagName": name, "relative_coordinates": corners, "confidence": 0.5} for name in "aab"]
+    assert run([{"filename": "a.jpg", "objects": found}]) == [{"filename": "a.jpg", "objects": found[1:]}]
+
+
+def test_files_whose_one_key_names_no_image_are_not_pooled_unasked():
+    paths = [save(f"{name}.json", {"shapes": [box(0, 0.5)]}) for name in "ab"]
+    assert "show the same image?" in fails("run", *paths)
+
+
+@pytest.mark.parametrize("found", [[[0, 0, 9, 9, 0.5]], [{"where": [0, 0, 9, 9], "score": 0.5}]])
+def test_another_layout_is_not_taken_for_an_empty_result(found):
+    assert "expected a JSON list" in fails("run", save("in.json", {"a.jpg": found, "b.jpg": []}))
+    assert run({"a.jpg": [], "b.jpg": []}) == {"a.jpg": [], "b.jpg": []}
+
+
+def test_keypoints_other_than_cocos_take_sigmas():
+    poses = [{"keypoints": [x, 1, 2, 50, 90, 2], "score": 0.5} for x in (1, 2, 40)]
+    assert "sigmas is needed" in fails("run", save("in.json", poses))
+    assert run(poses, "--sigmas", 0.05) == poses[::2]

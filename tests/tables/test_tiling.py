@@ -70,6 +70,7 @@ def test_dota_patches_are_put_together():
     )
     assert "pass --shift" in fails("run", path, "--method", "stitch")
     assert "pass --tile-size" in fails("run", path, "--method", "stitch", "--shift")
+    assert "kept 2 of 4" in succeeds("run", path, "--method", "stitch", "--shift", "--tile-size", 1024).err
 
 
 @pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
@@ -104,3 +105,15 @@ def test_what_cannot_be_shifted():
     assert "needs each box's tile" in fails("run", save("a.csv", "x1,y1,x2,y2,score\n0,0,9,9,1\n"), "--shift")
     save("labels/P1__1024__824___0.txt", "0 .5 .5 .1 .1 .9\n")
     assert "fractions of a tile" in fails("run", "labels", "-o", "out", "--shift")
+
+
+def test_joined_masks_get_their_box_and_area():
+    def record(start, stop, score, **tile):
+        runs = {"size": [100, 160], "counts": [start * 100, (stop - start) * 100, (160 - stop) * 100]}
+        shape = {"segmentation": runs, "bbox": [start, 0, stop - start, 100], "area": (stop - start) * 100}
+        corners = {"xmin": tile["x"], "ymin": 0, "xmax": tile["x"] + 100, "ymax": 100}
+        return {"image_id": 1, "score": score, **shape, "tile": corners}
+
+    path = save("a.json", [record(40, 100, 0.9, x=0), record(60, 130, 0.7, x=60)])
+    (joined,) = json.loads(succeeds("run", path, "--method", "join").out)
+    assert joined | {"tile": None} == record(40, 130, 0.9, x=0) | {"tile": None}

@@ -58,8 +58,8 @@ Format = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="If the file does not tell: csv, parquet, coco, jsonl, geojson, yolo, yolo-seg, yolo-pose,"
-        " visdrone, mot, dota, voc or kitti.",
+        help="If the file does not tell: csv, parquet, coco, jsonl, arrays, geojson, yolo, yolo-seg,"
+        " yolo-pose, visdrone, mot, dota, voc or kitti.",
     ),
 ]
 Columns = Annotated[

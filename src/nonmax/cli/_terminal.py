@@ -11,6 +11,7 @@ FLAGS = {
     "iou_threshold": "--iou",
     "threshold": "--iou",
     "score_threshold": "--score",
+    "sigmas": "--sigmas",
     "max_detections": "--max-detections",
 }
 

@@ -76,7 +76,7 @@ class Columns:
     @property
     def name_files(self) -> bool:
         """Whether images go by their own names: a frame's number recurs in every video."""
-        return bool(matching(self.groups, [*usual.IMAGES, "key"]))
+        return bool(matching(self.groups, usual.IMAGES))
 
     def renamed(self, names: dict[str, str]) -> "Columns":
         """With the labels under new names."""
@@ -126,7 +126,7 @@ def has_boxes(names: Sequence[str], hints: Hints) -> bool:
     if hints.box_columns is not None:
         return set(map(plain, hints.box_columns)) <= present
     scored = not present.isdisjoint([*usual.SCORES, plain(hints.score_column or "score")])
-    if any(_complete(names, sets, usual.BOX_PREFIXES) for sets in usual.BOXES.values()):
+    if any(_spelled_out(names).values()):
         return True
     if (scored or hints.box_format == "point") and _complete(names, usual.POINTS + usual.INTERVALS, [""]):
         return True
@@ -155,6 +155,7 @@ def looks_like_images(column: pl.Series, frame: pl.DataFrame, columns: Columns) 
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Boolean, pl.Null):
         return False
     column = column.fill_nan(None) if column.dtype.is_float() else column
+    column = column.str.strip_chars() if column.dtype == pl.String else column
     distinct, filled = column.drop_nulls().n_unique(), column.count()
     name = plain(column.name)
     if distinct == filled:  # an id or a measurement: there would be nothing to suppress
@@ -273,7 +274,7 @@ def _usual_box(names: Sequence[str], asked: str | None) -> tuple[tuple[str, ...]
     cuboids, headings = _complete(names, usual.CUBOIDS, [""]), matching(names, usual.HEADINGS + usual.ANGLES)
     if cuboids and headings and asked in (None, "cxcyczlwh_rad"):
         return (*cuboids[0], headings[0]), None
-    found = {key: _complete(names, sets, usual.BOX_PREFIXES) for key, sets in usual.BOXES.items()}
+    found = _spelled_out(names)
     angles = matching(names, [prefix + angle for prefix in usual.BOX_PREFIXES for angle in usual.ANGLES])
     centred = found["cxcywh"] + found[None]
     if angles and centred and (BOX_FORMATS[asked].columns == 5 if asked else not found["xyxyxyxy"]):
@@ -292,12 +293,24 @@ def _usual_box(names: Sequence[str], asked: str | None) -> tuple[tuple[str, ...]
     return None if packed is None else ((packed,), None)
 
 
+def _spelled_out(names: Sequence[str]) -> dict[str | None, list[tuple[str, ...]]]:
+    """The boxes of each format that have a column a coordinate; failing that, those inside any object."""
+    outer = dict.fromkeys(plain(name.rpartition(".")[0]) for name in names if "." in name)
+    others = [name for name in outer if not name.startswith((*usual.TILE_PREFIXES, "image", "crop"))]
+    for prefixes in filter(None, [usual.BOX_PREFIXES, others]):
+        found = {key: _complete(names, sets, prefixes) for key, sets in usual.BOXES.items()}
+        if any(found.values()):
+            break
+    return found
+
+
 def _complete(
     names: Sequence[str], sets: list[tuple[str, ...]], prefixes: list[str], strict: bool = True
 ) -> list[tuple[str, ...]]:
     """Those of `sets` whose every column is there, behind one of the prefixes."""
     present = {plain(name): name for name in names}
-    candidates = ([prefix + name for name in spelling] for spelling in sets for prefix in prefixes)
+    starts = [(prefix, box) for box in sets for prefix in prefixes if prefix + box[0] in present]
+    candidates = ([prefix + name for name in box] for prefix, box in starts)
     return [
         tuple(_alike(names, name) if strict else present[name] for name in box)
         for box in candidates

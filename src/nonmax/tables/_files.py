@@ -31,6 +31,7 @@ FORMATS = {
     "parquet": "parquet.Parquet",
     "coco": "coco.Coco",
     "jsonl": "coco.Coco",
+    "arrays": "arrays.Arrays",
     "geojson": "geojson.GeoJson",
     "gpkg": "layers.Layer",
     "shp": "layers.Layer",
@@ -102,14 +103,15 @@ def _file_format(path: Path, data: bytes, hints: Hints) -> str:
         found = "parquet" if opening.startswith(b"PAR1") else "coco"
     if found in ("coco", "jsonl") and re.search(rb'"type"\s*:\s*"Feature(Collection)?"', opening):
         return "geojson"
+    if found == "coco" and re.search(rb'box(es)?"\s*:\s*\[\s*[][]', opening):
+        return "arrays"
     if found not in (None, "csv"):
         return str(found)
     header = delimited.find_header(data, hints)
     if header is None or len(header.names) < 2:
         return "csv" if found and not (header and len(header.names[0].split()) > 1) else "text"
-    numbers = sum(map(delimited.is_number, header.names))
-    is_data = 2 * numbers >= len(header.names) or bool(re.search(r"\d +[-\d].*\d +[-\d]", header.lines[-1]))
-    is_comment = header.lines[-1].lstrip().startswith("#")
+    is_data = delimited.is_data(header.names) or bool(re.search(r"\d +[-\d].*\d +[-\d]", header.lines[-1]))
+    is_comment = header.lines[-1].lstrip().startswith("#") or sum(map(bool, header.names)) < 2
     return "csv" if has_boxes(header.names, hints) or not (is_data or is_comment) else "text"
 
 

@@ -143,20 +143,23 @@ def _in_stretches(
     if len(stretches) == 1 or METHODS[settings.method].needs == "models":  # which must see them all
         return _survivors(predictions, settings)
 
-    def run(rows: slice) -> Survivors:
+    numbers = np.arange(len(predictions))
+
+    def run(rows: slice | np.ndarray) -> Survivors:
         kept = _survivors(predictions.take(rows), settings)
-        on_progress(rows.stop - rows.start)
-        return kept
+        on_progress(len(numbers[rows]))
+        return replace(kept, rows=numbers[rows][kept.rows])
 
     parts = parallel_map(run, stretches)
-    rows = np.concatenate([part.rows + rows.start for part, rows in zip(parts, stretches, strict=True)])
+    rows = np.concatenate([part.rows for part in parts])
+    if parts[0].are_unchanged:
+        return Survivors(np.sort(rows))
+    order = rows.argsort(kind="stable")
     boxes, scores = (
-        [values for part in parts if (values := getattr(part, name)) is not None]
-        for name in ("boxes", "scores")
+        None if values[0] is None else np.concatenate(values)[order]
+        for values in zip(*((part.boxes, part.scores) for part in parts), strict=True)
     )
-    return Survivors(
-        rows, np.concatenate(boxes) if boxes else None, np.concatenate(scores) if scores else None
-    )
+    return Survivors(rows[order], boxes, scores)
 
 
 def _survivors(predictions: Predictions, settings: Settings) -> Survivors:

@@ -57,6 +57,7 @@ POINTS = _sets("x y z", "x y", "cx cy", "xcoord ycoord", "centroidx centroidy", 
 BOX_PREFIXES = ["", "bbox", "box", "bb", "boundingbox"]
 TILE_PREFIXES = ["tile", "window", "slice", "patch"]
 PACKED_BOXES = ["bbox", "box", "boxes", "bboxes", "boundingbox", "xyxy", "xywh", "cxcywh", "box2d", "rbox"]
+PACKED_BOXES += ["predboxes", "detectionboxes"]
 GEOMETRIES = re.compile(r"(?!tile|window|slice|patch|image|scene).*(geom|wkt|wkb|polygon).*")
 OUTLINES = ["segmentation", "segments", "mask", "rle", "polygon", "poly", "points", "contour", "outline"]
 ANGLES = ["angle", "theta", "rotation", "r", "angledeg", "anglerad"]
@@ -67,19 +68,19 @@ CENTRES = _sets(
 )
 
 SCORES = _joined("score conf confidence prob probability", "s") + _joined(
-    "confidencescore detectionscore", ""
+    "confidencescore detectionscore predscore", "s"
 )
 CLASSES = [
     prefix + name
     for prefix in ("", "pred", "predicted", "object", "detection")
-    for name in _joined("class category label cls classification species", "id idx index name label s es")
+    for name in _joined("class category label cls classification species tag", "id idx index name label s es")
 ] + ["detectionname"]
 MODELS = _joined("model detector", "id name")
 
 # An image is named by every such column together: a video and a frame, say.
 IMAGES = _joined(
     "image img file photo picture slide path sampletoken",
-    "id idx index name path file filename url no number",
+    "id idx index name path file filename url no number key",
 )
 FRAMES = _joined("frame page", "id idx index no num number")
 SERIES = _joined("video sequence seq clip camera cam scene folder document", "id name path file")

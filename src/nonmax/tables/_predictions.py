@@ -107,12 +107,15 @@ class Predictions:
     def take(self, rows: np.ndarray | slice) -> "Predictions":
         """These rows alone."""
 
+        if not isinstance(rows, slice):
+            rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+
         def part(values: Any) -> Any:
             return None if values is None else values[rows]
 
         return replace(
             self,
-            coordinates=self.coordinates[rows],
+            coordinates=self.coordinates[rows] if isinstance(rows, slice) else self.boxes.take(rows, axis=0),
             scores=self.scores[rows],
             absent=part(self.absent),
             class_labels=part(self.class_labels),
@@ -122,17 +125,21 @@ class Predictions:
             place=lambda row: self.place(int(np.arange(len(self))[rows][row])),
         )
 
-    def stretches(self, size: int) -> list[slice]:
-        """The rows cut between images, about `size` at a time. One stretch if an image's rows lie apart."""
+    def stretches(self, size: int) -> Sequence[np.ndarray | slice]:
+        """The rows divided between images, about `size` at a time."""
         if not self.group_labels or len(self) < 2 * size:
             return [slice(0, len(self))]
         images = self.group_labels[0] if len(self.group_labels) == 1 else pl.Series(self.groups)
-        lengths, names = images.to_physical().rle().struct.unnest()
-        if 4 * len(names) > len(self) or names.n_unique() < len(names):
-            return [slice(0, len(self))]
-        ends = lengths.cum_sum().to_numpy()
-        cuts = np.unique([0, *ends[ends.searchsorted(np.arange(size, len(self), size))], len(self)])
-        return [slice(int(start), int(stop)) for start, stop in pairwise(cuts)]
+        if 4 * len(images.head(size).to_physical().rle()) <= size:
+            lengths, names = images.to_physical().rle().struct.unnest()
+            if names.n_unique() == len(names):
+                ends = lengths.cum_sum().to_numpy()
+                cuts = np.unique([0, *ends[ends.searchsorted(np.arange(size, len(self), size))], len(self)])
+                return [slice(int(start), int(stop)) for start, stop in pairwise(cuts)]
+        # An image's rows lie apart. With few parts, gathering each reads the columns nearly in order.
+        parts = (images.to_physical().hash() % min(len(self) // size, 16)).cast(pl.UInt8).to_numpy()
+        rows = np.split(parts.argsort(kind="stable"), np.bincount(parts).cumsum()[:-1])
+        return [part for part in rows if len(part)]
 
     def in_image(self, name: str) -> np.ndarray:
         """(N,) which rows have `name` in one of their image columns, with or without folder and suffix."""
@@ -162,12 +169,12 @@ def from_frame(frame: pl.DataFrame, columns: Columns, place: Place) -> Predictio
     """Take the arrays out of `frame`, raising InputError at the first cell that is unusable."""
     coordinates, absent = _shapes(frame, columns, place)
     if absent is not None:  # these need no score or label either, so they borrow another row's
-        _refuse_lone_boxes(frame, columns, absent, place)
+        if coordinates is not None:
+            _refuse_lone_boxes(frame, columns, absent, place)
         frame = frame[np.where(absent, absent.argmin(), np.arange(len(absent)))]
         if absent.all():
-            frame = frame.with_columns(
-                pl.lit(0.0).alias(name) for name in columns.numeric[len(columns.box) :]
-            )
+            names = [name for name in columns.numeric if (name,) != columns.box]
+            frame = frame.with_columns(pl.lit(0.0).alias(name) for name in names)
     present = frame if absent is None else frame.filter(~absent)
     refuse_unrecognised_images(columns, lambda name: looks_like_images(present[name], present, columns))
     cells = [] if coordinates is not None else _box_cells(frame, columns.box, columns.box_format, place)
@@ -194,10 +201,19 @@ def _shapes(
     column = frame[columns.box[0]]
     is_point = columns.box_format == "point" and len(columns.box) == 1
     if columns.box_format not in WHOLE and not (is_point and (kinds_of([column]) or not column.count())):
-        return None, None
+        return None, _without_detections(frame, columns)
     with _placing_errors(place):
         shapes, absent = read_shapes(column, columns.box_format)
     return shapes, absent if absent.any() else None
+
+
+def _without_detections(frame: pl.DataFrame, columns: Columns) -> np.ndarray | None:
+    """The rows with neither a box nor a score, which stand for an image in which nothing was found."""
+    cells = [frame[name] for name in (*columns.box, columns.score or columns.box[0])]
+    if not all(column.has_nulls() for column in cells):
+        return None
+    absent = np.all([column.is_null().to_numpy() for column in cells], axis=0)
+    return absent if absent.any() else None
 
 
 def _refuse_lone_boxes(frame: pl.DataFrame, columns: Columns, absent: np.ndarray, place: Place) -> None:
@@ -278,7 +294,7 @@ def _labels(column: pl.Series, place: Place) -> pl.Series:
     if column.null_count() == len(column):  # a column that its writer never fills
         return column.cast(pl.String).fill_null("")
     refuse(column.is_null(), place, lambda row: f"{column.name} is empty")
-    return column
+    return column.rechunk()
 
 
 def _box_cells(frame: pl.DataFrame, box: Sequence[str], box_format: str, place: Place) -> list[pl.Series]:
@@ -298,7 +314,7 @@ def _box_cells(frame: pl.DataFrame, box: Sequence[str], box_format: str, place: 
             column.str.extract(pattern).alias(f"{column.name}.{key}") for key, pattern in patterns.items()
         ]
     if column.dtype in (pl.String, pl.Null):
-        lists = column.cast(pl.String).str.extract_all(r'[^\s,;"\[\]()]+')
+        lists = column.cast(pl.String).str.extract_all(r"""[^\s,;"'\[\]()]+""")
     elif isinstance(column.dtype, pl.List | pl.Array):
         lists = column.cast(pl.List(column.dtype.inner))
     else:

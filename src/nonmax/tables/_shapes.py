@@ -46,12 +46,15 @@ def _kind(column: pl.Series) -> str | None:
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         return None
     named = holds_shapes(name) or usual.GEOMETRIES.fullmatch(name)
+    if column.is_empty():  # any shape will do
+        return "polygon" if named else "xyxy" if name in usual.PACKED_BOXES[:5] else None
     cells = (column if named else column.head(PEEK)).drop_nulls()
     if name in usual.PACKED_BOXES or name == "segment":
         return _packed_kind(name, cells)
     kinds: list[str] = []
     for start in range(0, len(cells), PEEK):
-        kinds = [kind for cell in cells.slice(start, PEEK).to_list() if (kind := _cell_kind(name, cell))]
+        filled = (cell for cell in cells.slice(start, PEEK).to_list() if not is_absent(cell))
+        kinds = [kind for cell in filled if (kind := _cell_kind(name, cell))]
         if kinds or cells.dtype == pl.Struct:
             break
     return next((kind for kind in ("mask", "polygon", "keypoints", "point") if kind in kinds), None)

@@ -1,6 +1,7 @@
 """COCO results, and any other JSON whose records each hold a shape and a score."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from nonmax._core.errors import InputError, Option
 from nonmax.tables._columns import Columns, Hints, Kinds
 from nonmax.tables._editing import columns_of, flattened
 from nonmax.tables._formats.json_columns import column, frame_of, records_of, table_of
-from nonmax.tables._formats.json_text import Steps
+from nonmax.tables._formats.json_text import Document, Steps
 from nonmax.tables._formats.records import RecordFinder, Records
 from nonmax.tables._formats.source import Parts, Tabular, write_bytes
 from nonmax.tables._methods import Survivors
@@ -53,7 +54,7 @@ class Coco(Records, Tabular):
             usual = [(), ("annotations",), ("predictions",), ("detections",)]
             is_nested = any(listing.steps not in usual for listing in document.lists)
             document = document if is_nested else self.parse(lambda steps, value: steps in usual)
-        if not document.values and not any(listing.steps != ("images",) for listing in document.lists):
+        if not document.values and not _found_nothing(document):
             raise InputError(f"{self.path}: expected a JSON list of records, each with a box and a score")
         # Beside predictions, a list without any score holds labels or regions, and stays as it is.
         scored = [
@@ -155,11 +156,22 @@ class Coco(Records, Tabular):
             records = list(map(json.loads, self.texts(survivors)))
         with self.naming_errors():
             table = table_of(records, typed)
-        around = [name for name in self.frame.columns if name not in (*self.paths, NUSCENES)]
+        unused = {"key"} - {*self.columns.labels}
+        around = [name for name in self.frame.columns if name not in (*self.paths, NUSCENES, *unused)]
         return self.frame.select(around)[survivors.rows].hstack(table) if around else table
 
     def typed_table(self, survivors: Survivors) -> pl.DataFrame:
         return self.table(survivors, typed=True)
+
+
+def _found_nothing(document: Document) -> bool:
+    """Whether a file without records is a detector's empty result, rather than one of another layout."""
+    keys = {str(step) for listing in document.lists for step in listing.steps[-1:] or ["results"]} - {
+        "images"
+    }
+    has_scores = re.search(r'(score|conf|confidence)s?"\s*:\s*\[?\s*[-\d]', document.text, re.IGNORECASE)
+    has_rows = re.search(r"\[\s*\[\s*[-\d.eE+]+(\s*,\s*[-\d.eE+]+){3}", document.text)
+    return bool(keys) and not has_scores and not has_rows
 
 
 def _united(entries: list[dict[str, Any]], others: list[dict[str, Any]], name: str) -> dict[Any, Any]:

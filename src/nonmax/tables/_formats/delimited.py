@@ -27,6 +27,8 @@ HEADER_SEARCH = 1 << 16  # bytes
 FORMULA = r"'*[=+\-@\t\r]"
 NUMBER = r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$"
 
+_is_number = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*").fullmatch
+
 
 @dataclass(frozen=True)
 class Header:
@@ -46,15 +48,18 @@ def find_header(data: bytes, hints: Hints) -> Header | None:
     for count, line in enumerate(lines, 1):
         for separator in SEPARATORS:
             names = next(csv.reader([line.removeprefix("\ufeff").replace("\0", "")], delimiter=separator), [])
-            if has_boxes(names, hints):
+            if len(names) > 1 and (hints.box_columns or not is_data(names)) and has_boxes(names, hints):
                 return Header(names, separator, lines[:count])
             if len(names) > (len(widest.names) if widest else 0):
                 widest = Header(names, separator, lines[:count])
     return widest
 
 
-def is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*", text))
+def is_data(cells: list[str]) -> bool:
+    """Whether a line is no header: half of it is numbers, unless they only count columns after some names."""
+    numbers = [cell for cell in cells if _is_number(cell)]
+    are_counted = len(cells) - len(numbers) > 4 and all(map(str.isdecimal, numbers))
+    return 2 * len(numbers) >= len(cells) and not are_counted
 
 
 class Delimited(Tabular):

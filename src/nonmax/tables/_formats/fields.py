@@ -68,6 +68,7 @@ class Fields:
 
     def __init__(self, lists: pl.Series, layout: Layout) -> None:
         self.lists, self.layout = lists, layout
+        self._read: dict[str, np.ndarray] = {}
         self.sizes = lists.list.len().to_numpy().astype(np.int64)
         # How many fields the name that stands for any number has in each line.
         self.stretched = np.maximum(self.sizes - layout.needed + 1, 0)
@@ -89,10 +90,13 @@ class Fields:
         if at == stretch:
             return self.lists.list.slice(at, pl.lit(pl.Series(self.stretched)))
         index: Any = at if stretch is None or at < stretch else pl.Series(self.stretched + at - 1)
-        return self.lists.list.get(index, null_on_oob=True).str.strip_chars().replace("", None)
+        texts = self.lists.list.get(index, null_on_oob=True).str.strip_chars()
+        return texts.set(texts == "", None) if (texts == "").any() else texts
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return _numbers(self.text(self.layout.names.index(name)))
+        if name not in self._read:
+            self._read[name] = _numbers(self.text(self.layout.names.index(name)))
+        return self._read[name]
 
     def all_of(self, names: str) -> np.ndarray:
         """A row of numbers for each name."""

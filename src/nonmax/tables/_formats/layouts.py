@@ -24,6 +24,12 @@ def _or_absent(fields: Fields, name: str, fits: Callable[[np.ndarray], np.ndarra
     return name not in fields.layout.names or fits(fields[name]) | ~fields.has(name)
 
 
+def _are_corners(box: np.ndarray) -> bool:
+    """Whether what should be sizes lies just beyond the position in every line, wherever that is."""
+    sizes = box[2:] - box[:2]
+    return len(box[0]) > 2 and bool((sizes > 0).all()) and np.ptp(box[0]) > np.median(sizes[0]) / 4
+
+
 def _yolo_line(fields: Fields) -> np.ndarray:
     track = _or_absent(fields, "track", _whole)
     return _whole(fields["class"]) & _or_absent(fields, "confidence", _fraction) & track
@@ -34,7 +40,7 @@ def _yolo_box(fields: Fields) -> np.ndarray:
     centres, sizes = box[:2], box[2:]
     leaves = ((centres - sizes / 2 < -0.02) | (centres + sizes / 2 > 1.02)).any(axis=0)
     fits = _yolo_line(fields) & _fraction(box, 0.5).all(axis=0)
-    return fits & ((leaves & fits).mean() <= 1 - MOST)
+    return fits & ((leaves & fits).mean() <= 1 - MOST) & (not _are_corners(box))
 
 
 def _yolo_oriented(fields: Fields) -> np.ndarray:
@@ -53,6 +59,8 @@ def _yolo_outline(fields: Fields) -> np.ndarray:
         length = np.abs(points - np.roll(points, 1, axis=0)).sum()
         return length / max(2 * np.ptp(points, axis=0).sum(), 1e-9)
 
+    if not (_fraction(fields.many[0], 0.02).all() and _yolo_line(fields).any()):
+        return np.zeros(len(fields.sizes), bool)
     inside = np.array([_fraction(numbers, 0.02).all() for numbers in fields.many])
     could_be_poses = np.ptp(fields.sizes) == 0 and fields.have_the_size.all()
     return (
@@ -62,7 +70,7 @@ def _yolo_outline(fields: Fields) -> np.ndarray:
 
 def _yolo_pose(fields: Fields) -> Any:
     """Keypoints lie about their box. In an outline, cx, cy and w, h would be neighbouring vertices."""
-    if np.ptp(fields.sizes) or not fields.stretched[0]:
+    if np.ptp(fields.sizes) or not fields.stretched[0] or not _yolo_box(fields).any():
         return False
     box, numbers = fields.all_of("cx cy w h").T[:, None], np.array(fields.many)
     if numbers.shape[1] > 8 and np.median(np.abs(box[..., :2] - box[..., 2:]).max(axis=2)) < 0.02:
@@ -78,7 +86,7 @@ def _yolo_pose(fields: Fields) -> Any:
 
 def _sized(fields: Fields) -> np.ndarray:
     box = fields.all_of("left top width height")
-    return np.isfinite(box).all(axis=0) & (box[2:] >= 0).all(axis=0)
+    return np.isfinite(box).all(axis=0) & (box[2:] >= 0).all(axis=0) & (not _are_corners(box))
 
 
 def _mot_line(fields: Fields) -> np.ndarray:
@@ -177,7 +185,9 @@ LAYOUTS = [
     Layout("mot", f"{_TRACKS},confidence,[x],[y],[z]", _mot, _mot_is_proven),
     Layout("mot", f"{_TRACKS},confidence,class,y,[z]", _mot_with_classes),
     Layout("dota", f"image,score,{CORNERS}", _dota, _named_images("task1_", r"^0\d|^[^\d.+-]"), file="class"),
-    Layout("dota", f"{CORNERS},class,[difficult]", _dota),
+    Layout(
+        "dota", f"{CORNERS},class,[difficult]", _dota, lambda fields, files: fields.has("difficult").all()
+    ),
     Layout(
         "voc",
         "image,score,xmin,ymin,xmax,ymax",

@@ -45,7 +45,10 @@ class Parquet(ArrowSource, Tabular):
         return crs_of(self.stored.schema.metadata)
 
     def table(self, survivors: Survivors) -> pl.DataFrame:
-        return to_polars(self.kept(survivors))
+        table = to_polars(self.kept(survivors))
+        for name in set(self.stored.column_names) - set(table.columns):
+            raise InputError(f"{self.path}: the type of {name!r} does not convert to another format")
+        return table
 
     def write(self, parts: Parts, output: Path | None) -> None:
         if output is None:

@@ -2,9 +2,10 @@
 
 import os
 import re
+import statistics
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
@@ -22,10 +23,10 @@ from nonmax.tables._inputs import read_bytes, text_of
 from nonmax.tables._methods import Survivors
 from nonmax.tables._predictions import boxes_of, refuse
 
-FILLED = r"^[ \t,;]*[^\s,;#]"  # neither blank nor a comment
+FILLED = r"^[ \t,;]*([^\s,;#]|#[A-Z/0]+[!?]|#N/A)"  # neither blank nor a comment, which #DIV/0! is not
 DOTA_NOTES = ["imagesource:", "gsd:"]  # above its labels
 CLASS_LISTS = ("classes.txt", "labels.txt")  # what labelling tools leave beside the boxes
-SAMPLE = 2000  # lines, from all over the input, by which its format is told
+SAMPLE = 1000  # lines, from all over the input, by which its format is told
 CUBOID = "3-D box"
 
 
@@ -43,8 +44,10 @@ class PlainText(Source):
 
     def load(self) -> None:
         self._read_lines()
-        self.separator = separator_of(self.lines["text"][0] if len(self.lines) else "")
         layout = self._given_layout()
+        self.separator = (
+            statistics.mode(map(separator_of, self.lines["text"].head(9))) if len(self.lines) else " "
+        )
         rows = np.unique(np.linspace(0, len(self.lines) - 1, min(len(self.lines), SAMPLE)).astype(int))
         self.sample, self.sampled = split(self.lines["text"].gather(rows), self.separator), rows
         self._take(layout or self._named_layout())
@@ -83,7 +86,6 @@ class PlainText(Source):
             if has_boxes(found, self.hints):
                 names, self.header, self.all_filled = found, self.first, False
                 self.lines = self.lines.filter(pl.col("text") != self.first)
-                self.separator = separator_of(self.lines["text"][0] if len(self.lines) else "")
         if names is None:
             return None
         names = [re.sub(r"[][,]", "", name).strip() or SKIPPED for name in names]
@@ -103,7 +105,8 @@ class PlainText(Source):
             return next(layout for layout in layouts if layout.scored == self.hints.scored)
         sizes = {layout: Fields(self.sample, layout).have_the_size for layout in layouts}
         fits = {
-            layout: self._bearing(layout) & sized if sized.any() else sized for layout, sized in sizes.items()
+            layout: self._bearing(layout) & sized if sized.mean() >= 0.5 else sized
+            for layout, sized in sizes.items()
         }
         borne = [layout for layout in layouts if fits[layout].all()]
         if self.format is not None:
@@ -112,7 +115,8 @@ class PlainText(Source):
         likely = self._likeliest(borne)
         if len(likely) == 1 and self._is_proven(likely[0]):
             return likely[0]
-        nearly = self._likeliest([layout for layout, fit in fits.items() if fit[0] and fit.mean() >= 0.5])
+        most = [layout for layout, fit in fits.items() if 2 * fit.sum() + fit[0] > len(fit)]
+        nearly = self._likeliest(most)
         if not borne and len(nearly) == 1:
             self._refuse_line(nearly[0], int(self.sampled[fits[nearly[0]].argmin()]))
         raise InputError(*self._question(likely))
@@ -142,11 +146,13 @@ class PlainText(Source):
         ).at(self.place(row))
 
     def _question(self, candidates: list[Layout]) -> list[Part]:
-        low, high = self.sample.list.len().min(), self.sample.list.len().max()
-        count = f"{low!s}" if low == high else f"{low!s} to {high!s}"
-        parts: list[Part] = [
-            f"there is no header, and the values do not tell what the {count} fields are. Pass"
-        ]
+        sizes = self.sample.list.len().to_numpy()
+        usual_size = np.bincount(sizes).argmax()
+        unclear = f"there is no header, and the values do not tell what the {usual_size} fields are"
+        if (sizes != usual_size).any():
+            odd = int((sizes != usual_size).argmax())
+            unclear += f" ({self.place(int(self.sampled[odd]))} has {sizes[odd]}; a # before a line skips it)"
+        parts: list[Part] = [f"{unclear}. Pass"]
         for layout in candidates:
             parts += Option("format", layout.format), f"if they are '{layout}', or"
         parts += (
@@ -159,9 +165,10 @@ class PlainText(Source):
         """Set `frame` and `columns`."""
         self.layout = layout
         if layout.format and self.hints.scored and not layout.scored:
-            remedy = "predict with save_conf=True" if layout.format.startswith("yolo") else "they are labels"
+            remedy = ": predict with save_conf=True" * layout.format.startswith("yolo")
             raise InputError(
-                f"the lines are {layout.format}'s '{layout}', with no scores: {remedy}. If not, see",
+                f"the lines look like {layout.format} labels, '{layout}', which have no scores{remedy}.",
+                "If a field is a score, name them all with",
                 Option("columns"),
             )
         frame = self._read_regular() if layout.stretch is None else None
@@ -216,15 +223,15 @@ class PlainText(Source):
         ):
             return None
         labels = matching(names, usual.CLASSES + usual.IMAGES + usual.FRAMES + usual.SERIES + usual.MODELS)
-        labels += [self.hints.class_column or "", *(self.hints.group_columns or ())]
+        chosen = [self.hints.class_column or "", *(self.hints.group_columns or ())]
+        labels += matching(names, list(map(usual.plain, chosen)))
         schema = {
             f"_{at}" if name == SKIPPED else name: pl.Categorical if name in labels else pl.Float64
             for at, name in enumerate(names[: sizes[0]])
         }
         try:
-            frame = pl.read_csv(
-                self.joined, has_header=False, separator=self.separator, schema=schema, quote_char=None
-            )
+            style: dict[str, Any] = {"has_header": False, "separator": self.separator, "quote_char": None}
+            frame = pl.scan_csv(self.joined, schema=schema, **style).collect(engine="streaming")
         except pl.exceptions.PolarsError:
             return None
         whole = len(frame) == len(self.lines) and not any(column.has_nulls() for column in frame)

@@ -1,5 +1,6 @@
 """JSON records, which may lie in one list, inside their images, or under their images' keys."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -24,6 +25,7 @@ LINES = (".jsonl", ".ndjson", ".geojsonl")
 # Keys that say what lies under them, and not whose it is.
 CONTAINERS = {"annotations", "predictions", "detections", "results", "result", "features", "images", "frames"}
 CONTAINERS |= {"objects", "boxes", "instances", "data", "outputs", "output", "items"}
+KEYS = "image_key", "key"  # the columns for the keys above a list, as they look like an image's name or not
 IMAGE_NAMES = usual.SERIES + usual.IMAGES + usual.FRAMES
 INHERITED = {*IMAGE_NAMES, *usual.CLASSES, *usual.MODELS}
 KNOWN = {*INHERITED, *usual.SCORES, *usual.PACKED_BOXES, *usual.OUTLINES}
@@ -82,7 +84,8 @@ class Records(Source):
         if keys := [
             step for step in listing.steps if isinstance(step, str) and plain(step) not in CONTAINERS
         ]:
-            yield "key", "/".join(keys)
+            key = "/".join(keys)
+            yield "image_key" if re.search(r"\d|\.[A-Za-z]+$", key) else "key", key
 
     def inherited(self, own: list[str]) -> pl.DataFrame:
         """The columns that the records get from what lies around them."""
@@ -98,19 +101,17 @@ class Records(Source):
         if "groups" in columns.chosen:
             return
         own = matching([name for name in columns.groups if name in self.paths], usual.IMAGES)
-        keyed = "key" in self.frame.columns and "key" not in self.paths
-        groups = (
-            (*columns.groups, "key")
-            if keyed and (not own or self.frame["key"].n_unique() > 1)
-            else columns.groups
-        )
+        keys = [name for name in KEYS if name in self.frame.columns and name not in self.paths]
+        varying = [name for name in keys if self.frame[name].n_unique() > 1]
+        self.frame = self.frame.with_columns(pl.col(keys).fill_null(""))
+        # One key above all the records is no image, unless it looks like one and they name none.
+        named = [name for name in columns.groups if name not in keys or not own]
+        groups = tuple(dict.fromkeys([*named, *varying]))
         if count > 1 and not own:
             lists = self.frame.select(*groups, pl.Series("list", self.owners + 1))
             if not groups or lists.select(groups).n_unique() < lists.n_unique():
                 self.frame, groups = self.frame.with_columns(lists["list"]), (*groups, "list")
-        ambiguous = tuple(
-            name for name in columns.ambiguous if name not in groups and (name != "key" or not keyed)
-        )
+        ambiguous = tuple(name for name in columns.ambiguous if name not in (*groups, *keys))
         nested = count > 1 or groups != columns.groups  # a list is one image, whatever else its records hold
         self.columns = replace(columns, groups=groups, ambiguous=() if nested and not own else ambiguous)
 
@@ -144,16 +145,17 @@ class Records(Source):
         return {}
 
     def write(self, parts: Parts, output: Path | None) -> None:
+        write_bytes(output, self.text(parts).encode())
+
+    def text(self, parts: Parts) -> str:
+        """This file with the survivors of all the parts."""
         lists: list[list[str]] = [[] for _ in self.document.lists]
         for source, survivors in parts:
             texts, owners = source.texts(survivors), source.owners[survivors.rows]
             numbers, starts = np.unique(owners, return_index=True)
             for number, start, stop in zip(numbers.tolist(), starts, [*starts[1:], len(texts)], strict=False):
                 lists[number if source is self else self._list_for(source, number)] += texts[start:stop]
-        holding = self.document.holding(
-            list(zip(self.document.lists, lists, strict=True)), self.members(parts)
-        )
-        write_bytes(output, holding.encode())
+        return self.document.holding(list(zip(self.document.lists, lists, strict=True)), self.members(parts))
 
     def _list_for(self, other: "Records", number: int) -> int:
         """Which of this file's lists is of the same image as the other's."""
@@ -170,7 +172,7 @@ class Records(Source):
     def identity(self, number: int) -> str:
         around = self.surroundings[number]
         position = self.document.lists[number].steps if "list" in self.columns.groups else ()
-        return repr([position, *(around.get(name) for name in [*self.columns.groups, "key"])])
+        return repr([position, *(around.get(name) for name in [*self.columns.groups, *KEYS])])
 
     @cached_property
     def _identities(self) -> dict[str, int]:
@@ -195,6 +197,10 @@ def _scalars(holder: dict[Any, Any]) -> Iterator[tuple[str, Any]]:
             )
 
 
+def _may_be_records(member: Any) -> bool:
+    return type(member) is list and all(type(first) is dict for first in member[:1])
+
+
 class RecordFinder:
     """Tells a detection from an object that only holds detections, by its keys."""
 
@@ -214,7 +220,7 @@ class RecordFinder:
         names = [
             key
             for key, member in value.items()
-            if not (type(member) is list and member[:1] and type(member[0]) is str)
+            if not (key == "keypoints" and type(member) is list and str in map(type, member[:1]))
         ]
         names += [
             f"{key}.{inner}"
@@ -223,7 +229,7 @@ class RecordFinder:
             for inner in list(member)[:20]
         ]
         # In {"boxes": [{...}]}, these are the records.
-        lists = [key for key in value if plain(key) in CONTAINERS and type(value[key]) in (list, dict)]
+        lists = [key for key in value if plain(key) in CONTAINERS and _may_be_records(value[key])]
         if (key := tuple(name for name in names if name not in lists)) not in self.seen:
             has_shape = has_boxes(key, self.hints) or {"translation", "size", "rotation"} <= {*key}
             self.seen[key] = has_shape, not self.scores.isdisjoint(map(plain, key))

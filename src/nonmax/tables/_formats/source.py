@@ -122,4 +122,6 @@ def write_bytes(output: Path | None, *parts: bytes | Callable[[BytesIO], object]
             buffer = BytesIO()
             if callable(part):
                 part(buffer)
-            stream.write(buffer.getbuffer() if callable(part) else part)
+            rest = buffer.getbuffer() if callable(part) else memoryview(part)
+            while rest:  # an unbuffered stream may take only some
+                rest = rest[stream.write(rest) :]

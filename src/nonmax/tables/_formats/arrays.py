@@ -1,0 +1,75 @@
+"""JSON with a list a property, as from torchvision and MMDetection: {"boxes": [...], "scores": [...]}."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from nonmax.tables import _names as usual
+from nonmax.tables._columns import matching
+from nonmax.tables._formats.coco import Coco
+from nonmax.tables._formats.source import Parts
+from nonmax.tables._inputs import text_of
+
+RECORDS, ORDER = "detections", "\0order"
+OF_THE_IMAGE = re.compile(r"size|shape|scale|pad|dim|offset|origin|hw|wh", re.IGNORECASE)
+
+
+class Arrays(Coco):
+    """Read as if each such object held a list of records, and written back as lists."""
+
+    def load(self) -> None:
+        text = text_of(self.data, self.path)
+        try:
+            tree = json.loads(text)
+            holders = list(_holders(tree))
+        except (ValueError, RecursionError):  # reading it as records will say where
+            holders = []
+        if holders:
+            # A list is a property if it has an entry a box in every image.
+            others = {key for holder, count in holders for key in holder if not _has(holder[key], count)}
+            for holder, count in holders:
+                keys = [key for key in holder if key not in others and not OF_THE_IMAGE.search(key)]
+                holder[ORDER] = json.dumps([list(holder), keys, count])
+                columns = [holder.pop(key) for key in keys]
+                holder[RECORDS] = [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+            self.data = json.dumps(tree).encode()
+        indent = re.match(r"\s*[\[{]\r?\n([ \t]+)", text)
+        self.indent, self.converted = indent[1] if indent else None, bool(holders)
+        self.ascii = text.isascii()
+        super().load()
+
+    def place(self, row: int) -> str:
+        return f"{self.path}, record {row + 1}" if self.converted else super().place(row)
+
+    def text(self, parts: Parts) -> str:
+        text = super().text(parts)
+        if not self.converted:
+            return text
+        return json.dumps(
+            json.loads(text, object_hook=_as_lists), indent=self.indent, ensure_ascii=self.ascii
+        )
+
+
+def _has(value: Any, count: int) -> bool:
+    return type(value) is list and len(value) == count
+
+
+def _holders(node: Any) -> Iterator[tuple[dict[str, Any], int]]:
+    """Each object with a list of scores and as many boxes, and that number."""
+    if type(node) is dict and RECORDS not in node:
+        scores, boxes = (matching(list(node), names) for names in (usual.SCORES, usual.PACKED_BOXES))
+        if scores and boxes and type(node[boxes[0]]) is list and _has(node[scores[0]], len(node[boxes[0]])):
+            yield node, len(node[boxes[0]])
+            return
+    for inner in node.values() if type(node) is dict else node if type(node) is list else ():
+        yield from _holders(inner)
+
+
+def _as_lists(holder: dict[str, Any]) -> dict[str, Any]:
+    if ORDER not in holder:
+        return holder
+    (order, keys, count), records = json.loads(holder[ORDER]), holder[RECORDS]
+    holder |= {key: [record.get(key) for record in records] for key in keys}
+    holder |= {key: len(records) for key in order if re.match("num_|count", key) and holder[key] == count}
+    return {key: holder[key] for key in order}
