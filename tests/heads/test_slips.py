@@ -148,7 +148,7 @@ def test_slices_and_quiet_frames_are_no_slips():
         ("yolov5", 1, as_yolov5()),
         ("yolov5", 1, three_a_cell()),
     ):
-        for count in 16, 100, 300, 336, 525, 1344, 2100, 3024, 3549:
+        for count in 16, 100, 300, 336, 525, 1344, 21 * 13 * 6, 21 * 13 * 9, 3024, 3549:
             for picked in np.arange(count), np.arange(-count, 0), np.linspace(0, 3548, count).astype(int):
                 assert len(postprocess(output.take(picked, axis), layout, input_size=416)) == len(output)
         for gain in 0, 0.01:

@@ -46,9 +46,10 @@ def _sampled_cells(pyramid: Pyramid, fractions: bool) -> tuple[np.ndarray, np.nd
 
 
 def _error_in_cells(pyramid: Pyramid, fractions: bool, rows: np.ndarray) -> float:
+    """That of the worst level, since the start of a taller input's finest level is just the same."""
     centres, strides = pyramid.centres(np.arange(len(rows)))
     apart = np.abs(rows[:, :2] * (pyramid.size[::-1] if fractions else 1) - centres) / strides
-    return float(np.median(apart.max(1)))
+    return float(np.max([np.median(apart[strides[:, 0] == stride].max(1)) for stride in pyramid.strides]))
 
 
 def _on_pyramids(
