@@ -208,3 +208,19 @@ def test_opencvs_constants():
     names = [name for name in dir(cv2.dnn) if "SOFTNMS" in name]
     assert len(names) == 4
     assert [getattr(opencv, name) for name in names] == [getattr(cv2.dnn, name) for name in names]
+
+
+@pytest.mark.parametrize(
+    "rects",
+    [[[0, 0, 9, 9], [0.5, 0, 9, 9]], [[0.5, 0, 9, 9], (0, 0, 9, 9)], [[2**40, 0, 9, 9], [2**40, 1, 9, 9]]],
+)
+def test_lists_of_mixed_or_large_numbers(rects):
+    assert opencv.NMSBoxes(rects, [0.5, 1], 0, 0.5).tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    "rects", [[[0, 0, 9], [0, 0, 9, 9, 9]], [[0, 0, 9, 9]], [[0, 0, 9, 9], [0, 0, 9, "9"]]]
+)
+def test_ragged_lists_are_refused(rects):
+    with pytest.raises(ValueError, match=r"bboxes|scores"):
+        opencv.NMSBoxes(rects, [0.5, 0.6], 0, 0.5)

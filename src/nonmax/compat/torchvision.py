@@ -40,6 +40,12 @@ def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: floa
 
 @operator("torchvision_nms", some_indices, waits=True)
 def _suppress(boxes: Tensor, scores: Tensor, classes: Tensor | None, threshold: float) -> Tensor:
+    try:  # a small call is mostly the way to NumPy and back, so plain tensors take the shortest
+        if boxes.is_cpu:
+            labels = None if classes is None else classes.numpy()
+            return torch.from_numpy(strict_nms(boxes.numpy(), scores.numpy(), threshold, classes=labels))
+    except (AttributeError, TypeError, RuntimeError, ValueError):
+        pass
     try:
         return strict_nms(boxes, scores, threshold, classes=classes)
     except ValueError:  # torchvision checks no values; a wrong shape is refused again below
