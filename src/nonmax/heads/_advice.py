@@ -8,7 +8,7 @@ import numpy as np
 from nonmax._core.arrays import to_numpy
 from nonmax._core.errors import InputError, Option, Part
 from nonmax.heads._layouts import LAYOUTS, SPECIAL_OPTIONS, fits
-from nonmax.heads._layouts.head import QUERIES, UNSET, Blank, Misfit, Options
+from nonmax.heads._layouts.head import QUERIES, UNSET, Blank, Misfit, Options, Shape
 from nonmax.heads._layouts.pyramids import square_input
 from nonmax.heads._pipeline import candidates, with_priors
 from nonmax.heads._plan import plan_for
@@ -41,10 +41,7 @@ def advised(misfit: Misfit, given: Sequence[Any], layout: str, options: Options,
         call for other in others if len(other.order) == len(given) for call in calls(other, rivals)
     ]
     parts: list[Part] = [*misfit.parts]
-    shapes = [tensor.shape for tensor in as_given.tensors]
-    if not (found or fits(layout, shapes, options.num_classes)) and fits(
-        layout, shapes, max(shapes[0], default=0)
-    ):
+    if not found and _too_many_channels(layout, [tensor.shape for tensor in as_given.tensors], options):
         parts += ["; if there really are so many classes, pass", Option("num_classes", Blank("C"))]
     for number, (arrangement, changes) in enumerate(found):
         ended = isinstance(parts[-1], str) and parts[-1].endswith("?")
@@ -52,6 +49,10 @@ def advised(misfit: Misfit, given: Sequence[Any], layout: str, options: Options,
         parts += [arrangement.step, "and pass" if arrangement.step and changes else "pass" if changes else ""]
         parts += [part for place, change in enumerate(changes) for part in ("and" * bool(place), change)]
     return InputError(*filter(None, parts))
+
+
+def _too_many_channels(layout: str, shapes: list[Shape], options: Options) -> bool:
+    return not fits(layout, shapes, options.num_classes) and fits(layout, shapes, max(shapes[0], default=0))
 
 
 def _arrangements(tensors: list[np.ndarray], layout: str) -> Iterator[Arrangement]:
@@ -80,7 +81,7 @@ def _changes(arrangement: Arrangement, layout: str, options: Options, priors: An
     if np.ndim(options.quantization) == 2:
         options = options._replace(quantization=[options.quantization[place] for place in arrangement.order])
     changes: dict[str, Any] = {name: UNKNOWN for name in description.needs if getattr(options, name) is None}
-    if "input_size" in changes and description.tensors == 1:  # the anchors are all the evidence
+    if "input_size" in changes and description.tensors == 1:  # the number of anchors tells it
         if (side := square_input(shapes[0][1])) is None:
             return None
         changes["input_size"], options = side, options._replace(input_size=side)

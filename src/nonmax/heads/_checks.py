@@ -17,7 +17,7 @@ from nonmax.heads._layouts.head import OUTPUT, Block, Head, Misfit, Options, Sli
 from nonmax.heads._layouts.slips import sampling
 
 FRACTION, PIXELS = 1.5, 4.0  # no centre in fractions is over the first, and no corner over the second
-SMALLEST_INPUT = 32  # in a smaller one, pixels may pass for fractions
+SMALLEST_INPUT = 96  # of any detector; a smaller one comes with a hand-made tensor
 INVERTED = 0.05  # the share of its boxes that a model might turn inside out
 
 
@@ -33,10 +33,8 @@ def make_checks(slips: Sequence[Slip], view: Callable[[Block], TensorView]) -> l
     checks = []
     for block in dict.fromkeys(slip.block for slip in slips if slip.block.cells >= LANES):
         own = [slip for slip in slips if slip.block == block]
-        signs, ends = (
-            [sign for slip in own for sign in slip.signs],
-            np.cumsum([len(slip.signs) for slip in own]) - 1,
-        )
+        signs = [sign for slip in own for sign in slip.signs]
+        ends = np.cumsum([len(slip.signs) for slip in own]) - 1
         tests = np.array([(sign.channel, sign.span, sign.minus, False) for sign in signs], np.int32)
         tests[ends, 3], bounds = True, np.empty((len(signs), 2 * LANES), np.float32)
         for row, sign in zip(bounds, signs, strict=True):

@@ -72,7 +72,8 @@ def strides_of(maps: Sequence[Map], options: Options) -> list[int]:
             raise _wrong_size(f"a map of {rows} x {columns} cells, which are not squares at", options)
     strides = [height // one.rows for one in maps]
     levels = tuple(sorted(set(strides)))
-    if levels != options.strides if options.strides else len(levels) > 2 and not {8, 32} <= {*levels}:
+    usual = len(levels) < 3 or {8, 32} <= {*levels}
+    if not (levels == options.strides if options.strides else usual):
         finest, first = max(maps, key=lambda one: one.rows), (options.strides or [8])[0]
         raise InputError(
             OUTPUT,
