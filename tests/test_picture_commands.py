@@ -113,6 +113,7 @@ def test_plot_scales_and_names_yolo_boxes(folder):
         (("tune", "boxes.csv", "missing.json"), "missing.json: No such file"),
         (("tune", "boxes.csv", "boxes.csv", "--truth-class-column", "kind"), "boxes.csv"),
         (("tune", "boxes.csv", "truth.json", "--methods", "join"), "needs each box's tile"),
+        (("tune", "boxes.csv", "truth.json", "--one-image"), "image with --group-columns"),
         (("plot", "boxes.csv", "--region", "1,2,3"), "left, top, right, bottom"),
         (("explain", "boxes.csv", "--method", "join"), "needs each box's tile"),
         (("tune", CANDIDATES, "truth.json"), "image ids do not match"),
@@ -312,6 +313,13 @@ def test_the_command_for_tiles_or_models_earns_the_printed_map(write, how, start
     kept = pl.read_csv("kept.csv").to_numpy()
     mean_ap = pycocotools(TRUTH, kept[:, 3:7], kept[:, 2], kept[:, 1], kept[:, 0])[0]
     assert next(line for line in lines[1:] if line.endswith("best")).split()[3] == f"{mean_ap:.4f}"
+
+
+def test_tiles_that_are_labelled_one_by_one_stay_apart():
+    write_tiles(named=True)
+    pl.read_csv("tiles.csv").group_by("image_id").head(1).drop("score").write_csv("labels.csv")
+    assert "join" not in succeeds("tune", "tiles.csv", "labels.csv", "--thresholds", 0.5).out
+    assert "--shift" in fails("tune", "tiles.csv", "truth.json")
 
 
 def test_the_score_threshold_of_fusion_is_for_the_fused_scores():

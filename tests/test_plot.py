@@ -2,6 +2,7 @@ import base64
 import io
 import itertools
 import re
+import struct
 
 import numpy as np
 import pytest
@@ -123,6 +124,18 @@ def test_every_form_of_a_photo_gives_the_same_picture(tmp_path):
     )
     for form in (*forms, photo.astype(np.uint16) * 257):
         assert draw(BOXES, SCORES, image=form) == draw(BOXES, SCORES, image=photo)
+
+
+def test_a_large_jpeg_on_its_side_is_cropped_where_it_is_asked(tmp_path):
+    photo, exif = np.zeros((4000, 6000), np.uint8), Image.Exif()
+    photo[:1000, 3000:], exif[0x0112] = 255, 6
+    Image.fromarray(np.rot90(photo)).save(tmp_path / "turned.jpg", exif=exif)
+    picture = draw([], [], image=tmp_path / "turned.jpg", region=[1000, 0, 5000, 2000], size=100 + 2 * MAT)
+    assert [picture.getpixel((MAT + x, MAT + y))[0] > 200 for x, y in [(55, 20), (45, 20), (55, 30)]] == [
+        1,
+        0,
+        0,
+    ]
 
 
 def test_fractions_and_tensors_give_the_same_picture():
@@ -349,8 +362,10 @@ def test_a_scene_past_pillows_limit_is_drawn_and_the_limit_stays(tmp_path, monke
 
 def test_past_our_limit_only_an_overview_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr("nonmax.plot._photos.MOST_PIXELS", 10**6)
-    scene, *overviews = (Image.new("L", (30 * k, 20 * k), k) for k in (100, 20, 5))
+    scene, *overviews = (Image.new("L", (30 * k, 20 * k), k) for k in (100, 20, 5, 15))
     save_tiff(scene, tmp_path / "scene.tif", {254: 1}, save_all=True, append_images=overviews)
+    grey, mask = (struct.pack("<HHIH", 262, 3, 1, kind) for kind in (1, 4))  # the last page, as GDAL's masks
+    (tmp_path / "scene.tif").write_bytes(mask.join((tmp_path / "scene.tif").read_bytes().rsplit(grey, 1)))
     options = {"image": tmp_path / "scene.tif", "size": SIZE}
     assert draw(BOXES * 10, SCORES, **options).getpixel((30, 30)) == (20, 20, 20)
     with pytest.raises(ValueError, match="3,000 x 2,000 pixels, over the limit"):

@@ -402,6 +402,21 @@ def test_shapes_are_scored_by_their_own_overlap(predicted, labelled):
     assert [trial.ap50 for trial in result.trials] == pytest.approx([51 / 101] * len(result.trials))
 
 
+@pytest.mark.parametrize("box_format", ["polygon", "mask"])
+def test_the_pieces_of_a_shape_are_scored_as_one_once_joined(box_format):
+    tiles, ship = (
+        np.array([[0, 0, 115, 200], [85, 0, 500, 200]]),
+        as_format(SHIPS[:1] * [1, 1, 1, 3, 1], "polygon"),
+    )
+    pieces = ship & shapely.box(*tiles.T)
+    if box_format == "mask":
+        pieces = shapely.contains_xy(pieces[:, None, None], *np.mgrid[:200, :500][::-1] + 0.5)
+    truth = truth_from(ship, box_format="polygon")
+    result = tune(pieces, [0.9, 0.8], truth, tiles=tiles, box_format=box_format, thresholds=[0.5], sigmas=[])
+    assert (result.best.method, result.best.map) == ("join", 1)
+    assert result.baseline.map < 0.5
+
+
 def test_boxes_are_scored_on_the_boxes_around_other_labels():
     result = tune(as_format(SHIPS, "xyxy"), [1, 0.01], truth_from(SHIPS, box_format="cxcywh_deg"), **QUICK)
     assert result.baseline.map == 1

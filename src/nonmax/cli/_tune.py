@@ -43,7 +43,7 @@ Plot = Annotated[Path | None, Option(metavar="PATH", help="Also write a chart of
 Json = Annotated[bool, Option("--json", help="Print every setting's figures as JSON, in place of the table.")]
 Photos = Annotated[
     Path | None,
-    Option(metavar="PATH", help="Their folder, to scale fractions by their sizes.  [default: YOLO's images]"),
+    Option(metavar="PATH", help="The photos' folder, for their sizes.  [default: YOLO's images]"),
 ]
 Names = Annotated[
     str | None, Option(metavar="A,B,C", help="Of the labels' classes 0, 1, 2, ...  [default: classes.txt]")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from threading import Lock
@@ -120,9 +121,11 @@ def _choose_resolution(file: Any, scale: float) -> None:
         file.draft(None, tuple(wanted * DETAIL))
         return
     aspect, widths = file.width / file.height, {0: file.width}
-    for page in range(1, file.n_frames):
+    for page in count(1):
         try:
             file.seek(page)
+        except EOFError:
+            break
         except SyntaxError:  # Pillow's word for a kind of page that it cannot decode, such as a mask
             continue
         if (

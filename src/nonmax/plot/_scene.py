@@ -109,7 +109,7 @@ class Scene:
         canvas.highlight(
             figures, colours, 1.2 if self.kind.fill > 0.5 else np.clip(typical / 20, 1.2, 3), self.kind.fill
         )
-        is_crowd = len(rows) > CROWD and not self.mixed
+        is_crowd = len(rows) > CROWD and not (self.mixed or self.is_numbered)
         if not (is_crowd and typical < 8):  # then the labels would be all there is to see
             wordings = (self.wordings(row)[-is_crowd:] for row in rows)
             text_size = np.clip(typical / 4, 9 if is_crowd else 11, max(14, max(self.backdrop.size) / 55))

@@ -44,13 +44,13 @@ class Objects:
 
     def _scale(self, truth: Truth, given: DetectorOutput) -> np.ndarray:
         """(objects, 2): from the truth's units to the predictions'. Stretching changes no overlap."""
-        labelled, predicted = (_are_fractions(side.boxes, side.box_format) for side in (truth, given))
-        if labelled == predicted:
+        labelled, predicted = (_furthest(side.boxes, side.box_format) for side in (truth, given))
+        if not min(labelled, predicted) <= 2 < max(labelled, predicted) / 4:  # a box may stick out
             return np.ones((len(self.image), 2))
-        fractions = "labels" if labelled else "predicted boxes"
+        fractions = "labels" if labelled < predicted else "predicted boxes"
         sizes = truth.sizes(f"the {fractions} are fractions of the image")
         self.warnings.append(f"The {fractions} are fractions of the image: scaled by the images' sizes.")
-        return sizes if labelled else 1 / sizes
+        return sizes if labelled < predicted else 1 / sizes
 
     def _planar(self, truth: Truth, scale: np.ndarray) -> Any:
         if self.box_format == "xyxy":
@@ -130,5 +130,5 @@ def _overlaps(together: Together, first: np.ndarray, second: np.ndarray, metric:
     return out
 
 
-def _are_fractions(boxes: Any, box_format: str) -> bool:
-    return box_format != "mask" and bool(np.abs(bounds_of(boxes, box_format)).max() <= 2)
+def _furthest(boxes: Any, box_format: str) -> float:
+    return np.inf if box_format == "mask" else float(np.abs(bounds_of(boxes, box_format)).max())

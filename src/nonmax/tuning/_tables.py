@@ -11,7 +11,7 @@ import polars as pl
 from nonmax._api.convert import convert
 from nonmax._api.nms import nms
 from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
-from nonmax._core.errors import InputError
+from nonmax._core.errors import InputError, Option
 from nonmax.tables import _files as files
 from nonmax.tables._columns import Hints
 from nonmax.tables._formats.plain_text import CLASS_LISTS, text_files
@@ -47,13 +47,17 @@ def truth_in(path: Path, hints: Hints, format: str | None, names: Sequence[str] 
 def in_scenes(sources: Sequence[Source], truth: Truth, shift: bool, tile_size: float | None) -> Predictions:
     """All the predictions. Images that are named as tiles become their scene, unless the labels' are too."""
     table = _with_shapes(files.combined(sources))
-    labelled_tiles = any(
-        names_tiles(pl.Series(list(map(str, names)))) for names in (truth.images, *truth.aliases)
-    )
-    tiled = table.tiles is not None or (any(map(names_tiles, table.group_labels)) and not labelled_tiles)
-    if not (tiled or shift or tile_size is not None):
-        return table
-    return in_scene(table, Settings("join", shift=shift, tile_size=tile_size))
+    if table.groups is None and len(truth.images) > 1:
+        raise InputError(
+            f"the truth has {len(truth.images):,} images: pass a folder, or name each box's image with",
+            Option("group_columns"),
+        )
+    labelled = (pl.Series(list(map(str, names))) for names in (truth.images, *truth.aliases))
+    if not shift and any(map(names_tiles, labelled)):
+        return replace(table, tiles=None)
+    if shift or tile_size is not None or table.tiles is not None or any(map(names_tiles, table.group_labels)):
+        return in_scene(table, Settings("join", shift=shift, tile_size=tile_size))
+    return table
 
 
 def candidates_in(table: Predictions, sources: Sequence[Source]) -> DetectorOutput:
@@ -75,7 +79,10 @@ def candidates_in(table: Predictions, sources: Sequence[Source]) -> DetectorOutp
 
 def _with_shapes(table: Predictions) -> Predictions:
     if table.box_format not in BOX_FORMATS:
-        raise InputError(f"tuning scores shapes by their overlap, which {table.box_format} rows do not have")
+        raise InputError(
+            f"tuning needs shapes that overlap, not {table.box_format} rows: if they also have boxes, see",
+            Option("box_columns"),
+        )
     return table.present().upright()
 
 
