@@ -262,6 +262,16 @@ def test_yolo_classes_take_their_names_from_a_list(folder):
     assert tuned("named.csv", "labels/val")["best"] == expected
 
 
+def test_dotas_results_meet_its_labels(folder):
+    ships = "0 10 10 0 60 50 50 60", "200 0 260 0 260 20 200 20"
+    for name in "results", "labelTxt":
+        (folder / name).mkdir()
+    (folder / "labelTxt/P1.txt").write_text(f"gsd:0.1\n{ships[0]} ship 0\n{ships[1]} small-vehicle 0\n")
+    (folder / "results/Task1_ship.txt").write_text("P1 0.9 50 0 60 10 10 60 0 50\n")  # the same bounds
+    (folder / "results/Task1_small-vehicle.txt").write_text(f"P1 0.9 {ships[1]}\n")
+    assert tuned("results", "labelTxt")["best"]["map"] == 0.5
+
+
 def test_plot_and_explain_take_points(folder):
     (folder / "points.csv").write_text("x,y,score\n0,0,0.9\n3,4,0.8\n30,4,0.7\n")
     assert "removed by line 2" in succeeds("explain", "points.csv", "--radius", 5).out

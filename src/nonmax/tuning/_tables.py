@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -23,6 +22,8 @@ from nonmax.tuning._trials import DetectorOutput, Labels, labels_of
 from nonmax.tuning._truth import Truth, assembled
 from nonmax.tuning._tune import read_candidates
 
+CLASS_FILE = r"(?i)^(task\d_|comp\d_det_[a-z]+_)?(?<name>.*)\.txt$"
+
 
 def truth_in(path: Path, hints: Hints, format: str | None, names: Sequence[str] | None) -> Truth:
     source = files.read(path, hints, format)
@@ -33,7 +34,7 @@ def truth_in(path: Path, hints: Hints, format: str | None, names: Sequence[str] 
         images = images._replace(names=images.names + sorted(listed - set(images.names)))
     with table.placing_errors():
         nms(table.boxes, table.scores, groups=table.groups, box_format=table.box_format, max_detections=1)
-    classes = labels_of(_values(table.class_labels), "classes", len(table))
+    classes = labels_of(_classes(table), "classes", len(table))
     with source.naming_errors():
         truth = assembled(table.boxes, table.box_format, images, classes)
     if names is None and (path / "classes.txt").is_file():
@@ -68,7 +69,7 @@ def candidates_in(table: Predictions, sources: Sequence[Source]) -> DetectorOutp
         given = read_candidates(
             table.boxes,
             table.scores,
-            _values(table.class_labels),
+            _classes(table),
             table.groups,
             None,
             tiles,
@@ -115,10 +116,15 @@ def _models(table: Predictions, sources: Sequence[Source]) -> Labels | None:
     return Labels(codes, _values(table.model_labels[np.unique(codes, return_index=True)[1]]).tolist())
 
 
-def _values(column: pl.Series | None) -> Any:
-    """Whole numbers as such, even from a text file: they are compared much faster."""
-    if column is None:
+def _classes(table: Predictions) -> np.ndarray | None:
+    """DOTA's and Pascal VOC's results are a file a class, named after it."""
+    if (column := table.class_labels) is None:
         return None
+    return _values(column.cast(str).str.replace(CLASS_FILE, "${name}") if column.name == "file" else column)
+
+
+def _values(column: pl.Series) -> np.ndarray:
+    """Whole numbers as such, even from a text file: they are compared much faster."""
     text = column.cast(str).str.replace(r"^(\d+)\.0+$", "$1")
     numbers = text.cast(int, strict=False)
     return numbers.to_numpy() if numbers.cast(str).eq_missing(text).all() else text.to_numpy().astype(str)
