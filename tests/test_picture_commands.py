@@ -174,7 +174,7 @@ def test_tune_reads_a_folder_of_yolo_files(folder):
     assert "warning: The predicted boxes are fractions" in printed.err
 
 
-# What a table can say: it has no crowds, and no class without objects.
+# What most formats can say: no crowds, and no class without objects.
 PLAIN = TRUTH | {
     "annotations": [entry | {"iscrowd": 0} for entry in TRUTH["annotations"]],
     "categories": TRUTH["categories"][:3],
@@ -239,6 +239,14 @@ def test_labels_in_any_format_give_the_same_figures(write, folder):
     expected = tune(truth=PLAIN, **GIVEN, methods=["nms"], thresholds=[0.7]).best
     best = tuned("boxes.csv", write(folder))["best"]
     assert (best["map"], best["f1"]) == pytest.approx((expected.map, expected.f1))
+
+
+def test_a_table_of_labels_may_mark_crowds():
+    crowds = pl.Series("iscrowd", [entry["iscrowd"] for entry in TRUTH["annotations"]])
+    table_of(LABELS).drop("score").with_columns(crowds).write_csv("labels.csv")
+    assert tuned("boxes.csv", "labels.csv")["best"]["map"] == pytest.approx(
+        tuned("boxes.csv", "truth.json")["best"]["map"]
+    )
 
 
 def test_an_empty_label_file_is_an_image_and_fractions_need_the_photos(folder):

@@ -48,7 +48,7 @@ def read_truth(
     if not isinstance(source, str | PathLike):
         return replace(from_coco(source, "truth"), photos=None if photos is None else Path(photos))
     path = Path(source)
-    if format in (None, "coco") and is_coco(content := _parsed(path)):
+    if (format == "coco" or path.suffix.lower() == ".json") and is_coco(content := _parsed(path)):
         truth = from_coco(content, str(path))
     else:
         with needs_extra("tables"):
@@ -73,7 +73,7 @@ def read_truth(
 def _parsed(path: Path) -> Any:
     """A JSON file's content. What is wrong with another file, the reader of tables will say."""
     try:
-        return json.loads(path.read_bytes()) if path.suffix.lower() == ".json" and path.is_file() else None
+        return json.loads(path.read_bytes()) if path.is_file() else None
     except ValueError:
         return None
 

@@ -36,7 +36,7 @@ def truth_in(path: Path, hints: Hints, format: str | None, names: Sequence[str] 
         nms(table.boxes, table.scores, groups=table.groups, box_format=table.box_format, max_detections=1)
     classes = labels_of(_classes(table), "classes", len(table))
     with source.naming_errors():
-        truth = assembled(table.boxes, table.box_format, images, classes)
+        truth = assembled(table.boxes, table.box_format, images, classes, _crowds(source))
     if names is None and (path / "classes.txt").is_file():
         names = (path / "classes.txt").read_text("utf-8-sig", "replace").splitlines()
     named = dict(enumerate(names or ()))
@@ -114,6 +114,13 @@ def _models(table: Predictions, sources: Sequence[Source]) -> Labels | None:
     if len(sources) > 1:
         return Labels(codes, [str(source.path) for source in sources])
     return Labels(codes, _values(table.model_labels[np.unique(codes, return_index=True)[1]]).tolist())
+
+
+def _crowds(source: Source) -> np.ndarray:
+    """Which of the rows with a shape are crowd regions, in a table that has kept COCO's column for that."""
+    flags = source.frame.get_column("iscrowd", default=pl.Series([0] * len(source.frame)))
+    crowd = np.array([str(flag).lower() in ("1", "1.0", "true") for flag in flags.to_list()], bool)
+    return crowd if source.predictions.absent is None else crowd[~source.predictions.absent]
 
 
 def _classes(table: Predictions) -> np.ndarray | None:

@@ -93,12 +93,12 @@ def truth_from(
     boxes = read_boxes(boxes, box_format)
     nms(boxes, np.ones(len(boxes)), classes=classes, groups=groups, box_format=box_format, max_detections=1)
     images, kinds = labels_of(groups, "groups", len(boxes)), labels_of(classes, "classes", len(boxes))
-    return assembled(boxes, box_format, images, kinds)
+    return assembled(boxes, box_format, images, kinds, np.zeros(len(boxes), bool))
 
 
-def assembled(boxes: Any, box_format: str, images: Labels, classes: Labels) -> Truth:
+def assembled(boxes: Any, box_format: str, images: Labels, classes: Labels, crowd: np.ndarray) -> Truth:
     """From rows that have been checked."""
-    if not len(boxes):
+    if crowd.all():
         raise InputError("the truth has no labelled objects")
     images, classes = _in_order(images), _in_order(classes)
     return Truth(
@@ -109,7 +109,7 @@ def assembled(boxes: Any, box_format: str, images: Labels, classes: Labels) -> T
         box_format,
         images.codes,
         classes.codes,
-        np.zeros(len(boxes), bool),
+        crowd,
     )
 
 
