@@ -124,12 +124,15 @@ def objects(
                 [],
             )
 
-    pairs, close, alike = [], dict.fromkeys(views, 0), {row: rivals(row) for row in views}
-    for a, b in combinations(views, 2):
-        compared = alike[a][b] and max(close[a], close[b]) < 16 and may_match(views[a], views[b])
+    pairs, counts, alike = [], dict.fromkeys(views, 0), {row: rivals(row) for row in views}
+    in_turn = sorted(views, key=lambda row: (-lengths(tiles[row])[:2].prod(), *tiles[row, ::-1]))
+    for a, b in combinations(in_turn, 2):
+        compared = alike[a][b] and max(counts[a], counts[b]) < 32 and may_match(views[a], views[b])
         if compared and (value := match(views[a], views[b], metric)) > threshold:
-            pairs.append((scores[b] < scores[a] * 0.1, -value, ranks[a], ranks[b], a, b))
-            close[b] += value > (1 + threshold) / 2
+            pairs.append(
+                (min(scores[[a, b]]) < max(scores[[a, b]]) * 0.1, -value, *sorted(ranks[[a, b]]), a, b)
+            )
+            counts[b] += 1
     sets = {row: {row} for row in views}
     for *_, a, b in sorted(pairs):
         both = sets[a] | sets[b]

@@ -79,6 +79,12 @@ def test_an_object_larger_than_a_tile_is_put_together(overlap):
     assert joined.assignment.tolist() in ([*owner, -1], [*(1 - owner), -1])
 
 
+def test_a_view_of_the_whole_image_takes_any_number_of_pieces():
+    tiles = nonmax.tile_grid(2000, 100, 0).reshape(20, 20, 4)[1:-1:2, 1:-1:2].reshape(-1, 4)  # none touch
+    boxes, tiles = [*tiles, [100, 100, 1800, 1800]], [*tiles, [0, 0, 2000, 2000]]
+    assert nonmax.stitch(boxes, [0.9] * 81 + [0.5], tiles).tolist() == [81]
+
+
 def test_tiles_that_meet_at_a_corner_join_nothing():
     boxes, tiles = [[80, 80, 100, 100], [100, 100, 120, 120]], [[0, 0, 100, 100], [100, 100, 200, 200]]
     assert len(nonmax.join_tiles(boxes, [1, 1], tiles)) == 2

@@ -16,6 +16,7 @@ from nonmax._core.kinds.kind import Given
 from nonmax._core.labels import join_labels
 from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.checks import first_bad_box
+from nonmax._cpu.engine.rank import group_by_label
 from nonmax._cpu.methods.outline_views import OutlineViews
 from nonmax._cpu.methods.tiles import FAINT, Choices, choose, link, matches
 from nonmax._cpu.methods.views import Views, find_cuts
@@ -43,20 +44,18 @@ def find_objects(
     corners = _read_tiles(tiles, box_format if box_format in UPRIGHT else "xyxy", count)
     if box_format == "mask":
         _check_mask_sizes(given, found, corners)
-    # Only the bounds of rotated boxes may lie along other axes.
-    bounds = (
-        bounds_of(given, box_format)
-        if type(found.shapes) is Quads
-        else found.shapes.bounds.astype(np.float64)
-    )
+    may_be_turned = type(found.shapes) is Quads  # their bounds in the engine may lie along other axes
+    bounds = bounds_of(given, box_format) if may_be_turned else found.shapes.bounds.astype(np.float64)
     views = _read_views(bounds, corners, found)
     suppressors = np.full(count, -1, np.int64)
     by_tile = found.without_limit()._replace(labels=join_labels(found.classes, views.tiles))
     kept = hard_nms(by_tile, threshold, suppressors)
     compared, areas = _with_shapes(views, given, box_format, bounds, kept)
 
+    # Tile by tile, for the cache; and the largest first, whose views may each match a great many pieces.
     rows, rule = kept.astype(np.uint32), Rule(threshold, OTHER, False)
-    pairs = np.concatenate(map_batches(lambda batch: matches(compared, labels, batch, rule), rows, labels))
+    in_turn = group_by_label(views.tiles, rows)[0]
+    pairs = np.concatenate(map_batches(lambda batch: matches(compared, labels, batch, rule), in_turn, labels))
     better, worse, overlaps = _surest_first(pairs, scores, kept)
     objects, matched_by = np.arange(count, dtype=np.int64), np.zeros(count)
     used = link(better, worse, views.tiles, objects)
@@ -83,12 +82,14 @@ def _with_shapes(
 
 def _surest_first(pairs: np.ndarray, scores: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, ...]:
     """By overlap, then rank. Faint matches come last, so as not to take a confident one's place."""
-    (better, worse), overlaps = pairs[:, :2].T.astype(np.int64), pairs[:, 2]
     ranks = np.empty(len(scores), np.int64)
     ranks[kept] = np.arange(len(kept))
+    one, other = ranks[pairs[:, :2].T.astype(np.int64)]
+    high, low, overlaps = np.minimum(one, other), np.maximum(one, other), pairs[:, 2]
+    better, worse = kept[high], kept[low]
     with np.errstate(over="ignore"):
         faint = scores[worse] < np.minimum(scores[better] * FAINT, scores[better] / FAINT)
-    order = np.lexsort((ranks[better] * len(kept) + ranks[worse], -overlaps, faint))
+    order = np.lexsort((high * len(kept) + low, -overlaps, faint))
     return better[order], worse[order], overlaps[order]
 
 
@@ -117,19 +118,28 @@ def _read_views(corners: np.ndarray, tiles: np.ndarray, found: Candidates) -> Vi
 
 
 def _tile_codes(tiles: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A code from 0 up for each tile of each group, and a row that has it.
+    """A code from 0 up for each tile of each group, the largest tiles first; and a row that has each.
 
     Rows usually come tile by tile, so only the first of each run is sorted.
     """
-    starts = np.ones(len(tiles), bool)
-    starts[1:] = (tiles[1:] != tiles[:-1]).view(np.uint32)[:, 0] != 0
+    starts = _differ(tiles, groups)
+    firsts = np.flatnonzero(starts)
+    with np.errstate(all="ignore"):
+        areas = (tiles[firsts, 2:] - tiles[firsts, :2]).prod(axis=1)
+    order = np.lexsort((*tiles[firsts].T, -areas, *([groups[firsts]] if len(groups) else [])))
+    firsts, codes = firsts[order], np.empty(len(order), np.int64)
+    new = _differ(tiles[firsts], groups[firsts] if len(groups) else groups)
+    codes[order] = new.cumsum() - 1
+    return codes[starts.cumsum() - 1], firsts[new]
+
+
+def _differ(tiles: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Which rows have another tile or group than the row before."""
+    differ = np.ones(len(tiles), bool)
+    differ[1:] = (tiles[1:] != tiles[:-1]).view(np.uint32)[:, 0] != 0
     if len(groups):
-        starts[1:] |= groups[1:] != groups[:-1]
-    codes = groups[starts] if len(groups) else groups
-    for column in tiles[starts].T:
-        codes = join_labels(codes, np.unique(column, return_inverse=True)[1].astype(np.int64))
-    _, firsts, codes = np.unique(codes, return_index=True, return_inverse=True)
-    return codes.astype(np.int64)[starts.cumsum() - 1], np.flatnonzero(starts)[firsts]
+        differ[1:] |= groups[1:] != groups[:-1]
+    return differ
 
 
 def _edges(borders: np.ndarray, scenes: np.ndarray) -> np.ndarray:
@@ -142,9 +152,9 @@ def _edges(borders: np.ndarray, scenes: np.ndarray) -> np.ndarray:
 
 def _check_inside(views: Views, lengths: np.ndarray, rows: np.ndarray) -> None:
     limits = lengths / 4 - views.borders[:, [2, 3, 0, 1]]  # detectors do stray a little past the border
-    sides = views.sides.take(rows, axis=0)
-    outside = (sides > limits.take(views.tiles[rows], axis=0)).any(axis=1)
-    outside[outside] = sides[outside].any(axis=1)  # the bounds of an empty mask are zeros
+    beyond = np.greater(views.sides, limits.take(views.tiles, axis=0), order="C")
+    outside = beyond.view(np.uint32)[rows, 0] != 0
+    outside[outside] = views.sides[rows[outside]].any(axis=1)  # the bounds of an empty mask are zeros
     if outside.any():
         raise InputError(
             Argument("boxes"),
@@ -157,9 +167,8 @@ def _check_inside(views: Views, lengths: np.ndarray, rows: np.ndarray) -> None:
 def _check_mask_sizes(masks: np.ndarray, found: Candidates, tiles: np.ndarray) -> None:
     """A mask that is just as large as a tile away from the origin is in that tile's own pixels."""
     sizes = np.array(masks.shape[1:]) if masks.ndim == 3 else found.shapes.sizes
-    local = ((tiles[:, 2:] - tiles[:, :2] == sizes[..., ::-1]).all(axis=1) & tiles[:, :2].any(axis=1))[
-        found.rows
-    ]
+    fits = (tiles[:, 2:] - tiles[:, :2] == sizes[..., ::-1]).all(axis=1)
+    local = (fits & tiles[:, :2].any(axis=1))[found.rows]
     if local.any():
         raise InputError(
             Argument("boxes"),

@@ -22,7 +22,9 @@ def closest_above(
     """For each ranked row that `asks`, the higher one that it overlaps most, if beyond the threshold."""
     members, _, edges = segments(labels, rows)
     for segment in range(len(edges) - 1):
-        _look_up(build_index(shapes, members[edges[segment] : edges[segment + 1]], rule, False), asks, others)
+        start, stop = edges[segment], edges[segment + 1]
+        if stop - start > 1:  # one alone is common, and not worth a tree
+            _look_up(build_index(shapes, members[start:stop], rule, False), asks, others)
 
 
 @loop

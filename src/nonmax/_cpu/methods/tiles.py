@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler import kernel, loop, signed
-from nonmax._cpu.compiler.intrinsics import allocate, minimum
+from nonmax._cpu.compiler import inline, kernel, loop, signed
+from nonmax._cpu.compiler.intrinsics import minimum, on_stack
 from nonmax._cpu.compiler.types import Bools, Doubles, Integers, Rows
 from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.neighbours import build_index, neighbours, toggle
@@ -16,19 +16,19 @@ from nonmax._cpu.methods.views import CUT, MAYBE_CUT, OWN, Views, length_at
 
 SAME_PLACE = 0.05  # of an object's side: a cut this close to a side that another tile saw hides nothing
 CONFIDENT, FAINT = 0.3, 0.1  # of the best score: enough to stand for an object; too little to add to it
-ENOUGH = 16  # close matches, after which a view is compared no further: a pile would need N squared
+ENOUGH = 32  # matches, after which a view is compared no further: a pile would need N squared
 
 
 @kernel
 def matches(views: Views | OutlineViews, labels: Integers, rows: Rows, rule: Rule) -> np.ndarray:
-    """(M, 3): the better row, the worse and their overlap, for the matches among the ranked `rows`."""
+    """(M, 3): the two rows and the overlap of each match. Each of `rows` is compared with those after it."""
     members, _, edges = segments(labels, rows)
     found = [0.0][:0]
     for segment in range(len(edges) - 1):
         if edges[segment + 1] - edges[segment] == 1:  # common, and not worth a tree
             continue
         index = build_index(views, members[edges[segment] : edges[segment + 1]], rule, True)
-        close = np.zeros(len(index.slots), np.uint8)
+        counts = np.zeros(len(index.slots), np.uint8)
         for slot in index.tree.slots:
             if not bit_at(index.present, slot):
                 continue
@@ -38,8 +38,8 @@ def matches(views: Views | OutlineViews, labels: Integers, rows: Rows, rule: Rul
                 found.append(index.tree.rows[slot])
                 found.append(index.tree.rows[other])
                 found.append(overlap)
-                close[other] += overlap > (1 + rule.threshold) / 2
-                if close[other] == ENOUGH:
+                counts[other] += 1
+                if counts[other] == ENOUGH:
                     toggle(index, other)
     return np.array(found).reshape(-1, 3)
 
@@ -83,27 +83,32 @@ class Choices(NamedTuple):
 def choose(
     views: Views, scores: Doubles, areas: Doubles, objects: Integers, rows: Rows, out: Choices
 ) -> None:
-    """For each object of the ranked `rows`: its best whole view, or else its pieces, of which the largest."""
+    """Fill in `out` for the ranked `rows`."""
     members, _, edges = segments(objects, rows)
-    hull, own = allocate(4, np.float64), allocate(4, np.float64)
     for segment in range(len(edges) - 1):
-        every = members[edges[segment] : edges[segment + 1]]
-        confident = every[: _count_from(CONFIDENT, scores, every)]
-        _enclose(views, confident, hull, own)
-        pick = _first_whole(views, confident, hull)
-        if pick < 0:
-            pick, pieces = _largest(areas, confident), every[: _count_from(FAINT, scores, every)]
-            _enclose(views, pieces, hull, own)
-            for side in range(4):
-                out.still_cut[every[0]] |= own[side] - hull[side] > SAME_PLACE * length_at(hull, side)
-            for row in pieces:
-                out.parts[row] = True
-        out.parts[pick] = True
-        for row in every:
-            out.best[row], out.picks[row] = every[0], pick
+        _choose(views, scores, areas, members[edges[segment] : edges[segment + 1]], out)
 
 
 @loop
+def _choose(views: Views, scores: np.ndarray, areas: np.ndarray, rows: np.ndarray, out: Choices) -> None:
+    """For one object: its best whole view; or else its pieces, and of those the largest."""
+    hull, own = on_stack(np.float64), on_stack(np.float64)
+    confident = rows[: _count_from(CONFIDENT, scores, rows)]
+    _enclose(views, confident, hull, own)
+    pick = _first_whole(views, confident, hull)
+    if pick < 0:
+        pick, pieces = _largest(areas, confident), rows[: _count_from(FAINT, scores, rows)]
+        _enclose(views, pieces, hull, own)
+        for side in range(4):
+            out.still_cut[rows[0]] |= own[side] - hull[side] > SAME_PLACE * length_at(hull, side)
+        for row in pieces:
+            out.parts[row] = True
+    out.parts[pick] = True
+    for row in rows:
+        out.best[row], out.picks[row] = rows[0], pick
+
+
+@inline
 def _count_from(share: float, scores: np.ndarray, rows: np.ndarray) -> int:
     """How many of the ranked rows have this share of the best score, or of a negative one this much more."""
     least, count = minimum(scores[rows[0]] * share, scores[rows[0]] / share), 1
@@ -112,7 +117,7 @@ def _count_from(share: float, scores: np.ndarray, rows: np.ndarray) -> int:
     return count
 
 
-@loop
+@inline
 def _enclose(views: Views, rows: np.ndarray, hull: np.ndarray, own: np.ndarray) -> None:
     """The outermost sides: of all, and of those that are not cuts."""
     for side in range(4):
@@ -123,7 +128,7 @@ def _enclose(views: Views, rows: np.ndarray, hull: np.ndarray, own: np.ndarray) 
                 own[side] = minimum(own[side], views.sides[row, side])
 
 
-@loop
+@inline
 def _first_whole(views: Views, rows: np.ndarray, hull: np.ndarray) -> int:
     """Or -1. A side that may be cut is so if the `hull` of the object goes on past that border."""
     for row in rows:
@@ -136,7 +141,7 @@ def _first_whole(views: Views, rows: np.ndarray, hull: np.ndarray) -> int:
     return -1
 
 
-@loop
+@inline
 def _largest(areas: np.ndarray, rows: np.ndarray) -> int:
     largest = rows[0]
     for row in rows:
