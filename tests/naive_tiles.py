@@ -142,11 +142,13 @@ def objects(
     found = []
     for rows in {tuple(sorted(rows, key=ranks.__getitem__)) for rows in sets.values()}:
         members = sorted([*rows, *(other for row in rows for other in removed[row])])
-        found.append(Object(members, rows[0], *_choose(rows, views, scores, areas)))
+        in_scene = tiles[scene_of(rows[0])] * OUTWARDS
+        overviewed = (in_scene == in_scene.max(0)).all(1).any()
+        found.append(Object(members, rows[0], *_choose(rows, views, scores, areas, overviewed)))
     return sorted(found, key=lambda one: (-one.score, one.best))
 
 
-def _choose(rows, views, scores, areas):
+def _choose(rows, views, scores, areas, overviewed):
     best = scores[rows[0]]
     confident, pieces = ([row for row in rows if scores[row] >= best * share] for share in (0.3, 0.1))
     hull = np.max([views[row].box * OUTWARDS for row in confident], axis=0)
@@ -158,4 +160,4 @@ def _choose(rows, views, scores, areas):
     seen = np.where([views[row].cut for row in pieces], -np.inf, ends).max(0)
     still_cut = (ends.max(0) - seen > 0.05 * lengths(ends.max(0) * OUTWARDS)).any()
     factor = 1 if not still_cut else 0.5 if len(pieces) > 1 else 0.25
-    return max(confident, key=areas.__getitem__), pieces, best * factor
+    return max(confident, key=areas.__getitem__), pieces, best * (factor * (0.7 if overviewed else 1))

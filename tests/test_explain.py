@@ -116,7 +116,7 @@ def test_the_rows_of_an_object_name_the_one_that_stands_for_it(method):
     for one in naive_tiles.objects(boxes, scores, tiles, 0.4, classes):
         leader = one.pick if method == "stitch" else one.best
         assert np.flatnonzero(why.assignment == why.assignment[leader]).tolist() == one.members
-        assert (why.reason[leader] == "cut") == (one.score < scores[one.best])
+        assert (why.reason[leader] == "cut") == (one.score < 0.6 * scores[one.best])
         for row in set(one.members) - {leader}:
             same_tile = (tiles[why.other[row]] == tiles[row]).all()
             assert why.reason[row] == ("overlapped" if same_tile else "joined")

@@ -138,3 +138,15 @@ def test_nothing(box_format):
 def test_masks_in_their_tiles_own_pixels_are_refused():
     with pytest.raises(nonmax.InputError, match="a mask of its tile's size in row 1: paste each"):
         nonmax.join_tiles(np.ones((2, 9, 20)), [1, 1], [[0, 0, 20, 9], [5, 0, 25, 9]], box_format="mask")
+
+
+@pytest.mark.parametrize(("box_format", "shape"), [("xywh", (4,)), ("cxcywh_deg", (5,)), ("polygon", (5, 2))])
+def test_any_finite_numbers_leave_each_row_in_one_object(box_format, shape):
+    rng = np.random.default_rng(0)
+    for scale in [1e-300, 1e-9, 1, 1e9, 1e100] * 6:
+        boxes, scores = rng.integers(0, 6, (40, *shape)) * float(scale), rng.choice([0, 1e-320, 1, 1e308], 40)
+        tiles = np.hstack([rng.integers(-1, 1, (40, 2)), rng.integers(5, 7, (40, 2))]) * float(scale)
+        kept = nonmax.stitch(boxes, scores, tiles, 0.1, box_format=box_format)
+        joined = nonmax.join_tiles(boxes, scores, tiles, 0.1, box_format=box_format)
+        assert sorted(joined.assignment[kept]) == list(range(len(joined)))
+        assert joined.assignment.min() == 0

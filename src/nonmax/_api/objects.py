@@ -31,9 +31,11 @@ class Objects(NamedTuple):
     views: np.ndarray  # the rows that NMS within each tile keeps, best first. The other arrays are by row
     suppressors: np.ndarray  # of the rows that it removes, else -1
     matched_by: np.ndarray  # a view's greatest overlap with one that it was joined to, else 0
+    overviewed: np.ndarray  # does one tile show all of its scene?
     best: np.ndarray  # the top-ranked row of its object, or -1
     picks: np.ndarray  # and the rest: as in `Choices`
     parts: np.ndarray
+    in_pieces: np.ndarray
     still_cut: np.ndarray
 
 
@@ -46,7 +48,7 @@ def find_objects(
         _check_mask_sizes(given, found, corners)
     may_be_turned = type(found.shapes) is Quads  # their bounds in the engine may lie along other axes
     bounds = bounds_of(given, box_format) if may_be_turned else found.shapes.bounds.astype(np.float64)
-    views = _read_views(bounds, corners, found)
+    views, overviewed = _read_views(bounds, corners, found)
     suppressors = np.full(count, -1, np.int64)
     by_tile = found.without_limit()._replace(labels=join_labels(found.classes, views.tiles))
     kept = hard_nms(by_tile, threshold, suppressors)
@@ -62,11 +64,11 @@ def find_objects(
     for ends in better, worse:
         np.maximum.at(matched_by, ends[used], overlaps[used])
 
-    choices = Choices(*np.full((2, count), -1, np.int64), *np.zeros((2, count), bool))
+    choices = Choices(*np.full((2, count), -1, np.int64), *np.zeros((3, count), bool))
     choose(views, scores, areas, objects, rows, choices)
     removed = suppressors >= 0
     choices.best[removed] = choices.best[suppressors[removed]]
-    return Objects(kept, suppressors, matched_by, *choices)
+    return Objects(kept, suppressors, matched_by, overviewed, *choices)
 
 
 def _with_shapes(
@@ -105,7 +107,8 @@ def _read_tiles(tiles: ArrayLike, box_format: str, count: int) -> np.ndarray:
     return corners
 
 
-def _read_views(corners: np.ndarray, tiles: np.ndarray, found: Candidates) -> Views:
+def _read_views(corners: np.ndarray, tiles: np.ndarray, found: Candidates) -> tuple[Views, np.ndarray]:
+    """Also `Objects.overviewed`."""
     codes, firsts = _tile_codes(tiles, found.groups)
     sides, borders = corners * SIDES, tiles[firsts] * SIDES
     scenes = found.groups[firsts] if len(found.groups) else np.zeros(len(firsts), np.int64)
@@ -113,8 +116,9 @@ def _read_views(corners: np.ndarray, tiles: np.ndarray, found: Candidates) -> Vi
     with np.errstate(over="ignore"):
         lengths = -borders - borders[:, [2, 3, 0, 1]]
         _check_inside(views, lengths, found.rows)
-        find_cuts(views, np.ascontiguousarray(borders - _edges(borders, scenes) > ROUNDING * lengths))
-    return views
+        inner = np.greater(borders - _edges(borders, scenes), ROUNDING * lengths, order="C")
+    find_cuts(views, inner)
+    return views, np.isin(scenes, scenes[~inner.any(axis=1)])[codes]
 
 
 def _tile_codes(tiles: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -154,7 +158,8 @@ def _check_inside(views: Views, lengths: np.ndarray, rows: np.ndarray) -> None:
     limits = lengths / 4 - views.borders[:, [2, 3, 0, 1]]  # detectors do stray a little past the border
     beyond = np.greater(views.sides, limits.take(views.tiles, axis=0), order="C")
     outside = beyond.view(np.uint32)[rows, 0] != 0
-    outside[outside] = views.sides[rows[outside]].any(axis=1)  # the bounds of an empty mask are zeros
+    sides = views.sides[rows[outside]]
+    outside[outside] = (sides[:, :2] < -sides[:, 2:]).all(axis=1)  # the bounds of an empty shape say nothing
     if outside.any():
         raise InputError(
             Argument("boxes"),

@@ -17,6 +17,7 @@ from nonmax._cpu.engine.rank import best_first
 from nonmax.detections import Detections
 
 STILL_CUT, LONE_PIECE = 0.5, 0.25  # of its score: what an object keeps if it is cut, and if in one tile only
+UNCONFIRMED = 0.7  # and if a view of the whole scene does not bear its pieces out
 MAX_TILES = 1 << 24
 MAX_SIDE = 1 << 53  # pixels
 
@@ -84,7 +85,8 @@ def join_tiles(
 
     Each tile gets `nms`. Shapes from different tiles are then compared as if both had been cut alike, and
     joined into objects, with at most one from a tile in each. An object's shape is its best whole view, or
-    else the union of its pieces. It has its best member's score, lowered if the shape is still cut.
+    else the union of its pieces. It has its best member's score, lowered if a tile that should have seen
+    more of the object did not.
 
     Args:
         boxes: Upright or rotated boxes, polygons or masks, as for `nms`, in the whole scene's coordinates.
@@ -119,9 +121,10 @@ def join_tiles(
 
 
 def _lowered(scores: np.ndarray, objects: Objects) -> np.ndarray:
-    """A shape that ends at a border, beyond which no tile saw more of it, is seldom right."""
+    """Pieces are less often right if a tile that should have seen more of their object did not."""
     pieces = np.bincount(objects.best[objects.parts], minlength=len(scores))
-    return scores * np.where(objects.still_cut, np.where(pieces > 1, STILL_CUT, LONE_PIECE), 1.0)
+    shares = np.where(objects.still_cut, np.where(pieces > 1, STILL_CUT, LONE_PIECE), 1.0)
+    return scores * np.where(objects.in_pieces & objects.overviewed, shares * UNCONFIRMED, shares)
 
 
 @outside_graphs

@@ -76,7 +76,8 @@ class Choices(NamedTuple):
     best: Integers  # the top-ranked row of its object
     picks: Integers  # the row that shows its object best
     parts: Bools  # is it a part of its object's shape?
-    still_cut: Bools  # of a best row: is that shape?
+    in_pieces: Bools  # of a best row: has its object no whole view?
+    still_cut: Bools  # of a best row: is even the union of the pieces cut?
 
 
 @kernel
@@ -96,6 +97,7 @@ def _choose(views: Views, scores: np.ndarray, areas: np.ndarray, rows: np.ndarra
     confident = rows[: _count_from(CONFIDENT, scores, rows)]
     _enclose(views, confident, hull, own)
     pick = _first_whole(views, confident, hull)
+    out.in_pieces[rows[0]] = pick < 0
     if pick < 0:
         pick, pieces = _largest(areas, confident), rows[: _count_from(FAINT, scores, rows)]
         _enclose(views, pieces, hull, own)
