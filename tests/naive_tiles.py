@@ -103,7 +103,7 @@ def objects(
     shapes = boxes if boxes.dtype == object else None
     boxes = boxes.astype(float) if shapes is None else shapely.bounds(shapes)
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(1) if shapes is None else shapely.area(shapes)
-    tiles, scores = np.asarray(tiles, float), np.asarray(scores, float)
+    tiles, rounded, scores = np.asarray(tiles, float), scores.dtype.type, scores.astype(float)
     rivals, scene_of = oracle.rivals(len(scores), classes, groups), oracle.rivals(len(scores), groups)
     match = cut_alike if shapes is None else within_both_tiles
 
@@ -144,7 +144,8 @@ def objects(
         members = sorted([*rows, *(other for row in rows for other in removed[row])])
         in_scene = tiles[scene_of(rows[0])] * OUTWARDS
         overviewed = (in_scene == in_scene.max(0)).all(1).any()
-        found.append(Object(members, rows[0], *_choose(rows, views, scores, areas, overviewed)))
+        pick, parts, score = _choose(rows, views, scores, areas, overviewed)
+        found.append(Object(members, rows[0], pick, parts, rounded(score)))
     return sorted(found, key=lambda one: (-one.score, one.best))
 
 

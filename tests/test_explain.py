@@ -195,3 +195,21 @@ def test_the_registry_knows_which_formats_each_method_takes(box_format):
         method = METHODS[name]
         with nullcontext() if method.accepts(box_format) else pytest.raises(nonmax.InputError):
             assert method.run(boxes, [1.0], box_format=box_format, **needs[method.needs]).rows.tolist() == [0]
+
+
+def test_joined_polygons_in_words():
+    pieces = [
+        [[60, 50], [100, 20], [100, 80]],
+        [[100, 20], [130, 50], [100, 80]],
+        [[80, 0], [100, 0], [100, 9]],
+    ]
+    left, right = [0, 0, 100, 100], [100, 0, 200, 100]
+    why = nonmax.explain(
+        pieces, [0.9, 0.8, 0.6], method="join", tiles=[left, right, left], box_format="polygon"
+    )
+    assert why.sentences("ABC") == [
+        "kept: it stands for B",
+        "joined with A: it matches another tile's view of that object by 1",
+        "kept: its object ends at a tile's border, and no tile saw the rest; it now scores 0.15",
+    ]
+    assert [shape.area for shape in why.boxes] == [2100, 90]
