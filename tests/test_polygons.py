@@ -200,6 +200,7 @@ def test_a_bad_outline_names_its_row(bad, message):
         (SQUARE, r"for a single polygon, pass \[boxes\]"),
         (shapely.Polygon(SQUARE), "for a single polygon"),
         ([SQUARE, [0, 0, 1, 1, 2, 0]], r"shape \(6,\), not \(V, 2\) in row 1"),
+        ([SQUARE, np.ma.masked_equal(SQUARE, 4)], "a MaskedArray that is not .* in row 1"),
         ([SQUARE, "POLYGON"], "a str that is not .* in row 1"),
         ([shapely.Polygon(SQUARE), SQUARE], "a list among its geometries in row 1"),
     ],

@@ -71,16 +71,16 @@ def iou(
 
 
 def _check(kind: Kind, first: Given, second: Given, both: Given, shapes: Geometry, paired: bool) -> None:
-    rows, name = len(first), kind.box_format
+    rows, box_format = len(first), kind.box_format
     if (row := first_bad_box(shapes.bounds)) >= 0:
-        raise box_error(first, name, row, "a") if row < rows else box_error(second, name, row - rows, "b")
+        given, row, name = (first, row, "a") if row < rows else (second, row - rows, "b")
+        raise box_error(given, box_format, row, name)
     if type(shapes) is Upright:
         return
     everything = np.arange(len(both))
     try:
         kind.check_together(both, shapes, everything, everything % max(rows, 1) if paired else NO_LABELS, "a")
     except InputError as error:
-        if error.row is None or error.row < rows:
-            raise
-        _, fault, _, *cause = error.parts
-        raise InputError(Argument("b"), fault, Row(error.row - rows), *cause) from None
+        row, (_, fault, _, cause, *_) = error.row or 0, error.parts  # what follows speaks of `groups`
+        name, row = ("a", row) if row < rows else ("b", row - rows)
+        raise InputError(Argument(name), fault, Row(row), cause) from None

@@ -52,10 +52,8 @@ def _direction(outlines: Outlines) -> complex:
 
 
 def _bounds(outlines: Outlines, turn: complex) -> np.ndarray:
-    points, starts = (
-        (_complex(outlines.points) * turn).view(np.float64).reshape(-1, 2),
-        outlines.rings[outlines.shapes[:-1]],
-    )
+    points = (_complex(outlines.points) * turn).view(np.float64).reshape(-1, 2)
+    starts = outlines.rings[outlines.shapes[:-1]]
     low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
     rounding = (abs(low) + abs(high)).sum(axis=1, keepdims=True) * 2.0**-48
     return np.hstack([low - rounding, high + rounding])

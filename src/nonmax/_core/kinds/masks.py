@@ -60,9 +60,7 @@ class Mask(Kind):
             beside = f", beside one of {other_height} x {other_width}: the masks of one image have one size"
             hint: list[Part] = ["; to say which image each is of, pass", Option("groups")]
             fault = f"has a mask of {height} x {width}"
-            raise InputError(
-                Argument(name), fault, Row(rows[at]), beside, *hint * (name != "a" and not len(groups))
-            )
+            raise InputError(Argument(name), fault, Row(rows[at]), beside, *([] if len(groups) else hint))
 
     def joined(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         if first.shape[1:] != second.shape[1:]:

@@ -101,8 +101,11 @@ def _as_outlines(given: Given) -> Outlines:
 
 def _listed(items: Any, name: str) -> Outlines:
     with suppress(ValueError, TypeError, RuntimeError):
-        if (points := read_reals(np.concatenate(items), name)).shape[1:] == (2,):
-            return Outlines.of_rings(points, np.fromiter(map(len, items), np.int64, len(items)))
+        points = np.concatenate(items)
+        if type(points) is np.ndarray and points.shape[1:] == (2,):  # masked arrays lose their masks here
+            return Outlines.of_rings(
+                read_reals(points, name), np.fromiter(map(len, items), np.int64, len(items))
+            )
     rings = [_read_ring(item, row, name) for row, item in enumerate(items)]
     return Outlines.of_rings(
         np.concatenate([np.empty((0, 2), np.float32), *rings]), np.array([*map(len, rings)], np.int64)

@@ -77,27 +77,25 @@ def _sum_over_pairs(xs: np.ndarray, ys: np.ndarray, a: Span, b: Span) -> float:
     """Four edges of `a` meet four of `b` at once, if any of them lie over each other."""
     summed = repeat(0.0)
     for i in range(a[0], a[1], 4):
-        start, end, y = load_down(xs, i), load_down(xs, i + 1), load_down(ys, i)
-        edges, (low, high) = (
-            Edges(start, end, y, (load_down(ys, i + 1) - y) / (end - start)),
-            _reach(xs, i, i + 4),
-        )
+        edges = _edges(load_down(xs, i), load_down(ys, i), load_down(xs, i + 1), load_down(ys, i + 1))
+        low, high = _reach(xs, i, i + 4)
         for first in range(b[0], b[1], LANES):
             start, end = load(xs, first), load(xs, first + 1)
             lanes = bits(((start > low) | (end > low)) & ((start < high) | (end < high)))
-            fours = (
-                (lanes | lanes >> 1 | lanes >> 2 | lanes >> 3)
-                & 0x1111
-                & (1 << minimum(b[1] - first, LANES)) - 1
-            )
+            lanes &= (1 << minimum(b[1] - first, LANES)) - 1
+            fours = (lanes | lanes >> 1 | lanes >> 2 | lanes >> 3) & 0x1111
             while fours:
                 j = first + lowest_bit(fours)
                 fours &= fours - 1
-                start, end, y = load_across(xs, j), load_across(xs, j + 1), load_across(ys, j)
-                summed = summed + signed_areas(
-                    edges, Edges(start, end, y, (load_across(ys, j + 1) - y) / (end - start))
-                )
+                x, y = load_across(xs, j), load_across(ys, j)
+                others = _edges(x, y, load_across(xs, j + 1), load_across(ys, j + 1))
+                summed = summed + signed_areas(edges, others)
     return total(summed) / 4
+
+
+@inline
+def _edges(x1: Vector, y1: Vector, x2: Vector, y2: Vector) -> Edges:
+    return Edges(x1, x2, y1, (y2 - y1) / (x2 - x1))
 
 
 @inline

@@ -7,6 +7,7 @@ import numpy as np
 from nonmax._cpu.compiler import inline, kernel, loop, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
+    Vector,
     allocate,
     cast,
     greatest,
@@ -45,17 +46,11 @@ class Runs(NamedTuple):
         if not intersection(box_at(self.bounds, better), box_at(self.bounds, worse)) > 0:
             return 0.0
         starts, stops, shared = self.starts, self.stops, repeat(0.0)
-        a, end_a, b, end_b = (
-            self.spans[better, 0],
-            self.spans[better, 1],
-            self.spans[worse, 0],
-            self.spans[worse, 1],
-        )
+        a, end_a = self.spans[better, 0], self.spans[better, 1]
+        b, end_b = self.spans[worse, 0], self.spans[worse, 1]
         while a < end_a and b < end_b:  # a merge of the two lists, four runs against four
-            stop, start = (
-                minimum(load_down(stops, a), load_across(stops, b)),
-                maximum(load_down(starts, a), load_across(starts, b)),
-            )
+            start = maximum(load_down(starts, a), load_across(starts, b))
+            stop = minimum(load_down(stops, a), load_across(stops, b))
             shared = shared + maximum(stop - start, 0)
             step = 4 * signed(stops[unsigned(a + 3)] <= stops[unsigned(b + 3)])
             a, b = a + step, b + 4 - step
@@ -127,10 +122,8 @@ def _measure(starts: np.ndarray, stops: np.ndarray, runs: int, height: int, boun
         x, last_x, filled = _column(start, height), _column(stop - 1, height), stop > start
         y, end_y = where(last_x > x, 0, start - x * height), minimum(stop - x * height, height)
         left, top = where(filled, minimum(x, left), left), where(filled, minimum(y, top), top)
-        right, bottom = (
-            where(filled, maximum(last_x + 1, right), right),
-            where(filled, maximum(end_y, bottom), bottom),
-        )
+        right = where(filled, maximum(last_x + 1, right), right)
+        bottom = where(filled, maximum(end_y, bottom), bottom)
         area = area + (stop - start)
     bounds[2], bounds[3] = greatest(right), greatest(bottom)
     bounds[0], bounds[1] = minimum(least(left), bounds[2]), minimum(least(top), bounds[3])
@@ -138,7 +131,7 @@ def _measure(starts: np.ndarray, stops: np.ndarray, runs: int, height: int, boun
 
 
 @inline
-def _column(pixels: np.ndarray, height: int) -> np.ndarray:
+def _column(pixels: Vector, height: int) -> Vector:
     return cast(cast(pixels / maximum(height, 1), np.int64), np.float64)
 
 
