@@ -165,6 +165,11 @@ def test_thin_slanting_shapes_get_tight_bounds(box_format):
         )
     bounds = box_candidates(given, scores, box_format=box_format).shapes.bounds
     assert (oracle.overlaps(bounds, bounds) > 0).mean() < 0.05
+    tile = [[5e5 - 2000, 9e6 - 2000, 5e5 + 2000, 9e6 + 2000]] * 600  # which is in the true axes
+    same(
+        nonmax.stitch(given, scores, tile, box_format=box_format),
+        nonmax.nms(given, scores, box_format=box_format),
+    )
     given[77] = np.nan
     with pytest.raises(nonmax.InputError, match="row 77"):
         nonmax.nms(given, scores, box_format=box_format)

@@ -8,7 +8,7 @@ from nonmax._api.pieces import as_polygons
 from nonmax._core.arrays import ArrayLike
 from nonmax._core.batches import map_batches
 from nonmax._core.box_formats import UPRIGHT
-from nonmax._core.boxes import bounds_of, box_error, read_boxes, rewritten
+from nonmax._core.boxes import bounds_of, box_error, read_boxes, read_kind, rewritten
 from nonmax._core.candidates import Candidates
 from nonmax._core.errors import Argument, InputError, Row
 from nonmax._core.hard_nms import hard_nms
@@ -20,7 +20,6 @@ from nonmax._cpu.engine.rank import group_by_label
 from nonmax._cpu.methods.outline_views import OutlineViews
 from nonmax._cpu.methods.tiles import FAINT, Choices, choose, link, matches
 from nonmax._cpu.methods.views import Views, find_cuts
-from nonmax._cpu.shapes.quads import Quads
 from nonmax._cpu.shapes.upright import OTHER
 
 SIDES = np.array([1.0, 1.0, -1.0, -1.0])  # times corners
@@ -46,7 +45,7 @@ def find_objects(
     corners = _read_tiles(tiles, box_format if box_format in UPRIGHT else "xyxy", count)
     if box_format == "mask":
         _check_mask_sizes(given, found, corners)
-    may_be_turned = type(found.shapes) is Quads  # their bounds in the engine may lie along other axes
+    may_be_turned = read_kind(box_format).may_slant  # their bounds in the engine may lie along other axes
     bounds = bounds_of(given, box_format) if may_be_turned else found.shapes.bounds.astype(np.float64)
     views, overviewed = _read_views(bounds, corners, found)
     suppressors = np.full(count, -1, np.int64)
