@@ -162,3 +162,12 @@ def test_very_many_classes_are_accepted_when_declared():
 def test_priors_of_unequal_lists_are_refused():
     with pytest.raises(ValueError, match="one entry a map"):
         ssd_priors(grids=[38, 19])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("nan", [np.nan, -np.nan])
+def test_a_nan_among_classes_that_are_skipped_is_seen(nan, dtype):
+    rows = zeros(1, 3, 45, dtype=dtype)
+    rows[0, 1, 4:6], rows[0, 1, 44] = 0.9, nan
+    with pytest.raises(ValueError, match="anchor 1 has a NaN"):
+        postprocess(rows, "yolov5")

@@ -98,7 +98,7 @@ def read_extras(plan: Plan, tensors: Tensors, image: int, anchors: np.ndarray) -
 
 def _refuse(plan: Plan, stage: Stage, tensors: Tensors, image: int, table: np.ndarray) -> NoReturn:
     row = int((np.isnan(table[:, BOX]) | (table[:, CLASS] < 0)).argmax())
-    anchor, (view, watched, _, scoring, first_anchor) = int(table[row, ANCHOR]), stage.selection
+    anchor, (view, watched, *_, scoring, first_anchor) = int(table[row, ANCHOR]), stage.selection
     place, own = f"in image {image}, anchor {anchor} has", anchor - first_anchor
     if table[row, CLASS] >= 0:
         if isinstance(stage.coding, Offsets):

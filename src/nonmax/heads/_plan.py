@@ -28,7 +28,7 @@ from nonmax.heads._checks import Check, make_checks, usual_reach
 from nonmax.heads._layouts import describe, read_layout
 from nonmax.heads._layouts.head import OUTPUT, Blank, Block, Head, Options, read_input_size
 from nonmax.heads._layouts.pyramids import read_strides
-from nonmax.heads._prefilters import least_logit, make_prefilter
+from nonmax.heads._prefilters import class_cut, make_prefilter
 from nonmax.heads._tensors import Form
 
 RESIZES = ("letterbox", "letterbox_top_left", "stretch")
@@ -135,7 +135,8 @@ def _stages(
         if dtypes[watched.tensor] != dtypes[scores.tensor]:
             raise InputError(OUTPUT, "has its objectness and its classes in different dtypes: convert one")
         prefilter = make_prefilter(view(watched), dtypes[watched.tensor], scoring)
-        selection = Selection(view(scores), view(watched), prefilter, scoring, anchors)
+        cut = class_cut(view(scores), dtypes[scores.tensor], scoring)
+        selection = Selection(view(scores), view(watched), prefilter, cut, scoring, anchors)
         decoding = Decoding(view(boxes), head.first_box, head.binned, anchors, scaling, scoring.thresholds)
         stages.append(
             Stage(
@@ -213,7 +214,6 @@ def _read_classes(value: Any, name: str, count: int) -> list[int]:
 
 
 def _scoring(options: Options, head: Head, real: np.dtype) -> Scoring:
-    thresholds = _thresholds(options, head, real)
     return Scoring(
         objectness=head.objectness,
         first_class=head.first_class,
@@ -224,8 +224,7 @@ def _scoring(options: Options, head: Head, real: np.dtype) -> Scoring:
         geometric=head.geometric,
         multi_label=bool(options.multi_label),
         ceiling=head.ceiling,
-        least_logit=least_logit(thresholds, head.geometric),
-        thresholds=thresholds,
+        thresholds=_thresholds(options, head, real),
     )
 
 

@@ -13,24 +13,29 @@ from nonmax._cpu.heads.views import TensorView
 SLACK = 1e-5  # of a probability: far more than rounding can add to a score
 
 
-def least_logit(thresholds: np.ndarray, geometric: bool) -> float:
-    """The logit below which a class passes none of these thresholds."""
-    return float(_logit(_least_factor(thresholds, geometric)))
+def class_cut(view: TensorView, dtype: np.dtype, scoring: Scoring) -> np.ndarray:
+    """The `cut` of a `Selection`."""
+    return _as_raw(np.array([_least_factor(scoring)]), dtype, view, scoring.thresholds.dtype)
 
 
-def _least_factor(thresholds: np.ndarray, geometric: bool) -> float:
-    """The least product of objectness and class that passes."""
-    least = float(np.fmin.reduce(thresholds, initial=np.inf))
-    return least * least * (1 - SLACK) if geometric and least > 0 else least
+def _least_factor(scoring: Scoring) -> float:
+    """Neither objectness nor a class can be lower in a score that passes. A logit, if they are."""
+    least = float(np.fmin.reduce(scoring.thresholds, initial=np.inf))
+    if scoring.geometric and least > 0:
+        least = least * least * (1 - SLACK)
+    if scoring.activation != NONE:
+        return float(_logit(least))
+    if scoring.objectness < 0 or scoring.classes == 0:
+        return least
+    return least / scoring.ceiling if least > 0 else -np.inf
 
 
 def make_prefilter(view: TensorView, dtype: np.dtype, scoring: Scoring) -> Prefilter:
     """`view` and `dtype` are those of the objectness, if there is one."""
     cuts = np.full(view.channels + LANES, np.inf)
-    if scoring.objectness >= 0:  # a class probability can only lower it
-        watched, least = np.array([scoring.objectness]), _least_factor(scoring.thresholds, scoring.geometric)
-        plain = least / (scoring.ceiling if scoring.classes else 1) if least > 0 else -np.inf
-        cuts[watched] = plain if scoring.activation == NONE else _logit(least)
+    if scoring.objectness >= 0:
+        watched = np.array([scoring.objectness])
+        cuts[watched] = _least_factor(scoring)
     else:
         labels = np.flatnonzero(~np.isnan(scoring.thresholds))
         watched, wanted = labels + scoring.first_class, scoring.thresholds[labels].astype(np.float64)

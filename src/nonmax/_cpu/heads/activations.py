@@ -48,7 +48,7 @@ def sigmoid(logit: float) -> float:
 
 
 @inline
-def highest(values: np.ndarray, count: int) -> float:
+def _highest(values: np.ndarray, count: int) -> float:
     """Of `count` values that are followed by sixteen times -inf."""
     top = load(values, 0)
     for first in range(LANES, count, LANES):
@@ -57,21 +57,15 @@ def highest(values: np.ndarray, count: int) -> float:
 
 
 @inline
-def sigmoids(values: np.ndarray, count: int, least: float) -> None:
-    """In place. Sixteen logits that are all under `least` are of no use, and just become 0."""
-    for first in range(0, count, LANES):
-        logits = load(values, first)
-        if bits(logits < least) == (1 << LANES) - 1:
-            store(values, first, repeat(0.0))
-        else:
-            power = _exp(logits, TAYLOR)
-            store(values, first, power / (power + 1.0))
+def sigmoids(logits: Value) -> Value:
+    power = _exp(logits, TAYLOR)
+    return power / (power + 1.0)
 
 
 @loop
 def softmax(values: np.ndarray, count: int, powers: np.ndarray) -> None:
     """In place, on `count` values that are followed by sixteen times -inf. `powers` is float64 scratch."""
-    top, whole = np.float64(highest(values, count)), repeat(0.0)
+    top, whole = np.float64(_highest(values, count)), repeat(0.0)
     for first in range(0, count, LANES):
         power = _exp(cast(load(values, first), np.float64) - top, TAYLOR)
         store(powers, first, power)

@@ -10,7 +10,7 @@ from nonmax._cpu.compiler.intrinsics import LANES, cast, maximum, minimum
 from nonmax._cpu.compiler.types import DoubleTable
 from nonmax._cpu.heads.activations import mean_bin, sigmoid
 from nonmax._cpu.heads.select import ANCHOR, BOX, CLASS
-from nonmax._cpu.heads.views import Raw, Results, ResultTable, TensorView, load_channels, locate, widen
+from nonmax._cpu.heads.views import Raw, Results, ResultTable, TensorView, load_raw, locate, widen
 from nonmax._cpu.shapes.corners import CXCYWH, XYWH, YXYX
 from nonmax._cpu.shapes.upright import box_at
 
@@ -158,7 +158,7 @@ def _number(data: np.ndarray, decoding: Decoding, start: int, step: int, side: i
     view, real = decoding.data_view, decoding.real.dtype
     if decoding.binned:
         at = start + (decoding.first_channel + side * LANES) * step
-        return mean_bin(load_channels(data, view, at, step, real), decoding.real.itemsize == 4)
+        return mean_bin(widen(load_raw(data, at, step), view, real), decoding.real.itemsize == 4)
     return np.float64(widen(data[np.uint64(start + (decoding.first_channel + side) * step)], view, real))
 
 

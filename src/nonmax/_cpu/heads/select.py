@@ -1,13 +1,14 @@
 """Selection, for every layout: the (anchor, class) pairs whose scores pass, by anchor and then class."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nonmax._cpu.compiler import inline, kernel, loop, routine, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
+    Vector,
     bits,
     cast,
     greatest,
@@ -21,9 +22,9 @@ from nonmax._cpu.compiler.intrinsics import (
     store,
     where,
 )
-from nonmax._cpu.heads.activations import NONE, SIGMOID, sigmoid, sigmoids, softmax
+from nonmax._cpu.heads.activations import NONE, SIGMOID, SOFTMAX, sigmoid, sigmoids, softmax
 from nonmax._cpu.heads.prefilters import ALL_BELOW, Prefilter, prefilter_anchors
-from nonmax._cpu.heads.views import Raw, Results, TensorView, locate, read, widen
+from nonmax._cpu.heads.views import Raw, Results, TensorView, below, load_raw, locate, read, widen
 
 ANCHOR, CLASS, SCORE, BOX, COLUMNS = 0, 1, 2, 3, 8  # the float64 table of candidates
 PLACES = np.arange(LANES, dtype=np.int32)
@@ -41,7 +42,6 @@ class Scoring(NamedTuple):
     geometric: bool  # the score of the one class is the square root of the product
     multi_label: bool
     ceiling: float  # anything higher is not a probability
-    least_logit: float  # a lower one passes no threshold
     thresholds: Results  # the threshold of each class; NaN for one that is not wanted, and sixteen more
 
 
@@ -51,6 +51,7 @@ class Selection(NamedTuple):
     data_view: TensorView
     watched_view: TensorView  # that of the objectness if there is one, and else the same
     prefilter: Prefilter
+    cut: Raw  # one raw item: a class that is below it passes no threshold
     scoring: Scoring
     first_anchor: int
 
@@ -61,13 +62,14 @@ def select(data: Raw, watched: Raw, selection: Selection, image: int) -> np.ndar
     view = selection.watched_view
     passed = np.empty(view.groups * view.cells + view.cells // LANES + 1, np.uint32)
     passed = passed[: prefilter_anchors(selection.prefilter, watched, view, image, passed)]
-    source = _Source(data, selection.data_view, watched, view, image, selection.first_anchor)
+    source = _Source(data, selection.data_view, selection.cut, watched, view, image, selection.first_anchor)
     return _tabulate(source, selection.scoring, passed)
 
 
 class _Source(NamedTuple):
     data: np.ndarray
     data_view: TensorView
+    cut: np.ndarray
     watched: np.ndarray
     watched_view: TensorView
     image: int
@@ -107,37 +109,67 @@ def _collect(
     count: int,
 ) -> tuple[int, int]:
     """Add to the `count` rows of the table until it may be full. How many anchors are done, and rows."""
-    width = len(values) - LANES
     for at in range(len(passed)):
-        if scoring.multi_label and count + width > len(table):
+        if scoring.multi_label and count + len(values) - LANES > len(table):
             return at, count
         _fetch(source, signed(passed[minimum(at + AHEAD, len(passed) - 1)]))
-        own = signed(passed[at])
-        anchor, top = source.first_anchor + own, _score(source, scoring, own, values, powers)
-        label = _label(source, scoring, own) if scoring.label >= 0 else 0
-        if top != top or label < 0:
-            return len(passed), _write(table, count, anchor, -1, 0)
-        if scoring.multi_label and scoring.label < 0:
-            for first in range(0, width, LANES):
-                passing = bits(load(values, first) >= load(scoring.thresholds, first))
-                while passing:
-                    label = first + lowest_bit(passing)
-                    count = _write(table, count, anchor, label, values[unsigned(label)])
-                    passing &= passing - 1
-        else:
-            label += _first_to_reach(values, top)
-            if top >= scoring.thresholds[unsigned(label)]:
-                count = _write(table, count, anchor, label, top)
+        anchor = signed(passed[at])
+        after = _add(source, scoring, anchor, values, powers, table, count)
+        if after < 0:
+            return len(passed), _write(table, count, source.first_anchor + anchor, -1, 0)
+        count = after
     return len(passed), count
 
 
 @inline
-def _first_to_reach(values: np.ndarray, top: float) -> int:
-    for first in range(0, len(values) - LANES, LANES):
-        reached = bits(load(values, first) >= top)
-        if reached:
-            return first + lowest_bit(reached)
-    return 0
+def _add(
+    source: _Source,
+    scoring: Scoring,
+    anchor: int,
+    values: np.ndarray,
+    powers: np.ndarray,
+    table: np.ndarray,
+    count: int,
+) -> int:
+    """Add an anchor's candidates to the `count` rows of the table. The new count, or -1 if it is unsound."""
+    (start, step), width, real = (
+        locate(source.data_view, source.image, anchor),
+        len(values) - LANES,
+        values.dtype,
+    )
+    start, weight = start + scoring.first_class * step, _objectness(source, scoring, anchor, real)
+    top, best = cast(-np.inf, real), _label(source, scoring, anchor) if scoring.label >= 0 else 0
+    if not weight <= scoring.ceiling or best < 0:
+        return -1
+    read_whole = width < LANES or scoring.activation == SOFTMAX
+    if read_whole:
+        _read_classes(source, scoring, start, step, values, powers)
+    for block in range(0, width, LANES):
+        first = block if read_whole else minimum(block, width - LANES)
+        if read_whole:
+            lanes = load(values, first)
+        else:
+            raw = load_raw(source.data, start + first * step, step)
+            if bits(below(raw, source.cut[0])) == ALL_BELOW:  # as most are
+                continue
+            lanes = widen(raw, source.data_view, real)
+        if scoring.activation == SIGMOID and scoring.classes:
+            lanes = cast(sigmoids(lanes), real)
+        if bits(lanes <= scoring.ceiling) != ALL_BELOW:
+            return -1
+        lanes = _weighted(scoring, lanes, weight, first, values)
+        if scoring.multi_label and scoring.label < 0:
+            passing = bits(lanes >= load(scoring.thresholds, first)) & -1 << block - first
+            while passing:
+                label = first + lowest_bit(passing)
+                count = _write(table, count, source.first_anchor + anchor, label, values[unsigned(label)])
+                passing &= passing - 1
+        elif bits(lanes > top):
+            top = greatest(lanes)
+            best = best if scoring.label >= 0 else first + lowest_bit(bits(lanes >= top))
+    if not (scoring.multi_label and scoring.label < 0) and top >= scoring.thresholds[unsigned(best)]:
+        count = _write(table, count, source.first_anchor + anchor, best, top)
+    return count
 
 
 @inline
@@ -159,42 +191,33 @@ def _label(source: _Source, scoring: Scoring, anchor: int) -> int:
 
 
 @inline
-def _score(source: _Source, scoring: Scoring, anchor: int, values: np.ndarray, powers: np.ndarray) -> float:
-    """Put an anchor's score for each class in `values`, followed by -inf. The or NaN if unsound."""
-    (start, step), width, dtype = (
-        locate(source.data_view, source.image, anchor),
-        len(values) - LANES,
-        values.dtype,
-    )
-    read(source.data, source.data_view, start + scoring.first_class * step, step, values[: scoring.classes])
+def _objectness(source: _Source, scoring: Scoring, anchor: int, real: Any) -> float:
+    if scoring.objectness < 0:
+        return cast(1, real)
+    start, step = locate(source.watched_view, source.image, anchor)
+    number = widen(source.watched[unsigned(start + scoring.objectness * step)], source.watched_view, real)
+    return number if scoring.activation == NONE else cast(sigmoid(number), real)
+
+
+@inline
+def _read_classes(
+    source: _Source, scoring: Scoring, start: int, step: int, values: np.ndarray, powers: np.ndarray
+) -> None:
+    """Put all of an anchor's classes in `values`, after any softmax and followed by -inf."""
+    width = len(values) - LANES
+    values[0] = 1  # if there are none
+    read(source.data, source.data_view, start, step, values[: scoring.classes])
     store(values, width, repeat(-np.inf))
-    if scoring.classes == 0:
-        values[0] = 1
-    elif scoring.activation == SIGMOID:
-        sigmoids(values, width, scoring.least_logit)
-    elif scoring.activation != NONE:
+    if scoring.activation == SOFTMAX:
         softmax(values, width, powers)
-    weight = cast(1, dtype)
-    if scoring.objectness >= 0:
-        start, step = locate(source.watched_view, source.image, anchor)
-        weight = widen(
-            source.watched[unsigned(start + scoring.objectness * step)], source.watched_view, dtype
-        )
-        weight = weight if scoring.activation == NONE else cast(sigmoid(weight), dtype)
-    top, sound = repeat(cast(-np.inf, dtype)), repeat(weight) <= scoring.ceiling
-    for first in range(0, width, LANES):
-        lanes, labels = load(values, first), load(PLACES, 0) + first
-        sound = sound & (lanes <= scoring.ceiling)
-        lanes = where(
-            (labels < width) & ((labels < scoring.background) | (labels > scoring.background)),
-            lanes * weight,
-            -np.inf,
-        )
-        store(values, first, lanes)
-        top = maximum(top, lanes)
-    if bits(sound) != ALL_BELOW:
-        return np.nan
-    if scoring.geometric:  # of the one class
+
+
+@inline
+def _weighted(scoring: Scoring, lanes: Vector, weight: float, first: int, values: np.ndarray) -> Vector:
+    """The scores of the classes from `first` on, or -inf for what is none. They go into `values` too."""
+    labels = load(PLACES, 0) + first
+    objects = (labels < len(values) - LANES) & ((labels < scoring.background) | (labels > scoring.background))
+    store(values, first, where(objects, lanes * weight, -np.inf))
+    if scoring.geometric:
         values[0] = math.sqrt(maximum(values[0], 0))
-        return values[0]
-    return greatest(top)
+    return load(values, first)

@@ -63,9 +63,9 @@ def locate(view: TensorView, image: int, anchor: int) -> tuple[int, int]:
 
 
 @inline
-def load_channels(data: np.ndarray, view: TensorView, start: int, step: int, dtype: Any) -> Vector:
-    """The numbers of sixteen successive channels."""
-    return widen(load(data, start) if step == 1 else load_apart(data, start, step), view, dtype)
+def load_raw(data: np.ndarray, start: int, step: int) -> Vector:
+    """The items of sixteen successive channels."""
+    return load(data, start) if step == 1 else load_apart(data, start, step)
 
 
 @inline
@@ -77,7 +77,7 @@ def read(data: np.ndarray, view: TensorView, start: int, step: int, out: np.ndar
         return
     for block in range(0, len(out), LANES):
         first = minimum(block, len(out) - LANES)
-        store(out, first, load_channels(data, view, start + first * step, step, out.dtype))
+        store(out, first, widen(load_raw(data, start + first * step, step), view, out.dtype))
 
 
 @kernel
