@@ -14,9 +14,11 @@ from nonmax.tables._formats.plain_text import PlainText, text_files
 from nonmax.tables._formats.records import LINES, Records
 from nonmax.tables._formats.source import Source, Tabular, refuse_mixed_systems, stacked
 from nonmax.tables._inputs import (
+    OPENING,
     PARQUET_SUFFIXES,
     STANDARD,
     name_of,
+    opening_of,
     parquet_files,
     read_bytes,
     refuse_address,
@@ -49,7 +51,7 @@ SUFFIXES = {
 }
 # Names that promise another format. Under any other unknown name, the output has the input's.
 FOREIGN_SUFFIXES = (".xlsx", ".xls", ".zip", ".zst", ".bz2", ".xz", ".xml", ".feather", ".npy")
-OPENING = 1 << 16  # bytes
+READ_IN_PLACE = ("csv", "gpkg", "shp")  # their libraries open a plain file faster than they take its bytes
 
 
 def read(path: Path, hints: Hints | None = None, format: str | None = None) -> Source:
@@ -63,10 +65,14 @@ def read(path: Path, hints: Hints | None = None, format: str | None = None) -> S
     is_folder = path != STANDARD and path.is_dir()
     if is_folder and format not in (None, "parquet", *layouts.FORMATS):
         raise InputError(f"{path} is a folder, and", Option("format", format), "is one file")
-    data = (
-        b"" if is_folder or (path.suffix.lower() in (".gpkg", ".shp") and path.stat()) else read_bytes(path)
-    )
-    found = format or (_folder_format(path) if is_folder else _file_format(path, data, hints))
+    if is_folder:
+        found, data = format or _folder_format(path), b""
+    else:
+        opening = opening_of(path)
+        data = read_bytes(path) if opening is None else opening
+        found = format or _file_format(path, data, hints)
+        if opening is not None:
+            data = b"" if found in READ_IN_PLACE else read_bytes(path)
     if hints.layer is not None and found != "gpkg":
         raise InputError(Option("layer"), "is for a GeoPackage")
     module, name = FORMATS.get(found, FORMATS["yolo"]).split(".")

@@ -9,6 +9,8 @@ from pathlib import Path
 from nonmax._core.errors import InputError
 
 STANDARD = Path("-")
+OPENING = 1 << 16  # bytes, in which a format shows
+GZIP = b"\x1f\x8b"
 PARQUET_SUFFIXES = (".parquet", ".pq", ".geoparquet")
 
 
@@ -32,10 +34,19 @@ def refuse_address(path: Path) -> None:
         )
 
 
+def opening_of(path: Path) -> bytes | None:
+    """The start of a plain file. None for what a library cannot open by its name, or read twice."""
+    if path == STANDARD or not path.is_file() or not str(path.absolute()).isprintable():
+        return None
+    with path.open("rb") as file:
+        opening = file.read(OPENING)
+    return None if opening.startswith(GZIP) else opening
+
+
 def read_bytes(path: Path) -> bytes:
     data = sys.stdin.buffer.read() if path == STANDARD else path.read_bytes()
     try:
-        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+        return gzip.decompress(data) if data.startswith(GZIP) else data
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{name_of(path)} is a damaged gzip file: {error}") from None
 

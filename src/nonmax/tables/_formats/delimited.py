@@ -1,6 +1,7 @@
 """CSV and TSV."""
 
 import csv
+import mmap
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,12 +18,11 @@ from nonmax._core.errors import InputError
 from nonmax.tables._columns import Hints, find_columns, has_boxes
 from nonmax.tables._editing import edited
 from nonmax.tables._formats.source import Parts, Tabular, stacked, write_bytes
-from nonmax.tables._inputs import text_of
+from nonmax.tables._inputs import OPENING, opening_of, text_of
 from nonmax.tables._methods import Survivors
 from nonmax.tables._shapes import PEEK, kinds_of
 
 SEPARATORS = ",;\t|"
-HEADER_SEARCH = 1 << 16  # bytes
 # Text that a spreadsheet would run. An apostrophe keeps it text; one of its own is doubled.
 FORMULA = r"'*[=+\-@\t\r]"
 NUMBER = r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$"
@@ -43,7 +43,7 @@ class Header:
 
 def find_header(data: bytes, hints: Hints) -> Header | None:
     """The first line that names box columns; failing that, the first of those with the most fields."""
-    lines = StringIO(data[:HEADER_SEARCH].decode(errors="replace"), newline="").readlines()[:200]
+    lines = StringIO(data[:OPENING].decode(errors="replace"), newline="").readlines()[:200]
     widest = None
     for count, line in enumerate(lines, 1):
         for separator in SEPARATORS:
@@ -66,11 +66,11 @@ class Delimited(Tabular):
     """Only the numbers are parsed. Unless a value changes, the output is the input's own lines."""
 
     def load(self) -> None:
-        header = find_header(self.data, self.hints)
+        header = find_header(self.data or opening_of(self.path) or b"", self.hints)
         if header is None:
             raise InputError(f"{self.path} is empty")
         if "\ufffd" in "".join(header.lines):
-            text_of(self.data, self.path)
+            self._text()
         self.header = header
         self.names = _distinct(header.names)
         self.columns = find_columns(header.names, self.hints, self._kinds())
@@ -135,16 +135,26 @@ class Delimited(Tabular):
     def _has_a_line_a_record(self) -> bool:
         if self.header.newline == "\r":
             return False
-        if b'"' not in self.data:  # only a quoted cell can span lines
+        if not self._has_quotes():  # only a quoted cell can span lines
             return True
         return bool(self._lines().select(pl.len()).collect().item() == len(self.filled))
 
+    def _has_quotes(self) -> bool:
+        if self.data:
+            return b'"' in self.data
+        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return data.find(b'"') >= 0
+
+    def _text(self) -> str:
+        return text_of(self.data or self.path.read_bytes(), self.path)
+
     def _lines(self) -> pl.LazyFrame:
-        return pl.scan_lines(self.data).slice(len(self.header.lines))
+        return pl.scan_lines(self.data or self.path.absolute(), glob=False).slice(len(self.header.lines))
 
     def _scan(self, types: dict[str, Any]) -> pl.LazyFrame:
         return pl.scan_csv(
-            self.data,
+            self.data or self.path.absolute(),
+            glob=False,
             separator=self.header.separator,
             eol_char=self.header.newline[-1],
             skip_lines=len(self.header.lines) - 1,
@@ -162,7 +172,7 @@ class Delimited(Tabular):
 
     def _locate_fault(self) -> None:
         """Polars refuses a malformed file without saying where; raise the error that does."""
-        lines = re.split("\r\n?|\n", text_of(self.data, self.path))
+        lines = re.split("\r\n?|\n", self._text())
         for line, cells in self._numbered_records():
             text = lines[line - 1]
             if text.count('"') % 2 and not any("\n" in cell for cell in cells):
@@ -178,7 +188,7 @@ class Delimited(Tabular):
         """Each record below the header, with the number of its first line."""
         csv.field_size_limit(2**31 - 1)
         top = len(self.header.lines)
-        with StringIO(text_of(self.data, self.path), newline="") as file:
+        with StringIO(self._text(), newline="") as file:
             reader, line = (
                 csv.reader(islice(file, top, None), delimiter=self.header.separator, strict=True),
                 top + 1,

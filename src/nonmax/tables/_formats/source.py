@@ -28,7 +28,7 @@ class Source(ABC):
     unit = "line"  # what a row is called
 
     def __init__(self, path: Path, data: bytes, hints: Hints, format: str | None = None) -> None:
-        """`data` is what the file holds, and empty for a folder. `format` is the user's word for it."""
+        """`data` is what the file holds, or empty if it is read in place. `format` is the user's."""
         self.path, self.data, self.hints, self.format = path, data, hints, format
         with self.naming_errors():
             self.load()
