@@ -76,13 +76,13 @@ def test_ground_truth_has_no_scores(tail):
         ("0 .5 .5 .5 .5\n", "cxcywh", [0.25, 0.25, 0.75, 0.75]),
         ("0 0 0 .5 0 .5 .25 0 .25\n", "xyxyxyxy", [0, 0, 0.5, 0.25]),
         ("0 0 0 .5 0 .5 .25\n", "polygon", [0, 0, 0.5, 0.25]),
-        ("1,1,9,4,2,1,1,1,0.8\n1,2,0,0,5,5,0,7,1\n", "xywh", [9, 4, 11, 5]),
-        ("9,4,2,1,1,4,0,1\n0,0,5,5,0,0,0,0\n", "xywh", [9, 4, 11, 5]),
+        ("1,1,9,4,2,1,1,1,0.8\n", "xywh", [9, 4, 11, 5]),
+        ("9,4,2,1,1,4,0,1\n", "xywh", [9, 4, 11, 5]),
         ("imagesource:GoogleEarth\ngsd:0.1\n0 0 9 0 9 4 0 4 ship 0\n", "xyxyxyxy", [0, 0, 9, 4]),
         ("x1,y1,x2,y2\n0,0,9,4\n", "xyxy", [0, 0, 9, 4]),
     ],
 )
-def test_labels_are_read_without_scores_or_ignored_rows(text, box_format, bounds):
+def test_labels_are_read_without_scores(text, box_format, bounds):
     labels = files.read(save("a.txt", text), Hints(scored=False)).predictions
     assert (labels.box_format, labels.bounds.tolist(), labels.scores.tolist()) == (box_format, [bounds], [1])
 

@@ -117,3 +117,9 @@ def test_joined_masks_get_their_box_and_area():
     path = save("a.json", [record(40, 100, 0.9, x=0), record(60, 130, 0.7, x=60)])
     (joined,) = json.loads(succeeds("run", path, "--method", "join").out)
     assert joined | {"tile": None} == record(40, 130, 0.9, x=0) | {"tile": None}
+
+
+def test_named_tiles_in_the_scenes_coordinates_meet_given_their_size():
+    lines = [f"P1__1__{x}___0 {score} {quad(1000, 10)}\n" for x, score in [(0, 0.9), (824, 0.8)]]
+    assert succeeds("run", save("Task1_ship.txt", "".join(lines)), "--tile-size", 1024).out == lines[0]
+    assert "named as tiles" in fails("run", save("a.csv", HEADER + IN_THE_SCENE), "--tile-size", 100)

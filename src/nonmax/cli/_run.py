@@ -185,9 +185,12 @@ def _in_memory(
     passing = 0 if predictions.absent is None else int(predictions.absent.sum())
     summary = f"kept {len(kept.rows) - passing:,} of {len(predictions) - passing:,} boxes"
     say(summary + f", and {passing:,} without a shape to compare" * bool(passing))
-    by_tile = not settings.shift and METHODS[settings.method].needs != "tiles"
+    by_tile = not (settings.shift or settings.tile_size) and METHODS[settings.method].needs != "tiles"
     if by_tile and any(map(names_tiles, predictions.group_labels)):
-        say("the images seem to be tiles, each taken by itself: --shift puts them together")
+        say(
+            "the images seem to be tiles, each taken by itself: --shift puts them together,"
+            " or --tile-size if the coordinates are the scene's already"
+        )
 
 
 def _load_the_engine() -> None:

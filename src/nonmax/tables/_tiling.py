@@ -30,9 +30,9 @@ AXES |= dict.fromkeys(["cxcywh_deg", "cxcywh_rad", "cxcywh_deg_ccw"], "xyss-")
 def in_scene(predictions: Predictions, settings: "Settings") -> Predictions:
     """The predictions with their tiles, grouped by scene, and moved there if `settings.shift`."""
     joins = METHODS[settings.method].needs == "tiles"
-    if settings.tile_size is not None and not (joins and settings.tile_size > 0):
-        raise InputError(Option("tile_size"), "must be above 0, and goes with", Option("method", "join"))
-    if not (joins or settings.shift) or not len(predictions):
+    if settings.tile_size is not None and not settings.tile_size > 0:
+        raise InputError(Option("tile_size"), "must be above 0")
+    if not (joins or settings.shift or settings.tile_size) or not len(predictions):
         return predictions
     scales = np.ones(len(predictions))
     if named := [labels for labels in predictions.group_labels if names_tiles(labels)]:
@@ -41,6 +41,8 @@ def in_scene(predictions: Predictions, settings: "Settings") -> Predictions:
             predictions = replace(predictions, tiles=tiles)
         labels = [scenes_of(column) if names_tiles(column) else column for column in predictions.group_labels]
         predictions = replace(predictions, group_labels=labels)
+    elif settings.tile_size is not None:
+        raise InputError(Option("tile_size"), "is for images named as tiles, such as P0770__1__586___334")
     if settings.shift:
         predictions = _shifted(predictions, scales)
     elif predictions.tiles is not None:

@@ -180,15 +180,6 @@ class PlainText(Source):
                 self.place,
                 lambda row: f"{last[row]:g} is no confidence; if it is a track, use save_conf=True",
             )
-        if layout.format and not layout.scored:  # rows that the benchmark itself ignores
-            ignored = (
-                frame["class"] == "DontCare"
-                if layout.format == "kitti"
-                else pl.repeat(False, len(frame), eager=True)
-            )
-            if "considered" in frame:
-                ignored = frame["considered"].cast(pl.Float64, strict=False).eq_missing(0)
-            frame, self.lines = frame.filter(~ignored), self.lines.filter(~ignored)
         self._find_columns(frame)
 
     def _find_columns(self, frame: pl.DataFrame) -> None:
