@@ -91,11 +91,12 @@ def _read_models(models: ArrayLike, weights: Any, count: int) -> tuple[np.ndarra
     if weights is None:
         codes, names = factorize(models, "models", count)
         return codes, np.ones(len(names))
-    by_name = isinstance(weights, Mapping)
+    by_name = type(weights) is not list and isinstance(weights, Mapping)
     values = _read_weights([*weights.values()] if by_name else weights)
     if not by_name and type(models) is np.ndarray and models.dtype == np.int64:
         codes = read_labels(models, "models", count)
-        if codes.view(np.uint64).max(initial=0) < len(values):  # unsigned, so that -1 is too large
+        numbers = codes.view(np.uint64)  # so that -1 is too large
+        if count == 0 or numbers[numbers.argmax()] < len(values):  # `max` takes a microsecond longer
             return codes, values
     codes, names = factorize(models, "models", count)
     places = {name: place for place, name in enumerate(weights if by_name else range(len(values)))}

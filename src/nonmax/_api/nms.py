@@ -17,8 +17,9 @@ from nonmax._core.arrays import (
 from nonmax._core.batches import BATCH
 from nonmax._core.candidates import box_candidates
 from nonmax._core.hard_nms import hard_nms
-from nonmax._core.labels import NO_LABELS
+from nonmax._core.labels import NO_LABELS, read_labels
 from nonmax._core.validation import (
+    FLOATS,
     NO_LIMIT,
     read_score_threshold,
     read_threshold,
@@ -78,22 +79,24 @@ def nms(
             options = classes, groups, score_threshold, max_detections, box_format, metric
             return _on_tensors(boxes, scores, iou_threshold, *options)
     elif (  # The short path, since a small call is all overhead. Whatever it declines takes the full route.
-        type(scores) is ndarray
+        (box_format == "xyxy" or (box_format == "interval" and boxes.shape[1:] == (2,)))
+        and metric == "iou"
+        and groups is None
+        and type(scores) is ndarray
         and (count := scores.size) < THREADED
         and (classes is None or (type(classes) is ndarray and classes.size == count))
         and type(iou_threshold) is float
         and (score_threshold is None or type(score_threshold) is float)
         and (max_detections is None or (type(max_detections) is int and 0 <= max_detections <= NO_LIMIT))
-        and groups is None
-        and boxes.flags.c_contiguous
-        and (box_format == "xyxy" or (box_format == "interval" and boxes.shape == (count, 2)))
-        and metric == "iou"
     ):
         labels = NO_LABELS if classes is None else classes
+        if not boxes.flags.c_contiguous and scores.dtype in FLOATS:  # such as the columns of one (N, 6) array
+            boxes, scores = boxes.copy(), scores.copy()
+            labels = NO_LABELS if classes is None else read_labels(classes, "classes", count)
         lowest = NO_THRESHOLD if score_threshold is None else score_threshold
         limit = NO_LIMIT if max_detections is None else max_detections
         try:
-            corners = boxes if box_format == "xyxy" else from_intervals(boxes).reshape(count, 4)
+            corners = boxes if box_format == "xyxy" else from_intervals(boxes).reshape(-1, 4)
             kept: Any = suppress_boxes(corners, scores, labels, iou_threshold, lowest, limit)
         except TypeError:
             kept = None

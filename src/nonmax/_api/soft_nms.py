@@ -55,24 +55,16 @@ def soft_nms(
         boxes, scores, classes, groups, score_threshold, max_detections, box_format, metric
     )
     rule, sigma = (found.rule(threshold), soft.LINEAR) if method == "linear" else (found.rule(0.0), sigma)
-    given, final = found.as_weights("soft_nms"), np.full(len(found.scores), np.nan)
+    shapes, _, _, lowest, _, _, _, labels, limit = found
+    given, final = found.as_weights("soft_nms"), np.empty(len(found.scores))
+    final.fill(np.nan)
 
     def run(rows: np.ndarray) -> None:
         if method == "matrix":
-            soft.matrix(found.shapes, found.labels, ranked(given, rows), rule, sigma, final, given)
+            soft.matrix(shapes, labels, ranked(given, rows), rule, sigma, final, given)
         else:
-            soft.soft(
-                found.shapes,
-                found.labels,
-                rows,
-                rule,
-                sigma,
-                found.score_threshold,
-                found.limit,
-                final,
-                given,
-            )
+            soft.soft(shapes, labels, rows, rule, sigma, lowest, limit, final, given)
 
-    map_batches(run, found.rows, found.labels, BATCH // 8)
-    kept = found.limited(best_first(final >= found.score_threshold, final))
-    return like(boxes, kept), like(boxes, final[kept].astype(found.scores.dtype))
+    map_batches(run, found.rows, labels, BATCH // 8)
+    kept = found.limited(best_first(final >= lowest, final))
+    return like(boxes, kept), like(boxes, final.take(kept).astype(found.scores.dtype))

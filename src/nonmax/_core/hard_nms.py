@@ -24,6 +24,11 @@ def hard_nms(candidates: Candidates, threshold: float, suppressors: np.ndarray =
     rule = Rule(threshold, metric, metric == IOU and type(shapes) is Upright and suppressors is UNRECORDED)
     if len(groups) == 0 and (len(rows) < (2 * BATCH if len(labels) else THREADED) or limit < len(rows) // 16):
         return suppress(shapes, labels, ranked(scores, rows), rule, limit, limit, suppressors)
+    return candidates.limited(_in_batches(candidates, rule, suppressors))
+
+
+def _in_batches(candidates: Candidates, rule: Rule, suppressors: np.ndarray) -> np.ndarray:
+    shapes, _, scores, _, rows, _, _, labels, limit = candidates
 
     def run(batch: np.ndarray) -> np.ndarray:
         too_large = len(batch) >= max(THREADED, len(rows) // 4)  # to leave to one core
@@ -36,7 +41,7 @@ def hard_nms(candidates: Candidates, threshold: float, suppressors: np.ndarray =
         chosen = np.zeros(len(scores), bool)
         chosen[np.concatenate([kept, *more])] = True
         kept = best_first(chosen, scores)
-    return candidates.limited(kept)
+    return kept
 
 
 def hard_nms_in_part(candidates: Candidates, threshold: float, crossing: np.ndarray) -> Status:

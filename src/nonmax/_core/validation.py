@@ -32,7 +32,7 @@ def read_number(value: Any, name: str) -> float:
 
 
 def read_threshold(value: float, name: str = "iou_threshold") -> float:
-    threshold = read_number(value, name)
+    threshold = value if type(value) is float and value == value else read_number(value, name)
     if not 0 <= threshold <= 1:
         hint = f": for {threshold:g}%, pass {threshold / 100:g}" if 1 < threshold <= 100 else ""
         raise InputError(Argument(name), f"must be from 0 to 1, not {threshold:g}{hint}")
@@ -71,11 +71,11 @@ def read_score_threshold(score_threshold: float | None, scores: Any) -> float:
 
 def read_reals(value: ArrayLike | float, name: str) -> np.ndarray:
     """As float32 where that loses nothing, else float64; laid out so that one compiled kernel serves."""
-    array = to_numpy(value, name)
+    array = value if type(value) is np.ndarray else to_numpy(value, name)
     if array.ndim and len(array) > MAX_BOXES:
         raise InputError(Argument(name), f"has {len(array):,} rows, and the limit is {MAX_BOXES:,}")
-    if array.dtype in FLOATS and array.flags.carray:
-        return array
+    if array.dtype in FLOATS:
+        return array if array.flags.carray else array.copy()
     if is_real(array.dtype):
         return array.astype(FLOAT32 if array.itemsize <= 2 or array.dtype.char == "f" else FLOAT64, order="C")
     if array.dtype == object and all(isinstance(item, Real) for item in array.flat):
@@ -93,6 +93,5 @@ def read_column(array: np.ndarray, name: str, count: int) -> np.ndarray:
 
 
 def is_real(dtype: np.dtype) -> bool:
-    return dtype.kind in "biuf" or (
-        dtype.kind == "V" and np.can_cast(dtype, FLOAT64)
-    )  # V: ml_dtypes' bfloat16
+    """The kind "V" may be ml_dtypes' bfloat16."""
+    return dtype.kind in "biuf" or (dtype.kind == "V" and np.can_cast(dtype, FLOAT64))

@@ -6,7 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.compiler import inline, kernel, loop, signed, unsigned
-from nonmax._cpu.compiler.intrinsics import LANES, allocate, greatest, least, load, maximum, scratch, where
+from nonmax._cpu.compiler.intrinsics import (
+    LANES,
+    allocate,
+    bits,
+    greatest,
+    least,
+    load,
+    lowest_bit,
+    maximum,
+    scratch,
+    where,
+)
 from nonmax._cpu.compiler.types import Doubles, Integers, Rows
 from nonmax._cpu.engine.blocks import Rule, block_count
 from nonmax._cpu.engine.neighbours import Index, build_index, neighbours, toggle
@@ -93,7 +104,11 @@ def _replay(tree: Tree, games: Tournament, node: int) -> tuple[float, float]:
         at = (tree.levels[level] + node) * LANES
         scores = load(games.scores, at)
         score = greatest(scores)
-        place = least(where(scores >= score, load(games.places, at), np.inf))
+        best = bits(scores >= score)
+        if best & best - 1:
+            place = least(where(scores >= score, load(games.places, at), np.inf))
+        else:
+            place = games.places[unsigned(at + lowest_bit(best))]
         level += 1
         if level == len(tree.levels):
             return score, place
