@@ -29,9 +29,22 @@ def suppress_boxes(
     fits = len(boxes) == count and boxes.shape[1] == 4 and (len(labels) == count or len(labels) == 0)
     if not (fits and 0 <= threshold <= 1 and lowest == lowest) or first_bad_row(boxes, scores, lowest) >= 0:
         return None
-    rows, rule = scratch(count, np.uint32), Rule(threshold, IOU, True)
+    return suppress_sound_boxes(boxes, scores, labels, threshold, lowest, limit)
+
+
+@routine
+def suppress_sound_boxes(
+    boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, threshold: float, lowest: float, limit: int
+) -> np.ndarray:
+    """The short path after its checks, where a head's kernel joins it."""
+    rows, rule = scratch(len(scores), np.uint32), Rule(threshold, IOU, True)
     rows = rows[: write_passing(scores, lowest, rows)]
     rank(scores, rows)
+    if threshold >= 1:  # no overlap is greater
+        indices = allocate(minimum(len(rows), limit), np.int64)
+        for at in range(len(indices)):
+            indices[at] = rows[at]
+        return indices
     return _suppress_top_first(Upright(boxes), labels, rows, rule, limit, limit, scratch(0, np.int64))
 
 

@@ -12,12 +12,9 @@ import numpy as np
 from nonmax._cpu.compiler import inline, kernel, loop, routine, unsigned
 from nonmax._cpu.compiler.intrinsics import maximum, minimum, scratch
 from nonmax._cpu.compiler.types import DoubleTable, Integers
-from nonmax._cpu.engine.blocks import Rule
-from nonmax._cpu.engine.greedy import _suppress_top_first
-from nonmax._cpu.engine.rank import rank
+from nonmax._cpu.engine.greedy import suppress_sound_boxes
 from nonmax._cpu.heads.select import ANCHOR, BOX, CLASS, SCORE
 from nonmax._cpu.heads.views import ResultTable
-from nonmax._cpu.shapes.upright import IOU, Upright
 
 GAIN, PAD, EXTENT = range(3)
 Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # boxes, scores, classes and anchors
@@ -33,18 +30,14 @@ def finish(
     """
     count, real = len(table), placement.dtype
     boxes, scores = np.empty((count, 4), real), scratch(count, real)
-    labels, rows = scratch(count, np.int64), scratch(count, np.uint32)
+    labels = scratch(count, np.int64)
     for row in range(count):
         label = np.int64(table[row, CLASS])
         labels[row] = class_labels[unsigned(label)] if len(class_labels) else label
-        scores[row], rows[row] = table[row, SCORE], row
+        scores[row] = table[row, SCORE]
         for column in range(4):
             boxes[row, column] = table[row, BOX + column]
-    rank(scores, rows)
-    if threshold >= 1:  # no overlap is greater
-        return _take(table, rows[:limit], 4, placement)
-    rule, unrecorded = Rule(threshold, IOU, True), scratch(0, np.int64)
-    kept = _suppress_top_first(Upright(boxes), labels, rows, rule, limit, limit, unrecorded)
+    kept = suppress_sound_boxes(boxes, scores, labels, threshold, -np.inf, limit)
     return _take(table, kept, 4, placement)
 
 
