@@ -10,6 +10,8 @@ CALLS = {
     "nonmax.convert({0}, 'xyxy', 'xywh')": "{kind}",
     "nonmax.soft_nms({0}, [1.0], classes=['a'])": "tuple[{kind}, {kind}]",
     "nonmax.padded_nms({0}, {0}, max_detections=1)": "tuple[{kind}, {kind}]",
+    "nonmax.point_nms({0}, {0}, 1)": "{kind}",
+    "nonmax.join_tiles({0}, {0}, {0})[:1].boxes": "{kind}",
     "nonmax.merge({0}, {0}).boxes": "{kind}",
     "nonmax.explain({0}, {0}).kept": "{kind}",
     "nonmax.postprocess({0}, 'yolov8')[0].scores": "{kind}",

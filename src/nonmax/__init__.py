@@ -19,8 +19,11 @@ if TYPE_CHECKING:
     from nonmax._api.nms import nms as nms
     from nonmax._api.overlap_nms import overlap_nms as overlap_nms
     from nonmax._api.padded_nms import padded_nms as padded_nms
+    from nonmax._api.point_nms import point_nms as point_nms
     from nonmax._api.soft_nms import soft_nms as soft_nms
+    from nonmax._api.tiles import join_tiles as join_tiles
     from nonmax._api.tiles import stitch as stitch
+    from nonmax._api.tiles import tile_grid as tile_grid
     from nonmax._core.errors import InputError as InputError
     from nonmax.detections import Detections as Detections
     from nonmax.heads import postprocess as postprocess

@@ -15,11 +15,13 @@ DEVICE = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is
 rng = np.random.default_rng(0)
 BOXES, SCORES = scenes.clusters(rng, 40)
 LABELS, HEAD = rng.integers(0, 2, 40), raw_heads("yolov8", 2, 60, 3)
+TILES = np.float32([[-99, -99, 300, 300]] * 40)
 CALLS = {
     "convert": lambda on: nonmax.convert(on(BOXES), "xyxy", "cxcywh_deg"),
     "explain": lambda on: nonmax.explain(on(BOXES), on(SCORES), classes=on(LABELS)),
     "fuse": lambda on: nonmax.fuse(on(BOXES), on(SCORES), models=on(LABELS), classes=on(LABELS[::-1].copy())),
     "iou": lambda on: nonmax.iou(on(BOXES), on(BOXES[:7])),
+    "join_tiles": lambda on: nonmax.join_tiles(on(BOXES), on(SCORES), on(TILES)),
     "keypoint_nms": lambda on: nonmax.keypoint_nms(on(BOXES.reshape(-1, 2, 2)), on(SCORES), sigmas=0.1),
     "mask_nms": lambda on: nonmax.mask_nms(on(BOXES[:, :, None] > BOXES[:, None]), on(SCORES)),
     "merge": lambda on: nonmax.merge(on(BOXES), on(SCORES), classes=on(LABELS), groups=on(LABELS)),
@@ -28,11 +30,12 @@ CALLS = {
     "padded_nms": lambda on: nonmax.padded_nms(
         on(BOXES[None]), on(SCORES[None]), max_detections=9, metric="ciou"
     ),
+    "point_nms": lambda on: nonmax.point_nms(on(BOXES[:, :2].copy()), on(SCORES), 5),
     "postprocess": lambda on: nonmax.postprocess(
         on(HEAD), "yolov8_obb", input_size=64, image_sizes=on(np.array([9, 7]))
     ),
     "soft_nms": lambda on: nonmax.soft_nms(on(BOXES), on(SCORES), classes=on(LABELS)),
-    "stitch": lambda on: nonmax.stitch(on(BOXES), on(SCORES), on(np.float32([[-99, -99, 300, 300]] * 40))),
+    "stitch": lambda on: nonmax.stitch(on(BOXES), on(SCORES), on(TILES)),
 }
 
 
@@ -49,7 +52,7 @@ def check(got, expected):
         np.testing.assert_equal(got, expected)
 
 
-@pytest.mark.parametrize("name", [name for name in nonmax.__all__ if name.islower()])
+@pytest.mark.parametrize("name", [name for name in nonmax.__all__ if name.islower() and name != "tile_grid"])
 def test_tensors_are_answered_on_their_device(name):
     check(CALLS[name](lambda array: torch.tensor(array, device=DEVICE)), CALLS[name](lambda array: array))
 
