@@ -1,5 +1,6 @@
 """`nonmax demo`, `nonmax explain`, `nonmax plot` and `nonmax tune`."""
 
+import gzip
 import json
 import re
 import shlex
@@ -10,7 +11,7 @@ import oracle
 import polars as pl
 import pytest
 import shapely
-from commands import fails, succeeds
+from commands import fails, save, succeeds
 from labelled import CATEGORIES, labelled_scene, pycocotools, tiled, two_models
 from PIL import Image
 
@@ -118,6 +119,8 @@ def test_plot_scales_and_names_yolo_boxes(folder):
         (("explain", "boxes.csv", "--method", "join"), "needs each box's tile"),
         (("tune", CANDIDATES, "truth.json"), "image ids do not match"),
         (("tune", "boxes.csv", "truth.json", "--thresholds", "low"), "takes numbers"),
+        (("tune", "boxes.csv", "truth.json", "--thresholds", 50), ": thresholds must be from 0 to 1"),
+        (("plot", "boxes.csv", "--region", "5000,0,5100,100"), "outside the shapes, which cover x "),
     ],
 )
 def test_a_mistake_is_one_line_and_writes_nothing(arguments, message, folder):
@@ -249,6 +252,50 @@ def test_a_table_of_labels_may_mark_crowds():
     )
 
 
+@pytest.mark.parametrize("name", ["truth.json.gz", "annotations"])
+def test_cocos_labels_are_read_as_such_under_any_name(name, folder):
+    data = json.dumps(TRUTH).encode()
+    (folder / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+    assert tuned("boxes.csv", name) == tuned("boxes.csv", "truth.json")
+
+
+KITTI = (
+    "Car 0 0 0 10 10 50 50 2 2 4 0 1 9 0\nDontCare -1 -1 -10 100 10 300 90 -1 -1 -1 -1000 -1000 -1000 -10\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("labels", "kind", "options"),
+    [
+        ("1,1,10,10,40,40,1,1,0.8\n1,2,100,10,200,80,0,7,1\n", 1, ("--truth-format", "mot")),
+        ("10,10,40,40,1,4,0,1\n100,10,200,80,0,0,0,0\n", 4, ("--truth-format", "visdrone")),
+        (KITTI, "Car", ("--truth-box-columns", "left,top,right,bottom")),
+        ("10 10 50 10 50 50 10 50 ship 0\n100 10 300 10 300 90 100 90 ship 1\n", "ship", ()),
+    ],
+    ids=["mot", "visdrone", "kitti", "dota"],
+)
+def test_a_detection_on_what_the_labels_ignore_is_neither_right_nor_wrong(labels, kind, options):
+    """The best lies on the ignored row, the next on nothing, and the last on the object."""
+    rows = [f"{kind},{x},10,{x + 40},50,{score}\n" for x, score in [(120, 0.9), (400, 0.8), (10, 0.7)]]
+    result = tuned(
+        save("a.csv", "class,x1,y1,x2,y2,score\n" + "".join(rows)), save("gt.txt", labels), *options
+    )
+    assert (result["objects"], result["best"]["map"], result["best"]["f1"]) == (1, 0.5, 2 / 3)
+
+
+def test_kittis_labels_meet_cuboids_or_say_how_to_read_their_boxes():
+    save("gt.txt", KITTI)
+    assert tuned(save("a.txt", KITTI.splitlines()[0] + " 0.9\n"), "gt.txt")["best"]["map"] == 1
+    flat = save("a.csv", "class,x1,y1,x2,y2,score\nCar,10,10,50,50,0.9\n")
+    assert fails("tune", flat, "gt.txt").endswith("--truth-box-columns")
+
+
+def test_a_listed_class_without_objects_is_not_left_out():
+    save("labels/a.txt", "1 .2 .2 .2 .2\n"), save("labels/classes.txt", "cat\ndog\n")
+    save("found/a.txt", "0 .7 .7 .2 .2 .9\n1 .2 .2 .2 .2 .8\n")
+    assert tuned("found", "labels")["best"]["f1"] == 2 / 3
+
+
 def test_an_empty_label_file_is_an_image_and_fractions_need_the_photos(folder):
     (folder / yolo_labels(folder) / "10.txt").write_text("")
     truth = PLAIN | {"annotations": [entry for entry in PLAIN["annotations"] if entry["image_id"] != 10]}
@@ -331,6 +378,53 @@ def test_the_command_for_tiles_or_models_earns_the_printed_map(write, how, start
     kept = pl.read_csv("kept.csv").to_numpy()
     mean_ap = pycocotools(TRUTH, kept[:, 3:7], kept[:, 2], kept[:, 1], kept[:, 0])[0]
     assert next(line for line in lines[1:] if line.endswith("best")).split()[3] == f"{mean_ap:.4f}"
+
+
+@pytest.mark.parametrize("name", ["{0}__1__{1:g}___{2:g}", "{0}_{1:g}_{2:g}_{3:g}_{4:g}"])
+@pytest.mark.parametrize("method", ["nms", "merge-weighted"])
+def test_the_command_takes_tiles_that_hold_the_scenes_coordinates_by_scene(name, method):
+    given = tiled(neighbours=0.8)
+    names = [name.format(image, *tile) for image, tile in zip(given["groups"], given["tiles"], strict=True)]
+    table_of(given | {"groups": names})[:, :7].write_csv("tiles.csv")
+    sweep = (
+        "--methods",
+        method,
+        "--thresholds",
+        0.7,
+        "--baseline",
+        0.95,
+        *["--tile-size", 256] * ("__" in name),
+    )
+    lines = succeeds("tune", "tiles.csv", "truth.json", *sweep).out.splitlines()
+    succeeds(*shlex.split(lines[-2])[1:], "-o", "kept.csv")
+    kept = pl.read_csv("kept.csv").with_columns(pl.col("image_id").cast(str).str.head(2).cast(int)).to_numpy()
+    mean_ap = pycocotools(TRUTH, kept[:, 3:7], kept[:, 2], kept[:, 1], kept[:, 0])[0]
+    assert next(line for line in lines[1:] if line.endswith("best")).split()[3] == f"{mean_ap:.4f}"
+
+
+@pytest.mark.parametrize("frame", ["", "frame,"])
+def test_the_command_pools_inputs_that_name_no_image(frame):
+    labels = "x1,y1,x2,y2\n" + "".join(
+        f"{x},{y},{x + 9},{y + 9}\n" for x in (0, 50) for y in range(0, 2000, 20)
+    )
+    for name, x in ("a.csv", 0), ("b.csv", 50):
+        rows = "".join("1," * bool(frame) + f"{x},{y},{x + 9},{y + 9},0.9\n" for y in range(0, 2000, 20))
+        save(name, f"{frame}x1,y1,x2,y2,score\n{rows}")
+    lines = succeeds("tune", "a.csv", "b.csv", save("labels.csv", labels), *QUICK).out.splitlines()
+    assert "kept 200 of 200" in succeeds(*shlex.split(lines[-2])[1:]).err
+
+
+def test_no_command_is_offered_for_one_model_of_a_column():
+    given = two_models([0.15, 0.01], neighbours=0.8)
+    table_of(given).with_columns(model=given["models"]).write_csv("both.csv")
+    lines = succeeds("tune", "both.csv", "truth.json", *QUICK).out.splitlines()
+    assert lines[-2].startswith("# with only the rows of model 1 in FILE: nonmax run FILE --iou")
+
+
+def test_a_method_that_is_not_for_the_shape_is_named():
+    save("a.csv", 'wkt,score\n"POLYGON ((0 0, 9 0, 0 9, 0 0))",0.9\n')
+    for arguments in ("explain", "a.csv", "--method"), ("tune", "a.csv", "a.csv", "--methods"):
+        assert "is not for the shape polygon" in fails(*arguments, "merge-weighted")
 
 
 def test_tiles_that_are_labelled_one_by_one_stay_apart():

@@ -4,6 +4,7 @@ import itertools
 import re
 import struct
 
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -12,12 +13,12 @@ from PIL import Image, ImageColor, TiffImagePlugin
 from pycocotools import mask as coco_masks
 
 from nonmax.plot import animate, before_after, draw, side_by_side
-from nonmax.plot._backdrop import MAT
-from nonmax.plot._canvas import ALARM, PALETTE, Canvas
+from nonmax.plot._backdrop import MARGIN
+from nonmax.plot._canvas import PALETTE, RED, Canvas
 from nonmax.plot._tracing import traced
 
 BLACK = np.zeros((200, 300, 3), np.uint8)
-SIZE = 300 + 2 * MAT  # shows BLACK at its own size
+SIZE = 300 + 2 * MARGIN  # shows BLACK at its own size
 BOXES = np.array([[20.0, 60, 120, 160], [30, 70, 130, 170], [180, 60, 280, 160]])
 SCORES = np.array([0.9, 0.8, 0.7])
 
@@ -29,11 +30,11 @@ def where(picture, colour, tolerance=40):
 
 def painted(picture, x, y, colour=PALETTE[0]):
     """Whether the colour is at that point of the photo."""
-    return where(picture, colour)[MAT + y - 1 : MAT + y + 2, MAT + x - 1 : MAT + x + 2].any()
+    return where(picture, colour)[MARGIN + y - 1 : MARGIN + y + 2, MARGIN + x - 1 : MARGIN + x + 2].any()
 
 
 def panels(picture):
-    top = picture.height - 16 - (200 + 2 * MAT)
+    top = picture.height - 16 - (200 + 2 * MARGIN)
     return [picture.crop((left, top, left + SIZE, picture.height)) for left in (16, 32 + SIZE)]
 
 
@@ -90,10 +91,10 @@ def test_labels_in_a_crowd_cover_neither_each_other_nor_a_face(written):
     rng = np.random.default_rng(0)
     corner = np.stack(np.divmod(np.arange(140), 10), 1) * 40 + rng.uniform(20, 30, (140, 2))
     faces = np.hstack([corner, corner + 18])
-    draw(faces, rng.random(140), image=np.zeros((440, 600)), size=600 + 2 * MAT)
+    draw(faces, rng.random(140), image=np.zeros((440, 600)), size=600 + 2 * MARGIN)
     labels = [rectangle for _, rectangle in written]
     assert len(labels) > 130
-    for a, b in itertools.combinations([*labels, *(faces + MAT)], 2):
+    for a, b in itertools.combinations([*labels, *(faces + MARGIN)], 2):
         assert min(a[2], b[2]) <= max(a[0], b[0]) or min(a[3], b[3]) <= max(a[1], b[1])
 
 
@@ -101,6 +102,7 @@ def test_labels_in_a_crowd_cover_neither_each_other_nor_a_face(written):
     ("options", "label"),
     [
         ({"classes": [1.0]}, "#1 0.90"),
+        ({"classes": ["1"]}, "#1 0.90"),
         ({"classes": [1], "names": ["cat", "dog"]}, "dog 0.90"),
         ({"classes": [17], "names": {17: "piéton"}}, "piéton 0.90"),
         ({"classes": ["$\\bad{$\nname"]}, "$\\bad{$ name 0.90"),
@@ -130,8 +132,10 @@ def test_a_large_jpeg_on_its_side_is_cropped_where_it_is_asked(tmp_path):
     photo, exif = np.zeros((4000, 6000), np.uint8), Image.Exif()
     photo[:1000, 3000:], exif[0x0112] = 255, 6
     Image.fromarray(np.rot90(photo)).save(tmp_path / "turned.jpg", exif=exif)
-    picture = draw([], [], image=tmp_path / "turned.jpg", region=[1000, 0, 5000, 2000], size=100 + 2 * MAT)
-    assert [picture.getpixel((MAT + x, MAT + y))[0] > 200 for x, y in [(55, 20), (45, 20), (55, 30)]] == [
+    picture = draw([], [], image=tmp_path / "turned.jpg", region=[1000, 0, 5000, 2000], size=100 + 2 * MARGIN)
+    assert [
+        picture.getpixel((MARGIN + x, MARGIN + y))[0] > 200 for x, y in [(55, 20), (45, 20), (55, 30)]
+    ] == [
         1,
         0,
         0,
@@ -190,7 +194,7 @@ def test_bad_input_is_named(function, changes, message):
 
 def test_each_step_marks_what_it_removes(written):
     frames = animate(BOXES, SCORES, image=BLACK, size=SIZE).frames
-    assert [where(frame, ALARM).any() for frame in frames] == [False, True, False, False]
+    assert [where(frame, RED).any() for frame in frames] == [False, True, False, False]
     assert "It removes 1 box with IoU > 0.5; 1 left" in dict(written)
 
 
@@ -217,8 +221,8 @@ def test_a_notebook_can_display_the_results():
 def test_every_box_of_thousands_is_drawn():
     corner = np.stack(np.divmod(np.arange(2400), 40), 1) * 10
     boxes = np.hstack([corner + 2, corner + 8])
-    picture = draw(boxes, np.linspace(1, 0, 2400), image=np.zeros((400, 600)), size=600 + 2 * MAT)
-    cells = np.asarray(picture)[MAT:-MAT, MAT:-MAT].reshape(40, 10, 60, 10, 3)
+    picture = draw(boxes, np.linspace(1, 0, 2400), image=np.zeros((400, 600)), size=600 + 2 * MARGIN)
+    cells = np.asarray(picture)[MARGIN:-MARGIN, MARGIN:-MARGIN].reshape(40, 10, 60, 10, 3)
     assert cells.max((1, 3, 4)).min() > 100
 
 
@@ -249,7 +253,7 @@ def test_a_polygon_and_its_masks_are_drawn_as_the_same_shape():
             picture = draw([shape], [0.9], box_format=box_format, image=BLACK, size=SIZE)
             assert all(painted(picture, *point) for point in [(120, 80), (170, 110), (50, 125)])
             inside, hole, notch = (
-                picture.getpixel((MAT + x, MAT + y)) for x, y in [(150, 150), (70, 125), (180, 70)]
+                picture.getpixel((MARGIN + x, MARGIN + y)) for x, y in [(150, 150), (70, 125), (180, 70)]
             )
             assert inside > hole == notch == (0, 0, 0)
 
@@ -260,6 +264,22 @@ def test_a_traced_mask_encloses_exactly_its_pixels():
     for mask, rings in zip(masks, traced(masks), strict=True):
         assert all((ring % 1 == 0).all() for ring in rings)
         assert (sum(shapely.contains_xy(shapely.Polygon(ring), *centres) for ring in rings) % 2 == mask).all()
+
+
+def test_an_empty_mask_is_not_labelled_at_the_origin(written):
+    masks = np.zeros((2, 200, 300), bool)
+    masks[0, 50:90, 50:90] = True
+    before_after(masks, [0.9, 0.8], box_format="mask", image=BLACK)
+    assert {"0.90", "0.80"} & {text for text, _ in written} == {"0.90"}
+
+
+def test_a_rasters_gaps_and_unused_bits_leave_its_contrast(tmp_path):
+    ramp = np.tile(np.linspace(0, 4095, 300), (200, 1))
+    Image.fromarray(np.where(ramp < 40, -9999, ramp).astype("f4")).save(tmp_path / "gaps.tif")
+    cv2.imwrite(str(tmp_path / "deep.tif"), np.dstack([ramp] * 3).astype("u2"))
+    for name in "gaps.tif", "deep.tif":
+        picture = draw(BOXES[:1], SCORES[:1], image=tmp_path / name, size=SIZE)
+        assert painted(picture, 150, 190, "#808080") and painted(picture, 295, 190, "#ffffff")
 
 
 def test_a_lidar_box_is_seen_from_above_with_its_heading():
@@ -279,8 +299,12 @@ def test_an_interval_lies_at_the_height_of_its_score():
 def test_a_kept_point_shows_its_radius(written):
     points, options = [[100, 100], [110, 100], [200, 100]], {"image": BLACK, "size": SIZE}
     before, after = panels(before_after(points, SCORES, box_format="point", radius=40, **options))
-    assert before.getpixel((MAT + 111, MAT + 100))[1] > 100 > after.getpixel((MAT + 111, MAT + 100))[1]
-    assert painted(after, 100, 100) and np.asarray(after)[MAT + 100, MAT + 139 : MAT + 141].any()
+    assert (
+        before.getpixel((MARGIN + 111, MARGIN + 100))[1]
+        > 100
+        > after.getpixel((MARGIN + 111, MARGIN + 100))[1]
+    )
+    assert painted(after, 100, 100) and np.asarray(after)[MARGIN + 100, MARGIN + 139 : MARGIN + 141].any()
     assert written[-1][0] == "2 kept at radius 40"
 
 
@@ -307,8 +331,8 @@ def test_a_label_says_what_was_joined_or_decayed(boxes, options, label, note, wr
 def test_the_joined_shape_and_the_tiles_are_drawn():
     _, after = panels(before_after(PIECES, SCORES, method="join", tiles=TILES, image=BLACK, size=SIZE))
     assert painted(after, 60, 90) and painted(after, 200, 90) and not painted(after, 150, 90)
-    lit = np.asarray(after)[MAT + 150 : MAT + 190].any((0, 2))
-    assert lit[MAT + 100] and lit[MAT + 150] and not lit[MAT + 125]
+    lit = np.asarray(after)[MARGIN + 150 : MARGIN + 190].any((0, 2))
+    assert lit[MARGIN + 100] and lit[MARGIN + 150] and not lit[MARGIN + 125]
 
 
 def test_a_region_shows_a_part_of_the_whole_result(written):

@@ -63,12 +63,12 @@ def demo(output: Output = Path("nonmax-demo.png"), iou: Iou = 0.5, score: Score 
 def _scene(candidates: "Predictions", name: str, iou: float, score: float) -> "Scene":
     from PIL import Image
 
-    from nonmax.plot._backdrop import MAT
+    from nonmax.plot._backdrop import MARGIN
     from nonmax.plot._scene import scene_of
     from nonmax.plot._view import View
 
     assert candidates.class_labels is not None
     boxes, scores, classes = candidates.boxes, candidates.scores, candidates.class_labels.to_numpy()
     with Image.open(SAMPLE / name) as photo:
-        width = round(PHOTO_HEIGHT * photo.width / photo.height) + 2 * MAT
+        width = round(PHOTO_HEIGHT * photo.width / photo.height) + 2 * MARGIN
         return scene_of(boxes, scores, iou, classes, False, "xyxy", View(photo, width), score_threshold=score)

@@ -36,7 +36,8 @@ def _chosen(job: Job, image: str | None, lines: list[int] | None) -> "np.ndarray
     positions = job.places()[1]
     for line in lines or []:
         if line not in positions[chosen]:
-            raise InputError(f"{job.sources[0].path} has no box in {job.sources[0].unit} {line}")
+            paths = " or ".join(str(source.path) for source in job.sources)
+            raise InputError(f"{paths} has no box in {job.sources[0].unit} {line}")
     return chosen & np.isin(positions, lines) if lines else chosen
 
 
@@ -73,14 +74,9 @@ def _verdicts(job: Job, chosen: "np.ndarray") -> list[str]:
     predictions, (inputs, positions) = job.predictions.take(rows), job.places()
     with predictions.placing_errors():
         explanation = nonmax.explain(predictions.boxes, predictions.scores, **job.arguments(rows))
-    unit, owners = (
-        job.sources[0].unit,
-        [f" of {printable(str(path))}" * (len(job.inputs) > 1) for path in job.inputs],
-    )
-    names = [
-        f"{unit} {at}{owners[of]}"
-        for of, at in zip(inputs[rows].tolist(), positions[rows].tolist(), strict=True)
-    ]
+    files = [f" of {printable(str(path))}" if len(job.inputs) > 1 else "" for path in job.inputs]
+    places = zip(inputs[rows].tolist(), positions[rows].tolist(), strict=True)
+    names = [f"{job.sources[0].unit} {position}{files[number]}" for number, position in places]
     verdicts = np.full(len(chosen), "kept: it has no shape to compare", object)
     verdicts[rows] = explanation.sentences(names)
     return verdicts[chosen].tolist()

@@ -55,7 +55,7 @@ class Reading:
 
 @dataclass
 class Job(Reading):
-    """And the method."""
+    """With those that choose the method."""
 
     method: options.Method = "nms"
     iou: options.Iou = None
@@ -89,6 +89,10 @@ class Job(Reading):
         if predictions.box_format == "keypoints":
             raise InputError(
                 "poses cannot be explained or drawn: name their boxes with", errors.Option("box_columns")
+            )
+        if predictions.box_format != "point" and not METHODS[self.method].accepts(predictions.box_format):
+            raise InputError(
+                errors.Option("method", self.method), f"is not for the shape {predictions.box_format}"
             )
         return predictions
 

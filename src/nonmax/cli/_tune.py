@@ -2,6 +2,8 @@
 
 import json
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,7 +19,9 @@ from nonmax.cli._pictures import check_output, write_picture
 from nonmax.cli._terminal import printable, progress, say
 
 if TYPE_CHECKING:
-    from nonmax.tuning import Trial, Truth, Tuning
+    from nonmax.tuning import Tuning
+
+TRUTH_OPTIONS = "format", "columns", "layer", "box_format", "box_columns", "class_column", "group_columns"
 
 TruthPath = Annotated[
     Path,
@@ -78,7 +82,7 @@ def tune(
     Reports mAP, AP50 and the best F1, says whether the gain is noise, and ends with the call to paste.
     With tiles it also tries stitch and join; with several inputs, fuse and each model alone.
     """
-    from nonmax.tuning import _sweep, _tables
+    from nonmax.tuning import _sweep, _tables, read_truth
 
     if plot is not None:
         check_output(plot, truth, *reading.inputs)
@@ -92,63 +96,64 @@ def tune(
         chosen |= {} if text is None else {name: options.numbers(text, f"--{name}")}
     with progress() as step:
         step(f"reading {truth}")
-        labels = _read_truth(
-            truth,
-            photos=photos,
-            names=_items(names),
-            format=truth_format,
-            columns=_items(truth_columns),
-            layer=truth_layer,
-            box_format=truth_box_format,
-            box_columns=_items(truth_box_columns),
-            class_column=truth_class_column,
-            group_columns=[] if truth_group_columns == "" else _items(truth_group_columns),
-        )
+        with _said_of_truth():
+            labels = read_truth(
+                truth,
+                photos=photos,
+                names=_items(names),
+                format=truth_format,
+                columns=_items(truth_columns),
+                layer=truth_layer,
+                box_format=truth_box_format,
+                box_columns=_items(truth_box_columns),
+                class_column=truth_class_column,
+                group_columns=[] if truth_group_columns == "" else _items(truth_group_columns),
+            )
+        say(f"{truth}: {labels}")
         step("reading the predictions")
         table = _tables.in_scenes(reading.sources, labels, reading.shift, reading.tile_size)
         given = _tables.candidates_in(table, reading.sources)
-        with table.placing_errors():
+        with _said_of_truth(), table.placing_errors():
             result = _sweep.sweep(given, labels, on_trial=step, **chosen)
-    _report(result, reading, as_json)
-    if plot is not None:
-        write_picture(result.plot(), plot)
-
-
-def _read_truth(path: Path, **hints: Any) -> "Truth":
-    from nonmax.tuning import read_truth
-
-    def for_truth(part: errors.Part) -> errors.Part:
-        if not isinstance(part, errors.Option) or part.name in ("photos", "names") or part.name not in hints:
-            return part
-        return errors.Option(f"truth_{part.name}", part.value)
-
-    try:
-        truth = read_truth(path, **hints)
-    except InputError as error:
-        raise InputError(*map(for_truth, error.parts)) from None
-    say(f"{path}: {truth}")
-    return truth
-
-
-def _report(result: "Tuning", reading: Reading, as_json: bool) -> None:
     for warning in result.warnings:
         say(f"warning: {warning}")
     if as_json:
         print(json.dumps(result.to_dict(), indent=2), flush=True)
-        return
-    trial = result.recommended
-    calls = _run_command(trial, reading, result.objective in ("f1", "count")), trial.call
-    print(result.table(), result.verdict(), "\n".join(calls), sep="\n\n", flush=True)
+    else:
+        command = _run_command(result, reading, _tables.run_options(table, reading.sources))
+        print(
+            result.table(), result.verdict(), f"{command}\n{result.recommended.call}", sep="\n\n", flush=True
+        )
+    if plot is not None:
+        write_picture(result.plot(), plot)
 
 
-def _run_command(trial: "Trial", reading: Reading, with_score: bool) -> str:
-    """The `nonmax run` for a setting."""
+@contextmanager
+def _said_of_truth() -> Iterator[None]:
+    """Have an error name the labels' own options: --truth-format for --format."""
+
+    def renamed(part: errors.Part) -> errors.Part:
+        if isinstance(part, errors.Option) and part.name in TRUTH_OPTIONS:
+            return part._replace(name=f"truth_{part.name}")
+        return part
+
+    try:
+        yield
+    except InputError as error:
+        raise InputError(*map(renamed, error.parts)) from None
+
+
+def _run_command(result: "Tuning", reading: Reading, for_images: dict[str, Any]) -> str:
+    """The `nonmax run` that gives the recommended setting's figures."""
     from nonmax.tuning._trials import is_filtered_after
 
-    method, inputs = TUNED[trial.method], list(map(str, reading.inputs))
+    trial, inputs = result.recommended, list(map(str, reading.inputs))
+    method = TUNED[trial.method]
     read = {field.name: getattr(reading, field.name) for field in fields(reading)[1:]}
-    tiling = {"shift": read.pop("shift"), "tile_size": read.pop("tile_size")}
-    given = read | (tiling if method.needs == "tiles" else {"shift": reading.shift})
+    shift, tile_size = read.pop("shift"), read.pop("tile_size")
+    given = read | {"shift": shift} | for_images
+    if method.needs == "tiles" or shift:  # either takes tiles by scene
+        given["tile_size"] = tile_size
     given |= dict(method.fixed) if method.function == "nms" else {"method": trial.method}
     given |= {
         "class_agnostic": method.class_agnostic,
@@ -156,14 +161,17 @@ def _run_command(trial: "Trial", reading: Reading, with_score: bool) -> str:
         "weights": trial.weights and ",".join(map(str, trial.weights)),
         "conf_type": trial.conf_type,
     }
-    score = {"score": trial.score_threshold} if with_score else {}
+    score = {"score": trial.score_threshold} if result.objective in ("f1", "count") else {}
     if score and is_filtered_after(trial.method):
         first = reading.inputs[0]
         between = f"nonmax-{trial.method}" + "".join(first.suffixes[-1 - (first.suffix == ".gz") :])
         return f"{_run(inputs, given | {'output': between})} && {_run([between], read | {'iou': 1} | score)}"
     if trial.model is None or len(inputs) > 1:
         return _run(inputs if trial.model is None else [trial.model], given | score)
-    return _run(inputs, given | score) + printable(f"  # on a file with only the rows of {trial.model!r}")
+    # `run` cannot pick one model's rows, so this is no command to paste.
+    return printable(f"# with only the rows of model {trial.model!r} in FILE: ") + _run(
+        ["FILE"], given | score
+    )
 
 
 def _run(inputs: list[str], given: dict[str, Any]) -> str:

@@ -13,7 +13,7 @@ from PIL import Image
 
 from nonmax._core.arrays import ArrayLike
 from nonmax._core.errors import Argument, InputError
-from nonmax.plot._canvas import ALARM, GAP, captioned, montage
+from nonmax.plot._canvas import GAP, RED, captioned, montage
 from nonmax.plot._photos import Photo
 from nonmax.plot._scene import Scene, counted, scene_of
 from nonmax.plot._view import Names, View
@@ -107,7 +107,7 @@ def _steps(scene: Scene, max_steps: int) -> Iterator[tuple[Image.Image, str, str
         waiting[affected & (results.into != np.arange(len(waiting)))] = waiting[row] = False
         canvas = scene.canvas(dimmed=True)
         scene.add_candidates(canvas, waiting)
-        canvas.outline(scene.figures(scene.visible(affected)), ALARM, 1.6)
+        canvas.outline(scene.figures(scene.visible(affected)), RED, 1.6)
         scene.add_detections(canvas, scene.shown[:step])
         note = f"It {results.verb} {counted(affected.sum(), noun)} {rule}; {waiting.sum():,} left"
         yield canvas.picture(), f"{step}. Keep the best {noun} left: {scene.wordings(row)[0]}", note

@@ -10,8 +10,8 @@ from nonmax._core.errors import Argument, InputError, Option
 from nonmax.plot._canvas import BLANK, GRID, MUTED, Canvas, blank
 from nonmax.plot._photos import Photo, georeference, part_of, size_of
 
-MAT = 22  # pixels around a photo, where boxes that reach past its edge stay in sight
-SPECK = 0.05  # pixels of a photo: shapes this small are in other units
+MARGIN = 22  # pixels around a photo, where boxes that reach past its edge stay in sight
+SMALLEST = 0.05  # pixels of a photo: shapes this small are in other units
 
 
 class Backdrop(NamedTuple):
@@ -45,7 +45,7 @@ def _onto(box: np.ndarray, size: np.ndarray, margin: float = 0) -> np.ndarray:
 def photo_under(
     bounds: np.ndarray, photo: Photo, size: int, region: np.ndarray | None, extent: np.ndarray | None
 ) -> Backdrop:
-    """The photo, or that part of it, on a mat whose longer side is `size`."""
+    """The photo, or that part of it, with a margin. The longer side is `size`."""
     whole = np.array([0, 0, *size_of(photo)], float)
     to_photo = _placed(bounds, photo, whole) if extent is None else _onto(extent, whole[2:])
     _refuse_unseen(bounds, to_photo, whole)
@@ -55,9 +55,9 @@ def photo_under(
         raise InputError(
             Argument("region"), f"lies outside the photo, which covers {_covered(to_photo, whole)}"
         )
-    scaled = np.maximum(np.round(sides * (size - 2 * MAT) / sides.max()), 1)
+    scaled = np.maximum(np.round(sides * (size - 2 * MARGIN) / sides.max()), 1)
     picture = part_of(photo, box, (int(scaled[0]), int(scaled[1])))
-    return Backdrop(ImageOps.expand(picture, MAT, BLANK), _onto(box, scaled, MAT) @ to_photo)
+    return Backdrop(ImageOps.expand(picture, MARGIN, BLANK), _onto(box, scaled, MARGIN) @ to_photo)
 
 
 def _placed(bounds: np.ndarray, photo: Photo, whole: np.ndarray) -> np.ndarray:
@@ -76,26 +76,26 @@ def _is_unseen(bounds: np.ndarray, to_photo: np.ndarray, whole: np.ndarray) -> b
         return False
     bounds = moved_bounds(to_photo, bounds)
     typical = np.median((bounds[:, 2:] - bounds[:, :2]).max(1)) or np.ptp(bounds, axis=0).max()  # of points
-    return bool(0 < typical < SPECK or not meet(bounds, whole).any())
+    return bool(0 < typical < SMALLEST or not meet(bounds, whole).any())
 
 
 def _refuse_unseen(bounds: np.ndarray, to_photo: np.ndarray, whole: np.ndarray) -> None:
     if _is_unseen(bounds, to_photo, whole):
-        shapes = _ranges(np.hstack([bounds[:, :2].min(0), bounds[:, 2:].max(0)]))
         raise InputError(
             f"nothing would show on the photo: it covers {_covered(to_photo, whole)}, and the shapes "
-            f"{shapes}. For map coordinates it needs GeoTIFF tags or a world file in the same system, "
-            "or its left, top, right and bottom as",
+            f"{span_of(bounds)}. For map coordinates it needs GeoTIFF tags or a world file in the same "
+            "system, or its left, top, right and bottom as",
             Option("extent"),
         )
 
 
 def _covered(to_photo: np.ndarray, whole: np.ndarray) -> str:
-    return _ranges(moved_bounds(np.linalg.inv(to_photo), whole))
+    return span_of(moved_bounds(np.linalg.inv(to_photo), whole)[None])
 
 
-def _ranges(box: np.ndarray) -> str:
-    return "x {0:.9g} to {2:.9g}, y {1:.9g} to {3:.9g}".format(*box + 0.0)
+def span_of(bounds: np.ndarray) -> str:
+    (x1, y1), (x2, y2) = bounds[:, :2].min(0) + 0.0, bounds[:, 2:].max(0) + 0.0  # no -0
+    return f"x {x1:.9g} to {x2:.9g}, y {y1:.9g} to {y2:.9g}"
 
 
 def frame_around(bounds: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from nonmax._core.outlines import Outlines
 
 Figures: TypeAlias = Outlines | np.ndarray  # or (N, V, 2)
 PAPER, BLANK, GRID = "#0f141c", "#1a212d", "#283142"
-INK, MUTED, ALARM = "#f2f5f9", "#9aa7b8", "#ff5468"
+INK, MUTED, RED = "#f2f5f9", "#9aa7b8", "#ff5468"
 PALETTE = ["#35e0a1", "#ffc83d", "#4cc2ff", "#ff7ac6", "#b79bff", "#ff9950", "#c3ec52", "#6ff0f0"]
 GAP = 16
 SINGLY, BATCH = 1000, 200

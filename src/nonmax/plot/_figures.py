@@ -33,10 +33,12 @@ class Shapes(NamedTuple):
         return Shapes(self.given[rows], self.scores[rows], self.box_format)
 
     def bounds(self) -> np.ndarray:
-        """An interval lies at the height of its score."""
+        """An interval lies at the height of its score, and an empty mask nowhere."""
         if self.box_format == POINT:
             return self.given[:, [0, 1, 0, 1]].astype(float)
-        bounds = bounds_of(self.given, self.box_format).copy()
+        bounds = bounds_of(self.given, self.box_format).astype(float)
+        if self.box_format == "mask":
+            bounds[bounds[:, 2] <= bounds[:, 0]] = np.nan
         if self.box_format == "interval":
             bounds[:, 1] = bounds[:, 3] = self.scores
         return bounds
@@ -98,7 +100,7 @@ def _dots(shapes: Shapes, matrix: np.ndarray) -> Outlines:
     return Outlines.of_array(moved(matrix, shapes.given[:, None, :2]) + DOT * CIRCLE[::4])
 
 
-def reach(points: np.ndarray, radius: float, distance: str, matrix: np.ndarray) -> Outlines:
+def radii(points: np.ndarray, radius: float, distance: str, matrix: np.ndarray) -> Outlines:
     """Around each point, where it removes others."""
     return Outlines.of_array(
         moved(matrix, points[:, None, :2] + radius * (SQUARE if distance == "chebyshev" else CIRCLE))

@@ -18,7 +18,9 @@ Photo: TypeAlias = str | PathLike | Image.Image | ArrayLike
 PHOTO_SUFFIXES = ".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"
 MOST_PIXELS = 1 << 30  # Pillow decodes a whole image at once, at four bytes each
 DETAIL = 4  # pixels of the photo along one of the picture: more would not show
-SUBFILE, PIXEL_SCALE, TIE_POINT, TRANSFORMATION, GEO_KEYS = 254, 33550, 33922, 34264, 34735  # TIFF's tags
+NO_DATA = -999  # rasters mark their gaps with this or less: -9999, -32768
+SUBFILE, BITS = 254, 258  # TIFF's tags
+PIXEL_SCALE, TIE_POINT, TRANSFORMATION, GEO_KEYS = 33550, 33922, 34264, 34735  # GeoTIFF's
 PIXEL_IS_POINT = [1025, 0, 1, 2]  # the GeoTIFF key which says that coordinates are those of pixels' centres
 
 _raising_the_limit = Lock()
@@ -101,7 +103,10 @@ def part_of(photo: Photo, box: np.ndarray, size: tuple[int, int]) -> Image.Image
                     f"{MOST_PIXELS:,}: add overviews to it, or cut out the part to draw"
                 )
             ImageOps.exif_transpose(file, in_place=True)
-            return part_of(file, box * np.tile(np.divide(file.size, whole), 2), size)
+            picture = part_of(file, box * np.tile(np.divide(file.size, whole), 2), size)
+            # Of 16-bit colour Pillow keeps the high bytes, which a sensor of 12 bits leaves nearly black.
+            is_deep = np.max(getattr(file, "tag_v2", {}).get(BITS, 8)) > 8 and file.mode.startswith("RGB")
+            return ImageOps.autocontrast(picture, preserve_tone=True) if is_deep else picture
     step = max(1, int((box[2] - box[0]) / size[0] / DETAIL))
     low, high = np.floor(box[:2]).astype(int), np.minimum(np.ceil(box[2:]), size_of(photo)).astype(int)
     if isinstance(photo, Image.Image):
@@ -153,7 +158,7 @@ def _in_rgb(photo: Any) -> Image.Image:
         return photo.convert("RGB")
     pixels = np.asarray(photo)
     if pixels.dtype != np.uint8:
-        pixels = np.nan_to_num(pixels.astype(np.float32))
+        pixels = np.nan_to_num(np.where(pixels > NO_DATA, pixels, 0).astype(np.float32))
         black, white = min(pixels.min(), 0), max(pixels.max(), 1)
         pixels = ((pixels - black) * (255 / (white - black))).round().astype(np.uint8)
     return Image.fromarray(pixels).convert("RGB")

@@ -66,22 +66,17 @@ class Results:
             return f"from {self.scores[row]:.2f}, by {name(self.decayed_by[row])}"
         if self.verb in ("removes", "decays") or len(members := np.flatnonzero(self.into == row)) < 2:
             return ""
-        named = [name(member) for member in members[:MOST_NAMED]]
-        return f"{self.verb} {', '.join(named)}" + f" +{len(members) - len(named)}" * (
-            len(members) > len(named)
-        )
+        more = f" +{len(members) - MOST_NAMED}" if len(members) > MOST_NAMED else ""
+        return f"{self.verb} {', '.join(map(name, members[:MOST_NAMED]))}{more}"
 
     def summary(self) -> str:
         kept = f"{len(self.indices):,} kept at {self.rule}"
         if self.verb == "decays":
             return f"{kept}, {np.count_nonzero(self.decayed_by[self.indices] >= 0):,} of them decayed"
+        if self.verb == "removes":
+            return kept
         sizes = np.bincount(self.into[self.into >= 0])
-        several = sizes[sizes > 1]
-        return (
-            kept
-            if self.verb == "removes"
-            else f"{kept}, {len(several):,} of them from {several.sum():,} rows"
-        )
+        return f"{kept}, {(sizes > 1).sum():,} of them from {sizes[sizes > 1].sum():,} rows"
 
 
 def results_of(
@@ -97,9 +92,9 @@ def results_of(
     method = METHODS.get(options.get("method", "nms"))
     if method and method.needs == "tiles":
         options["tiles"] = tiles
-    told = explain(boxes, scores, iou_threshold, **options)
+    explained = explain(boxes, scores, iou_threshold, **options)
     given, new, indices, places, other = (
-        to_numpy(getattr(told, name), name)
+        to_numpy(getattr(explained, name), name)
         for name in ("scores", "new_scores", "indices", "assignment", "other")
     )
     return Results(
@@ -107,11 +102,11 @@ def results_of(
         new.astype(float),
         indices,
         np.append(indices, -1)[places],
-        np.where((told.reason == "decayed") | (told.reason == "decayed_out"), other, -1),
-        told.reason != "low_score",
-        told.boxes,
-        told.method,
-        _rule(told.method, told.threshold, options),
+        np.where((explained.reason == "decayed") | (explained.reason == "decayed_out"), other, -1),
+        explained.reason != "low_score",
+        explained.boxes,
+        explained.method,
+        _rule(explained.method, explained.threshold, options),
         options.get("score_threshold"),
         options.get("radius"),
         options.get("distance", "euclidean"),
@@ -123,5 +118,7 @@ def _rule(method: str, threshold: float, options: dict[str, Any]) -> str:
         return f"radius {options['radius']:g}"
     if "sigma" in METHODS[method].takes:
         return f"sigma {options.get('sigma') or 0.5:g}"
+    if METHODS[method].needs == "tiles":  # which compare only what both tiles see
+        return f"overlap threshold {threshold:g}"
     metric = options.get("metric", "iou").upper().replace("IO", "Io").replace("_", " ")
     return f"{metric} threshold {threshold:g}"

@@ -9,15 +9,15 @@ from PIL import Image
 
 from nonmax._core.arrays import ArrayLike, to_numpy
 from nonmax._core.errors import Argument, InputError
-from nonmax.plot._backdrop import MAT, corners_of, meet, moved, moved_bounds
+from nonmax.plot._backdrop import MARGIN, corners_of, meet, moved, moved_bounds
 from nonmax.plot._canvas import INK, PALETTE, Canvas, blank
-from nonmax.plot._figures import reach, read_shapes
+from nonmax.plot._figures import radii, read_shapes
 from nonmax.plot._results import Results, results_of
 from nonmax.plot._view import View, backdrop_for, distinct_tiles
 
 MOST_DROPPED = 1000  # a detector's every anchor would paint the picture grey
 MOST_NUMBERED = 60  # candidates
-CROWD = 20  # among more boxes of one class, a label gives only the score
+DENSE = 20  # among more boxes of one class, a label gives only the score
 
 
 class Scene:
@@ -43,6 +43,7 @@ class Scene:
         # What a score threshold drops is never checked.
         self.drawable = np.isfinite(bounds).all(1) & (bounds[:, :2] <= bounds[:, 2:]).all(1)
         framed = np.vstack([bounds[results.took_part if results.took_part.any() else self.drawable], final])
+        framed = framed[np.isfinite(framed).all(1)]
         self.tiles = distinct_tiles(view.tiles, box_format)
         self.backdrop, self.matrix = backdrop_for(self.shapes, framed, self.tiles, view)
         self.dimmed = (
@@ -50,7 +51,7 @@ class Scene:
             if view.image is None
             else Image.blend(self.backdrop, blank(self.backdrop.size), 0.5)
         )
-        margin = 0 if view.image is None or view.region is None else MAT  # beyond a region lies more photo
+        margin = 0 if view.image is None or view.region is None else MARGIN  # beyond a region lies more photo
         picture = np.array([margin, margin, *np.subtract(self.backdrop.size, margin)])
         self.in_sight = self.drawable.copy()
         self.in_sight[self.drawable] = meet(moved_bounds(self.matrix, bounds[self.drawable]), picture)
@@ -73,7 +74,9 @@ class Scene:
         if self.classes is not None:
             label = self.classes[row : row + 1].tolist()[0]
             label = int(label) if isinstance(label, float) else label
-            name = self.names.get(label, label if isinstance(label, str) else f"#{label}")
+            name = self.names.get(
+                label, label if isinstance(label, str) and not label.isdigit() else f"#{label}"
+            )
             forms.insert(0, f"{_short(name)} {score}")
         origin = self.results.origin(row, lambda other: _short(self.row_names[other]))
         return [f"{form} {origin}" for form in forms[:-1]] * bool(origin) + forms
@@ -104,15 +107,15 @@ class Scene:
         typical = np.median((bounds[:, 2:] - bounds[:, :2]).max(1))
         if self.results.radius:
             canvas.outline(
-                reach(shapes.given, self.results.radius, self.results.distance, self.matrix), colours, 1, 0.5
+                radii(shapes.given, self.results.radius, self.results.distance, self.matrix), colours, 1, 0.5
             )
         canvas.highlight(
             figures, colours, 1.2 if self.kind.fill > 0.5 else np.clip(typical / 20, 1.2, 3), self.kind.fill
         )
-        is_crowd = len(rows) > CROWD and not (self.mixed or self.is_numbered)
-        if not (is_crowd and typical < 8):  # then the labels would be all there is to see
-            wordings = (self.wordings(row)[-is_crowd:] for row in rows)
-            text_size = np.clip(typical / 4, 9 if is_crowd else 11, max(14, max(self.backdrop.size) / 55))
+        is_dense = len(rows) > DENSE and not (self.mixed or self.is_numbered)
+        if not (is_dense and typical < 8):  # then the labels would be all there is to see
+            wordings = (self.wordings(row)[-is_dense:] for row in rows)
+            text_size = np.clip(typical / 4, 9 if is_dense else 11, max(14, max(self.backdrop.size) / 55))
             canvas.label(figures, wordings, colours, round(text_size))
 
     @property
@@ -171,12 +174,12 @@ def _short(name: object) -> str:
     return textwrap.shorten(str(name), 200)[:32]
 
 
-def colours_of(families: Any, scores: np.ndarray) -> np.ndarray:
-    """Each row's colour. The families take the palette in turn, by their best score."""
+def colours_of(labels: Any, scores: np.ndarray) -> np.ndarray:
+    """Each row's colour. The labels take the palette in turn, by their best score."""
     ranking = np.argsort(-scores, kind="stable")
-    _, best_rank, family = np.unique(families[ranking], return_index=True, return_inverse=True)
-    shade = np.empty(len(family), int)
-    shade[ranking] = best_rank.argsort().argsort()[family]
+    _, best_rank, label = np.unique(labels[ranking], return_index=True, return_inverse=True)
+    shade = np.empty(len(label), int)
+    shade[ranking] = best_rank.argsort().argsort()[label]
     return np.array(PALETTE)[shade % len(PALETTE)]
 
 

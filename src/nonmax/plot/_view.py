@@ -11,7 +11,7 @@ from nonmax._core.box_formats import UPRIGHT
 from nonmax._core.boxes import bounds_of, read_boxes
 from nonmax._core.errors import Argument, InputError, Option
 from nonmax._core.validation import read_reals
-from nonmax.plot._backdrop import Backdrop, frame_around, grid, photo_under
+from nonmax.plot._backdrop import Backdrop, frame_around, grid, meet, photo_under, span_of
 from nonmax.plot._figures import Shapes
 from nonmax.plot._photos import Photo, size_of
 
@@ -55,8 +55,10 @@ def backdrop_for(shapes: Shapes, bounds: np.ndarray, tiles: np.ndarray, view: Vi
     if view.image is None:
         if extent is not None:
             raise InputError(Option("extent"), "says where a photo lies, and there is none")
-        frame = frame_around(np.vstack([bounds, tiles])) if region is None else region
-        return grid(frame, view.size, y_up=bool(shapes.kind.view))
+        frame = frame_around(np.vstack([bounds, tiles]))
+        if region is not None and len(bounds) and not meet(frame[None], region).any():
+            raise InputError(Argument("region"), f"lies outside the shapes, which cover {span_of(bounds)}")
+        return grid(frame if region is None else region, view.size, y_up=bool(shapes.kind.view))
     if extent is None and shapes.kind.view:
         raise InputError(
             "3-D boxes are drawn from above: if the photo is a map, place it with", Option("extent")

@@ -49,7 +49,7 @@ class Evaluator:
         self.samples = Samples(objects)
         self.everything = np.ones(self.samples.count, bool)
         # Under COCO's limit a denser image could never be found in full, which would favour low thresholds.
-        most = int(np.unique(self.cells, return_counts=True)[1].max())
+        most = int(np.unique(self.cells[self.real], return_counts=True)[1].max())
         self.limit = COCO_LIMIT if most <= COCO_LIMIT else 3 * most
 
     def matches(self, found: Found) -> Matches:
@@ -94,9 +94,8 @@ class Evaluator:
         scores = matches.scores[rows]
         thousandths = np.unique(np.floor(scores.astype(float) * 1000))
         thresholds = np.union1d(thousandths, thousandths + 1)[::-1] / 1000
-        passing = np.searchsorted(
-            -scores, -thresholds.astype(scores.dtype), side="right"
-        )  # as `nms` compares
+        # In the scores' own type, as `nms` compares.
+        passing = np.searchsorted(-scores, -thresholds.astype(scores.dtype), side="right")
         if objective == "count":
             merit = -np.append(0, self._miscounts(matches, rows).cumsum())[passing]
         else:

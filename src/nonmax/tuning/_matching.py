@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nonmax._core.errors import Argument, InputError, Option, Row
+from nonmax.plot._backdrop import span_of
 from nonmax.tuning._evaluation import Evaluator, Found, Matches
 from nonmax.tuning._objects import Objects
 from nonmax.tuning._trials import DetectorOutput, Labels, Setting
@@ -33,8 +34,8 @@ def match(
 ) -> Matching:
     """Link candidates to the truth. Raises InputError where the two cannot be about the same things."""
     warnings: list[str] = []
-    fit = _Fit(given, objects)
-    pairing = _images(given.images, truth, fit, warnings)
+    agnostic = _AgnosticScore(given, objects)
+    pairing = _images(given.images, truth, agnostic, warnings)
     image = pairing[given.images.codes]
     if not (comparable := objects.comparable(given.boxes, image)).all():
         row = int(comparable.argmin())
@@ -42,7 +43,7 @@ def match(
         raise InputError(
             Argument("boxes"), f"has a mask of size {given.boxes[row]['size']}", Row(row), f", {cause}"
         )
-    witnesses = fit.witnesses(pairing)
+    rows, found = agnostic.hits(pairing)
     labelled = np.unique(truth.category)
     if given.classes is None and len(labelled) > 1:
         raise InputError(f"the predictions have no classes, but the truth has {len(labelled)} categories")
@@ -50,12 +51,12 @@ def match(
         if given.classes is not None and len(given.classes.names) > 1:
             warnings.append("The truth has no classes, so a detection of any class can find an object.")
         return Matching(image, np.full(len(image), labelled[0]), warnings)
-    pairs = np.column_stack([given.classes.codes[witnesses[0]], truth.category[witnesses[1]]])
-    category = _categories(given.classes.names, truth, category_ids, pairs, warnings)
+    hits = np.column_stack([given.classes.codes[rows], truth.category[found]])
+    category = _categories(given.classes.names, truth, category_ids, hits, warnings)
     return Matching(image, category[given.classes.codes], warnings)
 
 
-class _Fit:
+class _AgnosticScore:
     """How well the detections lie on the objects, whatever their classes, if the images are paired so."""
 
     def __init__(self, given: DetectorOutput, objects: Objects) -> None:
@@ -71,14 +72,16 @@ class _Fit:
     def average_precision(self, pairing: np.ndarray) -> tuple[float, float]:
         return self.evaluator.average_precision(self._matches(pairing)[1])
 
-    def witnesses(self, pairing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def hits(self, pairing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The candidates that lie on an object, and those objects."""
         rows, matches = self._matches(pairing)
         if not (on := matches.labelled >= 0).any():
+            objects = self.evaluator.objects
+            found = objects.beside(self.boxes).bounds[len(objects.bounds) :]
             raise InputError(
-                f"no predicted box lies on any of {self.evaluator.real.sum():,} labelled objects: check that "
-                f"the image ids mean the same images, and that the boxes are {self.given.box_format} in the "
-                "pixels of the original image"
+                f"no predicted box lies on any labelled object: as {self.given.box_format}, the predictions "
+                f"cover {span_of(found)}, and the labels {span_of(objects.bounds)}. Check the box format, "
+                "that both are in the same coordinates, and that the image ids mean the same images"
             )
         return rows[matches.rows[on]], matches.labelled[on]
 
@@ -146,18 +149,18 @@ def _pairings(images: Labels, truth: Truth) -> list[np.ndarray]:
         )
     repeats = [np.bincount(each[each != UNKNOWN]) for each in pairings]
     if all(counts.max() > 1 for counts in repeats):
-        twins = list(compress(images.names, pairings[0] == repeats[0].argmax()))
+        repeated = list(compress(images.names, pairings[0] == repeats[0].argmax()))
         raise InputError(
-            f"image ids do not match: {_some(twins)} all stand for image {ids[repeats[0].argmax()]!r}"
+            f"image ids do not match: {_some(repeated)} all stand for image {ids[repeats[0].argmax()]!r}"
         )
     return [each for each, counts in zip(pairings, repeats, strict=True) if counts.max() == 1]
 
 
-def _images(images: Labels, truth: Truth, fit: _Fit, warnings: list[str]) -> np.ndarray:
+def _images(images: Labels, truth: Truth, agnostic: _AgnosticScore, warnings: list[str]) -> np.ndarray:
     """By id or by file name. Where those disagree, as the id 42 of "42.jpg" may, the boxes decide."""
     first, *others = _pairings(images, truth)
-    pairing = max([first, *others], key=fit.average_precision) if others else first
-    if fit.is_chance(pairing):
+    pairing = max([first, *others], key=agnostic.average_precision) if others else first
+    if agnostic.is_chance(pairing):
         raise InputError(
             "image ids do not match: each image's boxes fit its labels no better than another image's. "
             "Check that the ids mean the same images, and that the boxes are in the original image's pixels"
@@ -166,9 +169,9 @@ def _images(images: Labels, truth: Truth, fit: _Fit, warnings: list[str]) -> np.
         warnings.append(
             f"Ids and file names disagree on {differing:,} images: paired by file name, which fits."
         )
-    if strangers := list(compress(images.names, pairing == UNKNOWN)):
-        warnings.append(f"Left out, as the truth lacks them: {len(strangers):,} images ({_some(strangers)}).")
-    if unseen := [truth.images[position] for position in np.setdiff1d(truth.image, pairing)]:
+    if unknown := list(compress(images.names, pairing == UNKNOWN)):
+        warnings.append(f"Left out, as the truth lacks them: {len(unknown):,} images ({_some(unknown)}).")
+    if unseen := [truth.images[position] for position in np.setdiff1d(truth.image[~truth.crowd], pairing)]:
         warnings.append(
             f"Labelled images without predictions: {len(unseen):,} ({_some(unseen)}). "
             "Their objects count as missed."
@@ -180,11 +183,11 @@ def _categories(
     labels: list[Any],
     truth: Truth,
     category_ids: str | Sequence[Any] | None,
-    witnesses: np.ndarray,
+    hits: np.ndarray,
     warnings: list[str],
 ) -> np.ndarray:
-    """By id or by name. Ids can all exist and still mean other things, so the witnesses, rows of
-    (class, category), get a say."""
+    """By id or by name. Ids can all exist and still mean other things, which `hits` would show: the
+    class and the category of each detection that lies on an object."""
     ids = [entry["id"] for entry in truth.categories]
     table = _lookup(map(_key, ids), (str(entry.get("name")).strip().casefold() for entry in truth.categories))
 
@@ -194,7 +197,7 @@ def _categories(
         return np.array([table.get(name, table.get(name.casefold(), UNKNOWN)) for name in names])
 
     def agreement(positions: np.ndarray) -> float:
-        return np.mean(positions[witnesses[:, 0]] == witnesses[:, 1])
+        return np.mean(positions[hits[:, 0]] == hits[:, 1])
 
     if isinstance(category_ids, str) and category_ids != "sorted":
         raise InputError(Argument("category_ids"), f"must be 'sorted' or a list, not {category_ids!r}")
@@ -218,14 +221,13 @@ def _categories(
             Option("names"),
         )
     if agreement(positions) < 0.05:
+        listed = _some(ids) if names == ids else f"ids {_some(ids)}; names {_some(names)}"
         raise InputError(
             f"category ids do not match: the boxes lie on the objects, but have other classes "
-            f"({_some(labels)}) than the truth (ids {_some(ids)}; names {_some(names)}). "
+            f"({_some(labels)}) than the truth ({listed}). "
             "List the category of class 0, 1, 2, ... with",
             Option("category_ids"),
         )
-    if strangers := list(compress(labels, positions == UNKNOWN)):
-        warnings.append(
-            f"Left out, as the truth lacks them: {len(strangers):,} classes ({_some(strangers)})."
-        )
+    if unknown := list(compress(labels, positions == UNKNOWN)):
+        warnings.append(f"Left out, as the truth lacks them: {len(unknown):,} classes ({_some(unknown)}).")
     return positions

@@ -6,7 +6,7 @@ import numpy as np
 
 from nonmax._core.box_formats import BOX_FORMATS, METRICS, UPRIGHT
 from nonmax._core.boxes import bounds_of, outlines_of, to_shapes
-from nonmax._core.errors import InputError
+from nonmax._core.errors import InputError, Option
 from nonmax._core.outlines import Outlines
 from nonmax._cpu.methods.evaluation import touching
 from nonmax._cpu.methods.pairwise import chosen_pairs
@@ -39,7 +39,11 @@ class Objects:
         elif given.box_format == truth.box_format:
             self.boxes = truth.boxes
         else:
-            raise InputError(f"the predictions are {given.box_format}, but the truth is {truth.box_format}")
+            raise InputError(
+                f"the predictions are {given.box_format}, but the truth is {truth.box_format}. "
+                "If it also has shapes like theirs, read it with their",
+                Option("box_columns"),
+            )
         self.bounds = bounds_of(self.boxes, self.box_format)
 
     def _scale(self, truth: Truth, given: DetectorOutput) -> np.ndarray:

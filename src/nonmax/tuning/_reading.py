@@ -1,6 +1,8 @@
 """Reading labels from a file or a folder."""
 
+import gzip
 import json
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -48,7 +50,7 @@ def read_truth(
     if not isinstance(source, str | PathLike):
         return replace(from_coco(source, "truth"), photos=None if photos is None else Path(photos))
     path = Path(source)
-    if (format == "coco" or path.suffix.lower() == ".json") and is_coco(content := _parsed(path)):
+    if is_coco(content := _annotations_in(path)):
         truth = from_coco(content, str(path))
     else:
         with needs_extra("tables"):
@@ -60,21 +62,21 @@ def read_truth(
             None,
             class_column,
             group_columns,
-            None,
-            None,
-            columns,
-            layer,
+            columns=columns,
+            layer=layer,
             scored=False,
         )
         truth = truth_in(path, hints, format, names)
     return replace(truth, photos=_photos_beside(path) if photos is None else Path(photos))
 
 
-def _parsed(path: Path) -> Any:
-    """A JSON file's content. What is wrong with another file, the reader of tables will say."""
+def _annotations_in(path: Path) -> Any:
+    """The content of what may be COCO's file. What is wrong with another, the reader of tables will say."""
+    data = path.read_bytes() if path.is_file() else b""
     try:
-        return json.loads(path.read_bytes()) if path.is_file() else None
-    except ValueError:
+        data = gzip.decompress(data) if path.suffix.lower() == ".gz" else data
+        return json.loads(data) if b'"annotations"' in data else None
+    except (ValueError, OSError, EOFError, zlib.error):
         return None
 
 

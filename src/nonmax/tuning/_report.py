@@ -152,30 +152,24 @@ class Tuning:
             )
         return "\n".join(lines)
 
-    def _families(self) -> dict[tuple[str, Any], list[Trial]]:
+    def _by_method(self) -> dict[tuple[str, Any], list[Trial]]:
         """The trials of each method and model."""
-        families: dict[tuple[str, Any], list[Trial]] = {}
+        by_method: dict[tuple[str, Any], list[Trial]] = {}
         for trial in self.trials:
-            families.setdefault((trial.method, trial.model), []).append(trial)
-        return families
+            by_method.setdefault((trial.method, trial.model), []).append(trial)
+        return by_method
 
     def _best_of(self, trials: list[Trial]) -> Trial:
         return max(trials, key=lambda trial: (trial.merit(self.objective), trial is self.best))
 
     def _shown(self) -> Iterator[Trial]:
-        for family, trials in self._families().items():
-            plain = family == ("nms", None) and self.baseline.model is None
+        for method, trials in self._by_method().items():
+            plain = method == ("nms", None) and self.baseline.model is None
             shown = [self.baseline, self._best_of(trials)]
-            if trials[0].weights:  # to see what the search was worth
-                shown.append(
-                    self._best_of(
-                        [
-                            trial
-                            for trial in trials
-                            if trial.conf_type == "avg" and max(trial.weights or []) == 1
-                        ]
-                    )
-                )
+            if equal := [
+                trial for trial in trials if trial.conf_type == "avg" and set(trial.weights or []) == {1}
+            ]:
+                shown.append(self._best_of(equal))  # to see what the search was worth
             yield from (trial for trial in trials if plain or trial in shown)
 
     def to_dict(self) -> dict[str, Any]:
@@ -193,7 +187,7 @@ class Tuning:
             from nonmax.plot._chart import Panel, chart
 
         lines = {}
-        for (method, model), trials in self._families().items():
+        for (method, model), trials in self._by_method().items():
             rest = self._best_of(trials)._rest
             label = rest if model is not None else method + " (sigma)" * (trials[0].parameter == "sigma")
             lines[label] = [trial for trial in trials if trial._rest == rest]

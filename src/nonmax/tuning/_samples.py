@@ -22,7 +22,7 @@ class Samples:
         self.are_blocks = bool(np.count_nonzero(counts) < FEWEST <= blocks[counts > 0].sum())
         self.blocks = blocks if self.are_blocks else np.ones_like(blocks)
         self.firsts, self.count = self.blocks.cumsum() - self.blocks, int(self.blocks.sum())
-        self.anchors = {
+        self.centres = {
             image: _centres(objects.bounds[real & (objects.image == image)])
             for image in np.flatnonzero(self.blocks > 1)
         }
@@ -44,8 +44,8 @@ class Samples:
 
     def _at(self, image: np.ndarray, bounds: np.ndarray) -> np.ndarray:
         samples = self.firsts[image]
-        for cut, anchors in self.anchors.items():
-            samples[image == cut] += _blocks(_centres(bounds[image == cut]), anchors, self.blocks[cut])
+        for cut, centres in self.centres.items():
+            samples[image == cut] += _blocks(_centres(bounds[image == cut]), centres, self.blocks[cut])
         return samples
 
 
@@ -53,13 +53,13 @@ def _centres(bounds: np.ndarray) -> np.ndarray:
     return (bounds[:, :2] + bounds[:, 2:]) / 2
 
 
-def _blocks(points: np.ndarray, anchors: np.ndarray, count: int) -> np.ndarray:
-    """The block of each point, from 0, where the anchors are halved again and again on their longer axis."""
+def _blocks(points: np.ndarray, centres: np.ndarray, count: int) -> np.ndarray:
+    """The block of each point, from 0, where the objects' centres are split at medians, as in a k-d tree."""
     blocks = np.zeros(len(points), np.int64)
-    if count > 1 and len(anchors):
-        axis, lower = np.ptp(anchors, axis=0).argmax(), count // 2
-        cut = np.quantile(anchors[:, axis], lower / count)
-        low, low_anchors = points[:, axis] < cut, anchors[:, axis] < cut
-        blocks[low] = _blocks(points[low], anchors[low_anchors], lower)
-        blocks[~low] = lower + _blocks(points[~low], anchors[~low_anchors], count - lower)
+    if count > 1 and len(centres):
+        axis, lower = np.ptp(centres, axis=0).argmax(), count // 2
+        cut = np.quantile(centres[:, axis], lower / count)
+        low, low_centres = points[:, axis] < cut, centres[:, axis] < cut
+        blocks[low] = _blocks(points[low], centres[low_centres], lower)
+        blocks[~low] = lower + _blocks(points[~low], centres[~low_centres], count - lower)
     return blocks

@@ -25,10 +25,10 @@ def checked(segmentations: Sequence[Any]) -> list[Any]:
                 continue
             rings = [np.array(ring, float).reshape(-1, 2) for ring in given]
             parts.append([ring.ravel().tolist() for ring in rings if len(ring) >= 3])
-            sound = parts[-1] and all(np.isfinite(ring).all() for ring in rings)
+            usable = parts[-1] and all(np.isfinite(ring).all() for ring in rings)
         except (TypeError, ValueError):
-            sound = False
-        if not sound:
+            usable = False
+        if not usable:
             raise InputError(
                 f"the predictions are shapes, but COCO's annotations[{number}] has no usable segmentation"
             )

@@ -21,7 +21,7 @@ from nonmax.tuning._truth import Truth
 
 THRESHOLDS = 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9
 SIGMAS = 0.1, 0.2, 0.3, 0.5, 0.7, 1.0
-HEAVIEST = 8  # a model's weight, where the lightest has 1
+MAX_WEIGHT = 8  # a model's weight, where the lightest has 1
 
 
 def sweep(
@@ -48,7 +48,7 @@ def sweep(
         for model, value in product(alone, thresholds):
             trials.merit(Setting("nms", float(value), model))
     if fusions := [setting for setting in settings if setting.weights]:
-        _climb(max(fusions, key=trials.merit), [setting.value for setting in fusions], trials.merit)
+        _local_search(max(fusions, key=trials.merit), [setting.value for setting in fusions], trials.merit)
     best = max([usual, *trials.done], key=trials.merit)
     samples = trials.evaluator.samples
     return Tuning(
@@ -78,7 +78,7 @@ def _settings(
 ) -> list[Setting]:
     if methods is None:
         methods = [name for name in TUNED if _applies(name, given)]
-    settings = [Setting("nms", baseline)]
+    settings = [_checked(Setting("nms", baseline), given, "baseline")]
     for name in [methods] if isinstance(methods, str) else methods:
         if name not in TUNED:
             raise InputError(Argument("methods"), f"must be among {', '.join(TUNED)}, not {name!r}")
@@ -86,14 +86,27 @@ def _settings(
         if needs and getattr(given, needs) is None:
             lacking = "each box's tile" if needs == "tiles" else "the boxes of two models or more"
             raise InputError(Argument("methods"), f"has {name}, which needs {lacking}")
+        if not TUNED[name].accepts(given.box_format):
+            raise InputError(
+                Argument("methods"), f"has {name}, which is not for the shape {given.box_format}"
+            )
         first = Setting(name, baseline)
         if needs == "models" and given.models:
             first = first._replace(weights=(1,) * len(given.models.names), conf_type=CONF_TYPES[0])
-        values = sigmas if first.parameter == "sigma" else thresholds
-        settings += [first._replace(value=float(value)) for value in values]
-    for setting in settings:  # a value out of range is refused now, not minutes into the sweep
-        given.run(setting, rows=np.zeros(1, int))
+        argument, values = ("sigmas", sigmas) if first.parameter == "sigma" else ("thresholds", thresholds)
+        settings += [_checked(first._replace(value=float(value)), given, argument) for value in values]
     return settings
+
+
+def _checked(setting: Setting, given: DetectorOutput, argument: str) -> Setting:
+    """Refuse a value that is out of range now, not minutes into the sweep."""
+    try:
+        given.run(setting, rows=np.zeros(1, int))
+    except InputError as error:
+        if error.argument == setting.parameter:
+            raise InputError(Argument(argument), *error.parts[1:]) from None
+        raise
+    return setting
 
 
 def _applies(name: str, given: DetectorOutput) -> bool:
@@ -107,7 +120,7 @@ def _applies(name: str, given: DetectorOutput) -> bool:
     )
 
 
-def _climb(start: Setting, thresholds: Sequence[float], merit: Callable[[Setting], float]) -> None:
+def _local_search(start: Setting, thresholds: Sequence[float], merit: Callable[[Setting], float]) -> None:
     """Fusion has too many options to try in full: take the best single change, and repeat."""
     while (best := max([start, *_changes(start, thresholds)], key=merit)) != start:
         start = best
@@ -121,7 +134,7 @@ def _changes(setting: Setting, thresholds: Sequence[float]) -> Iterator[Setting]
         for factor in 2, 0.5:
             weights = np.array(setting.weights, float)
             weights[model] *= factor
-            if (weights := weights / weights.min()).max() <= HEAVIEST:
+            if (weights := weights / weights.min()).max() <= MAX_WEIGHT:
                 yield setting._replace(weights=tuple(weights.astype(int).tolist()))
 
 
@@ -222,7 +235,7 @@ class _Trials:
         rows, boxes, _ = self.given.run(setting, self.done[setting].score_threshold)
         image, bounds = self.matching.image[rows], bounds_of(boxes, self.given.box_format)
         outside, objects = 0, self.evaluator.objects
-        for scene in self.evaluator.samples.anchors:
+        for scene in self.evaluator.samples.centres:
             labelled, found = objects.bounds[objects.image == scene], bounds[image == scene]
             beyond = (found[:, 2:] < labelled[:, :2].min(0)) | (found[:, :2] > labelled[:, 2:].max(0))
             outside += beyond.any(1).sum()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,10 +13,11 @@ from nonmax._api.nms import nms
 from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
 from nonmax._core.errors import InputError, Option
 from nonmax.tables import _files as files
-from nonmax.tables._columns import Hints
+from nonmax.tables._columns import Hints, matching
 from nonmax.tables._formats.plain_text import CLASS_LISTS, text_files
 from nonmax.tables._formats.source import Source
 from nonmax.tables._methods import Settings
+from nonmax.tables._names import plain
 from nonmax.tables._predictions import Predictions
 from nonmax.tables._tiling import in_scene, names_tiles
 from nonmax.tuning._trials import DetectorOutput, Labels, labels_of
@@ -27,22 +29,31 @@ CLASS_FILE = r"(?i)^(task\d_|comp\d_det_[a-z]+_)?(?<name>.*)\.txt$"
 
 def truth_in(path: Path, hints: Hints, format: str | None, names: Sequence[str] | None) -> Truth:
     source = files.read(path, hints, format)
+    crowd, any_class = _ignored(source)
     table = _with_shapes(source.predictions)
     images = _images(table)
     if path.is_dir() and source.columns.groups == ("file",):  # an empty file is an image without objects
         listed = {file.name for file in text_files(path) if file.name not in CLASS_LISTS}
         images = images._replace(names=images.names + sorted(listed - set(images.names)))
-    with table.placing_errors():
-        nms(table.boxes, table.scores, groups=table.groups, box_format=table.box_format, max_detections=1)
-    classes = labels_of(_classes(table), "classes", len(table))
-    with source.naming_errors():
-        truth = assembled(table.boxes, table.box_format, images, classes, _crowds(source))
     if names is None and (path / "classes.txt").is_file():
         names = (path / "classes.txt").read_text("utf-8-sig", "replace").splitlines()
-    named = dict(enumerate(names or ()))
-    return replace(
-        truth, categories=[kind | {"name": named.get(kind["id"], kind["id"])} for kind in truth.categories]
-    )
+    named = {number: name for number, name in enumerate(names or ()) if name.strip()}
+    own = np.flatnonzero(~any_class)
+    classes = labels_of(_classes(table.take(own)), "classes", len(own))
+    if named.keys() & classes.names:  # a detection of a listed class without objects is wrong
+        classes = classes._replace(names=classes.names + sorted(named.keys() - classes.names))
+    # A region that is ignored whatever the class is a crowd of each. KITTI gives those no 3-D box.
+    regions = np.flatnonzero(any_class & (table.box_format != "cxcyczlwh_rad"))
+    each = np.arange(len(classes.names))
+    rows = np.concatenate([own, regions.repeat(len(each))])
+    table, images = table.take(rows), images._replace(codes=images.codes[rows])
+    classes = classes._replace(codes=np.concatenate([classes.codes, np.tile(each, len(regions))]))
+    with table.placing_errors():
+        nms(table.boxes, table.scores, groups=table.groups, box_format=table.box_format, max_detections=1)
+    with source.naming_errors():
+        truth = assembled(table.boxes, table.box_format, images, classes, (crowd | any_class)[rows])
+    categories = [kind | {"name": named.get(kind["id"], kind["id"])} for kind in truth.categories]
+    return replace(truth, categories=categories)
 
 
 def in_scenes(sources: Sequence[Source], truth: Truth, shift: bool, tile_size: float | None) -> Predictions:
@@ -61,19 +72,25 @@ def in_scenes(sources: Sequence[Source], truth: Truth, shift: bool, tile_size: f
     return table
 
 
+def run_options(table: Predictions, sources: Sequence[Source]) -> dict[str, Any]:
+    """What plain NMS in `run` must be told, to divide the rows into images as `in_scenes` has."""
+    options: dict[str, Any] = {}
+    filled = [source for source in sources if len(source.frame)]
+    if table.tiles is not None and any(map(names_tiles, filled[0].predictions.group_labels)):
+        options["tile_size"] = float((table.tiles[:, 2:] - table.tiles[:, :2]).max())
+    if len(sources) > 1 and not all(source.columns.name_files for source in filled):
+        groups = ",".join(filled[0].columns.groups)
+        options |= {"group_columns": groups} if groups else {"one_image": True}
+    return options
+
+
 def candidates_in(table: Predictions, sources: Sequence[Source]) -> DetectorOutput:
     tiles = table.tiles
     if tiles is not None and table.box_format in UPRIGHT:
         tiles = convert(tiles, "xyxy", table.box_format)
     with table.placing_errors():
         given = read_candidates(
-            table.boxes,
-            table.scores,
-            _classes(table),
-            table.groups,
-            None,
-            tiles,
-            table.box_format,
+            table.boxes, table.scores, _classes(table), table.groups, None, tiles, table.box_format
         )
     return replace(given, images=_images(table), models=_models(table, sources))
 
@@ -116,11 +133,18 @@ def _models(table: Predictions, sources: Sequence[Source]) -> Labels | None:
     return Labels(codes, _values(table.model_labels[np.unique(codes, return_index=True)[1]]).tolist())
 
 
-def _crowds(source: Source) -> np.ndarray:
-    """Which of the rows with a shape are crowd regions, in a table that has kept COCO's column for that."""
-    flags = source.frame.get_column("iscrowd", default=pl.Series([0] * len(source.frame)))
-    crowd = np.array([str(flag).lower() in ("1", "1.0", "true") for flag in flags.to_list()], bool)
-    return crowd if source.predictions.absent is None else crowd[~source.predictions.absent]
+def _ignored(source: Source) -> tuple[np.ndarray, np.ndarray]:
+    """Of the rows with a shape, those that excuse a detection: of their own class, and of any class."""
+
+    def holds(name: str | None, *values: str) -> np.ndarray:
+        column = next(iter(matching(source.frame.columns, [plain(name or "")])), None)
+        cells = source.frame[column].to_list() if column else [None] * len(source.frame)
+        return np.array([str(cell).strip().lower().removesuffix(".0") in values for cell in cells], bool)
+
+    own = holds("iscrowd", "1", "true") | holds("difficult", "1", "2", "true")  # COCO; VOC and DOTA
+    any_class = holds("considered", "0") | holds(source.columns.label, "dontcare")  # MOT and VisDrone; KITTI
+    present = slice(None) if source.predictions.absent is None else ~source.predictions.absent
+    return own[present], any_class[present]
 
 
 def _classes(table: Predictions) -> np.ndarray | None:
