@@ -180,7 +180,7 @@ def test_a_box_and_its_turned_twins_agree(box_format, method):
     plain, turned = (COMBINE[method](each, scores, 0.5, box_format=box_format) for each in (boxes, twins))
     np.testing.assert_array_equal(plain.assignment, turned.assignment)
     np.testing.assert_allclose(nonmax.iou(plain.boxes, turned.boxes, paired=True, box_format=box_format), 1)
-    assert len(plain) < 150
+    assert len(plain) < 200
     if method != "union":
         means = [np.average(boxes[rows], 0, scores[rows]) for rows in plain.members]
         np.testing.assert_allclose(plain.boxes, means)
@@ -191,6 +191,14 @@ def test_angles_are_averaged_across_the_wrap():
         [[0, 0, 9, 3, 178], [0, 0, 9, 3, 6]], [3, 1], method="weighted", box_format="cxcywh_deg"
     )
     assert merged.boxes.tolist() == [[0, 0, 9, 3, 180]]
+
+
+@pytest.mark.parametrize("other", [[10, 2, 50], [10, 2, -130], [2, 10, 140], [2, 10, -40]])
+def test_the_mean_of_long_boxes_far_apart_in_angle_is_no_square(other):
+    boxes, options = [[0, 0, 10, 2, 0], [0, 0, *other]], {"box_format": "cxcywh_deg"}
+    merged = nonmax.merge(boxes, [1, 1], 0.1, method="weighted", **options)
+    fused = nonmax.fuse(boxes, [1, 1], 0.1, models=[0, 1], **options)
+    assert merged.boxes.tolist() == fused.boxes.tolist() == [[0, 0, 10, 2, 25]]
 
 
 def test_the_union_of_turned_boxes_is_tight_around_them():

@@ -1,5 +1,6 @@
 """Making one box of several."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -26,18 +27,25 @@ class Means(NamedTuple):
 
 @inline
 def _align(means: Means, seed: int, row: int) -> None:
-    """Four angles, with the sides swapped in turn, give the same box. Write the one nearest the seed's."""
+    """Four angles, with the sides swapped in turn, give the same box. Write the one nearest the seed's.
+
+    Nearest is by the squared distances between corners. By angle alone, two long boxes 46° apart would pair
+    length with width, and their mean would be a square.
+    """
     if means.quarter_turn:
-        box, sizes = means.boxes[row], size_column(means.boxes)
-        quarters = np.rint((box[2 * sizes] - means.boxes[seed, 2 * sizes]) / means.quarter_turn)
-        box[2 * sizes] -= quarters * means.quarter_turn
-        if np.floor(quarters / 2) * 2 != quarters:
-            box[sizes], box[sizes + 1] = box[sizes + 1], box[sizes]
+        box, mean, w = means.boxes[row], means.boxes[seed], size_column(means.boxes)
+        h, angle = w + 1, 2 * w
+        apart = (box[angle] - mean[angle]) / means.quarter_turn
+        quarters = 2 * np.rint(apart / 2)
+        rest = apart - quarters
+        as_given, swapped = mean[w] * box[w] + mean[h] * box[h], mean[w] * box[h] + mean[h] * box[w]
+        if swapped * math.tan(abs(rest) * math.pi / 2) > as_given:
+            box[w], box[h], quarters = box[h], box[w], quarters + math.copysign(1, rest)
+        box[angle] -= quarters * means.quarter_turn
 
 
 @inline
-def _pull(means: Means, seed: int, row: int) -> None:
-    """Add a row to its seed's mean."""
+def _add_to_mean(means: Means, seed: int, row: int) -> None:
     boxes, weights, _ = means
     weights[seed] += weights[row]
     if weights[row] > 0:
@@ -54,7 +62,7 @@ def vote(means: Means, seeds: Integers) -> None:
             _align(means, seeds[row], row)
     for row in range(len(seeds)):
         if seeds[row] >= 0 and seeds[row] != row:
-            _pull(means, seeds[row], row)
+            _add_to_mean(means, seeds[row], row)
 
 
 @kernel
@@ -106,7 +114,7 @@ def _join_in_turn(index: Index, means: Means, seeds: np.ndarray) -> None:
         else:
             seeds[rows[slot]] = rows[home]
             _align(means, rows[home], rows[slot])
-            _pull(means, rows[home], rows[slot])
+            _add_to_mean(means, rows[home], rows[slot])
             follow(index.shapes, rows[home], means.boxes, means.quarter_turn)
             refit(index, home)
 
