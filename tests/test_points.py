@@ -78,6 +78,8 @@ def test_a_sparse_matrix_stays_sparse_and_unchanged():
     assert nonmax.overlap_nms(twice, [2, 1]).tolist() == [0] and twice.data.tolist() == [0.3, 0.3]
     with pytest.raises(nonmax.InputError, match="NaN in row 1, column 0"):
         nonmax.overlap_nms(sparse.csr_array([[0, 0], [np.nan, 1]]), [2, 1])
+    with pytest.raises(nonmax.InputError, match="outside its 2 columns in row 1"):
+        nonmax.overlap_nms(sparse.csr_array(([1.0], [-1], [0, 0, 1]), (2, 2)), [2, 1])
     with pytest.raises(nonmax.InputError, match="from 0 up with a sparse matrix"):
         nonmax.overlap_nms(twice, [2, 1], -1)
 

@@ -59,6 +59,7 @@ def test_every_way_to_pass_them(monkeypatch):
         np.concatenate([polygons, polygons[:, :1]], axis=1),
         ragged,
         [ring[:, None] for ring in ragged],
+        polygons[:, :, None],
         [torch.tensor(ring, requires_grad=True) for ring in ragged],
         Outlines.of_array(polygons[::-1])[np.arange(90)[::-1]],
         geometries,
@@ -123,6 +124,13 @@ def test_parts_that_overlap_cover_their_union():
     assert nonmax.iou(given, given, **POLYGON).min() == 1
 
 
+def test_parts_and_rings_without_area_add_nothing():
+    line, square = shapely.Polygon([[0, 0], [1, 1], [2, 2]]), shapely.Polygon(SQUARE)
+    empty_hole = shapely.from_wkt("POLYGON ((0 0, 4 0, 4 4, 0 4, 0 0), EMPTY)")
+    given = [shapely.MultiPolygon([line, line]), shapely.GeometryCollection([line]), empty_hole]
+    assert nonmax.iou([square], given, **POLYGON).tolist() == [[0, 0, 1]]
+
+
 @pytest.mark.parametrize("name", ["circle", "comb", "slanting comb", "star"])
 def test_long_outlines(name):
     count = 600 if name == "star" else 10_000
@@ -146,6 +154,21 @@ def test_concave_and_the_odd_crossed_quadrilateral():
         nonmax.InputError, match="row 1, as 2 of the 3 are: the corners are in the wrong order"
     ):
         nonmax.nms([SQUARE, *np.take([SQUARE] * 2, [0, 1, 3, 2], 1)], [1, 2, 3], box_format="xyxyxyxy")
+
+
+def test_either_side_of_iou_may_have_its_corners_in_the_wrong_order():
+    right, wrong = [SQUARE] * 5, np.take([SQUARE] * 3, [0, 1, 3, 2], 1)
+    for name, sides in ("a", (wrong, right)), ("b", (right, wrong)):
+        with pytest.raises(nonmax.InputError, match=f"^{name} has .* row 0, as 3 of the 3 are"):
+            nonmax.iou(*sides, box_format="xyxyxyxy")
+    assert nonmax.iou(wrong[:1], right, box_format="xyxyxyxy").tolist() == [[0.5] * 5]
+
+
+def test_a_quadrilateral_is_itself_from_any_corner():
+    quads = scenes.outlines(np.random.default_rng(8), 200, 4)[0]
+    quads -= quads.mean(1, keepdims=True)
+    for other in np.roll(quads, 1, 1), np.roll(quads, 2, 1), quads[:, ::-1]:
+        same(nonmax.iou(quads, other, paired=True, box_format="xyxyxyxy"), 1)
 
 
 @pytest.mark.parametrize("box_format", ["cxcywh_deg", "xyxyxyxy", "polygon"])
@@ -206,7 +229,12 @@ def test_a_bad_outline_names_its_row(bad, message):
         (shapely.Polygon(SQUARE), "for a single polygon"),
         ([SQUARE, [0, 0, 1, 1, 2, 0]], r"shape \(6,\), not \(V, 2\) in row 1"),
         ([SQUARE, np.ma.masked_equal(SQUARE, 4)], "a MaskedArray that is not .* in row 1"),
-        ([SQUARE, "POLYGON"], "a str that is not .* in row 1"),
+        ([SQUARE, "POLYGON"], "a str that is not .* in row 1: make geometries"),
+        ([SQUARE, {"size": [1, 1], "counts": [1]}], "row 1: for run lengths, pass box_format='mask'"),
+        ([SQUARE, [SQUARE, SQUARE]], "row 1: for holes or several parts"),
+        ([SQUARE, [[0, 0, 1, 1, 2, 0]]], "row 1: reshape"),
+        (iter([SQUARE]), r"pass list\(boxes\)"),
+        (geopandas.GeoDataFrame({"score": [1]}, geometry=[shapely.Polygon(SQUARE)]), "pass boxes.geometry"),
         ([shapely.Polygon(SQUARE), SQUARE], "a list among its geometries in row 1"),
     ],
 )

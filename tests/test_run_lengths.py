@@ -33,7 +33,8 @@ def test_overlaps_and_nms(height, width, filled):
     masks, scores = scene(height, width, filled)
     runs = encoded(masks)
     as_text = [{**each, "counts": each["counts"].decode()} for each in runs]
-    mixed = [(runs[row], uncompressed(mask), mask)[row % 3] for row, mask in enumerate(masks)]
+    mixed = [(runs[row], uncompressed(mask), mask, mask[None])[row % 4] for row, mask in enumerate(masks)]
+    mixed[0] = {**runs[0], "counts": bytearray(runs[0]["counts"])}
     for given in runs, as_text, [*map(uncompressed, masks)], mixed, masks[:, None]:
         same(nonmax.iou(given, runs, **MASK), coco_mask.iou(runs, runs, [0] * 90))
         for metric in "iou", "ios":
@@ -80,6 +81,9 @@ def test_the_union_keeps_the_form():
         ({"size": [2**32, 2**32], "counts": [0]}, "not run lengths"),
         ({"counts": [6]}, "not run lengths"),
         (None, "NoneType in row 1, where run lengths"),
+        ([[0, 0, 2, 0, 2, 1]], "not .* 0s and 1s in row 1: encode COCO's polygons"),
+        ({"segmentation": GOOD}, "a whole annotation in row 1"),
+        (np.ones((2, 3, 1)), r"an array of shape \(2, 3, 1\) in row 1"),
         (np.full((2, 3), 0.5), "other than 0 and 1 in row 1"),
         ({"size": [3, 2], "counts": [1, 5]}, "3 x 2 in row 1, beside one of 2 x 3.* groups="),
     ],

@@ -285,3 +285,10 @@ def test_the_first_soft_mask_is_the_one_named(monkeypatch):
     for _ in range(30):
         with pytest.raises(ValueError, match="in row 20:"):
             nonmax.mask_nms(masks, np.ones(40))
+
+
+def test_corners_are_as_precise_as_numpys_sine():
+    angles = np.linspace(-7, 7, 10_001)
+    boxes = np.column_stack([np.tile([0, 0, 2, 0], (len(angles), 1)), angles])
+    ends = nonmax.convert(boxes, "cxcywh_rad", "xyxyxyxy")[:, 2:4]
+    np.testing.assert_allclose(ends, np.column_stack([np.cos(angles), np.sin(angles)]), rtol=0, atol=1e-15)

@@ -75,11 +75,14 @@ def _check(kind: Kind, first: Given, second: Given, both: Given, shapes: Geometr
     if (row := first_bad_box(shapes.bounds)) >= 0:
         given, row, name = (first, row, "a") if row < rows else (second, row - rows, "b")
         raise box_error(given, box_format, row, name)
-    if type(shapes) is Upright:
+    if type(kind).check_together is Kind.check_together:
         return
     everything = np.arange(len(both))
+    groups = everything % max(rows, 1) if paired else NO_LABELS
     try:
-        kind.check_together(both, shapes, everything, everything % max(rows, 1) if paired else NO_LABELS, "a")
+        for some in everything[:rows], everything[rows:], everything:  # a and b may have different sources
+            if len(some) > 1:
+                kind.check_together(both, shapes, some, groups, "a")
     except InputError as error:
         row, (_, fault, _, cause, *_) = error.row or 0, error.parts  # what follows speaks of `groups`
         name, row = ("a", row) if row < rows else ("b", row - rows)

@@ -43,10 +43,8 @@ def overlap_nms(
         >>> overlap_nms([[1, 0.8, 0.1], [0.8, 1, 0.6], [0.1, 0.6, 1]], [0.9, 0.8, 0.7])
         array([0, 2])
     """
-    threshold, options = (
-        read_number(threshold, "threshold"),
-        (classes, groups, score_threshold, max_detections),
-    )
+    threshold = read_number(threshold, "threshold")
+    options = classes, groups, score_threshold, max_detections
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(overlaps):
         return _sparse_nms(overlaps, scores, threshold, options)
     matrix = read_reals(overlaps, "overlaps")
@@ -65,6 +63,9 @@ def _sparse_nms(overlaps: Any, scores: ArrayLike, threshold: float, options: Any
     if threshold < 0:
         cause = "with a sparse matrix, or all that it leaves out would exceed it: pass overlaps.toarray()"
         raise InputError(Argument("threshold"), f"must be from 0 up {cause}")
+    if len(strays := np.flatnonzero((matrix.indices < 0) | (matrix.indices >= len(bounds)))):
+        row = Row(int(matrix.indptr.searchsorted(strays[0], "right")) - 1)  # SciPy does not look
+        raise InputError(Argument("overlaps"), f"has an entry outside its {len(bounds):,} columns", row)
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()

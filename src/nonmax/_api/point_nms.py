@@ -91,9 +91,7 @@ def _read_points(points: ArrayLike) -> np.ndarray:
     if given.shape == (0,):
         given = given.reshape(0, 2)
     if given.shape[1:] not in ((2,), (3,)):
-        hint = (
-            ": if the points are columns, pass points.T" if given.ndim == 2 and len(given) in (2, 3) else ""
-        )
+        hint = ": if the points are columns, pass points.T" * (given.shape[:-1] in ((2,), (3,)))
         raise InputError(Argument("points"), f"must have shape (N, 2) or (N, 3), not {given.shape}{hint}")
     return given.astype(np.float64, copy=False)
 

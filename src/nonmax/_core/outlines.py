@@ -20,7 +20,7 @@ class Outlines:
         self.points, self.rings, self.shapes = points, rings, shapes
 
     @classmethod
-    def of_rings(cls, points: np.ndarray, sizes: np.ndarray) -> "Outlines":
+    def of_rings(cls, points: np.ndarray, sizes: np.ndarray | list[int]) -> "Outlines":
         """A ring for each shape, with so many points."""
         return cls(points, offsets(sizes), np.arange(len(sizes) + 1, dtype=np.int64))
 

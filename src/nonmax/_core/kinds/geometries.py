@@ -23,11 +23,9 @@ def read(items: np.ndarray, name: str) -> np.ndarray:
 
 
 def described(geometry: Any) -> str:
-    return (
-        "no geometry"
-        if geometry is None
-        else f"{'an empty' if geometry.is_empty else 'a'} {geometry.geom_type}"
-    )
+    if geometry is None:
+        return "no geometry"
+    return f"{'an empty' if geometry.is_empty else 'a'} {geometry.geom_type}"
 
 
 def edge_counts(geometries: np.ndarray) -> np.ndarray:
@@ -45,6 +43,7 @@ def to_outlines(geometries: np.ndarray) -> Outlines:
     rows = np.flatnonzero(~plain)
     parts, owners = _polygons_in(_without_overlaps(geometries[rows], types[rows]))
     rings, in_part = shapely.get_rings(parts, return_index=True)
+    rings, in_part = rings[drawn := ~shapely.is_empty(rings)], in_part[drawn]
     owners = np.concatenate([np.flatnonzero(plain), rows[owners[in_part]]])
     rings = np.concatenate([geometries[plain], rings])[owners.argsort(kind="stable")]
     counts = np.bincount(owners, minlength=len(geometries))
@@ -70,35 +69,32 @@ def _without_overlaps(geometries: np.ndarray, types: np.ndarray) -> np.ndarray:
         suspect[several] = ~shapely.is_valid(geometries[several])
     for row in np.flatnonzero(suspect):
         if np.isfinite(shapely.get_coordinates(geometries[row])).all():
-            geometries[row] = _mended(geometries[row])
+            geometries[row] = _made_valid(geometries[row]) or geometries[row]  # which may have no area
     return geometries
 
 
-def _mended(geometry: Any) -> Any:
+def _made_valid(geometry: Any) -> Any:
     """A valid geometry of polygons alone: the union of what the even-odd rule fills in each part."""
     parts, _ = _polygons_in(as_objects([geometry]))
     valid = shapely.is_valid(parts)
     filled = [*parts[valid]]
     for part in parts[~valid]:  # `make_valid` would count an edge that is drawn twice as one
         faces = shapely.get_parts(shapely.polygonize([shapely.union_all(shapely.get_rings(part))]))
-        filled += [
-            *faces[shapely.contains_xy(part, shapely.get_coordinates(shapely.point_on_surface(faces)))]
-        ]
+        inner_points = shapely.get_coordinates(shapely.point_on_surface(faces))
+        filled.extend(faces[shapely.contains_xy(part, inner_points)])
     return shapely.union_all(filled) if filled else shapely.Polygon()
 
 
 def from_outlines(outlines: Outlines) -> np.ndarray:
     """Of sound outlines. A shape of one ring may come out invalid."""
+    if not len(outlines):
+        return as_objects([])
     owners = np.repeat(np.arange(len(outlines.rings) - 1), np.diff(outlines.rings))
-    polygons = (
-        shapely.polygons(shapely.linearrings(outlines.points, indices=owners))
-        if len(owners)
-        else as_objects([])
-    )
+    polygons = shapely.polygons(shapely.linearrings(outlines.points, indices=owners))
     geometries = polygons[outlines.shapes[:-1]]
     for row in np.flatnonzero(np.diff(outlines.shapes) > 1):
         rings = polygons[outlines.shapes[row] : outlines.shapes[row + 1]]
-        geometries[row] = reduce(shapely.symmetric_difference, map(_mended, rings))
+        geometries[row] = reduce(shapely.symmetric_difference, map(_made_valid, rings))
     return geometries
 
 
@@ -107,7 +103,7 @@ def unions(geometries: np.ndarray, clusters: list[np.ndarray]) -> np.ndarray:
         members = geometries[rows]
         collections = shapely.get_type_id(members) == GeometryType.GEOMETRYCOLLECTION
         for at in np.flatnonzero(collections | ~shapely.is_valid(members)):
-            members[at] = _mended(members[at])
+            members[at] = _made_valid(members[at])
         return members[0] if len(members) == 1 else shapely.union_all(members)
 
     parts = parallel_map(lambda part: [*map(unite, clusters[part])], slices(len(clusters), UNIONS_A_TASK))

@@ -1,6 +1,7 @@
 """Masks: an (N, H, W) array, or an array of objects, which are COCO's run lengths or (H, W) arrays."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -70,13 +71,8 @@ class Mask(Kind):
     def union(self, given: np.ndarray, seeds: np.ndarray, kept: np.ndarray) -> np.ndarray:
         clusters = members_of(seeds, kept)
         if given.ndim == 1:
-            runs = run_lengths.to_runs(given)
-            return as_objects(
-                [
-                    run_lengths.union(runs, rows, given[seed])
-                    for rows, seed in zip(clusters, kept, strict=True)
-                ]
-            )
+            union = partial(run_lengths.union, run_lengths.to_runs(given))
+            return as_objects([*map(union, clusters, given[kept])])
         united = np.zeros((len(kept), *given.shape[1:]), bool)
         for pixels, rows in zip(united, clusters, strict=True):
             for row in rows:

@@ -1,6 +1,7 @@
 """Polygons: an (N, V, 2) array, `Outlines`, or an array of Shapely geometries."""
 
 import sys
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nonmax._core.arrays import to_numpy
-from nonmax._core.errors import Argument, InputError, Row
+from nonmax._core.errors import Argument, InputError, Option, Part, Row
 from nonmax._core.extras import needs_extra
 from nonmax._core.kinds.kind import Fault, Given, Kind, as_objects, members_of
 from nonmax._core.outlines import Outlines, offsets
@@ -19,6 +20,7 @@ from nonmax._cpu.shapes.even_odd import MOST_CROSSINGS
 from nonmax._cpu.shapes.polygons import Polygons, write_polygons
 
 VERTICES_A_TASK = 1 << 17
+VERTEX_SHAPES = (2,), (1, 2)  # the second is that of OpenCV's contours
 
 
 class Polygon(Kind):
@@ -30,26 +32,18 @@ class Polygon(Kind):
             return Outlines(read_reals(value.points, name), rings, shapes)
         items: Any = value if isinstance(value, list | tuple) else to_numpy(value, name)
         if not isinstance(items, np.ndarray) or (items.dtype == object and items.ndim == 1):
-            first, shapely = (
-                next((item for item in items if item is not None), None),
-                sys.modules.get("shapely"),
-            )
-            if shapely and isinstance(first, shapely.Geometry):
+            first = next((item for item in items if item is not None), None)
+            if (shapely := sys.modules.get("shapely")) and isinstance(first, shapely.Geometry):
                 return _geometries().read(items if isinstance(items, np.ndarray) else as_objects(items), name)
             return _listed(items, name)
         if items.shape == (0,):
             return np.empty((0, 3, 2))
-        if items.ndim == 3 and items.shape[2] == 2:
-            return read_reals(items, name)
-        hint = ""
-        if items.ndim == 0 or items.shape[1:] == (2,):
-            hint = f": for a single polygon, pass [{name}]"
-        elif items.ndim == 2 and items.shape[1] % 2 == 0:
-            hint = f": for rows of x, y, x, y..., pass {name}.reshape(len({name}), -1, 2)"
-        elif items.ndim == 3 and items.shape[1] == 2:
-            hint = f": if the vertices are columns, pass {name}.transpose(0, 2, 1)"
+        if items.shape[2:] in VERTEX_SHAPES:
+            return read_reals(items.reshape(*items.shape[:2], 2), name)
         wanted = "must be (N, V, 2), a list of (V, 2) arrays or Shapely geometries for 'polygon'"
-        raise InputError(Argument(name), f"{wanted}, not {items.shape}{hint}")
+        raise InputError(
+            Argument(name), f"{wanted}, not {items.shape}{_array_hint(value, items.shape, name)}"
+        )
 
     def shapes(self, given: Given, metric: str = "iou") -> Polygons:
         return to_polygons(given)
@@ -64,9 +58,8 @@ class Polygon(Kind):
             return "a NaN or infinite vertex", [": to pad a short outline, repeat its last vertex"]
         if float(abs(points).max()) > 1e149:
             return "an outline too large for float64", []
-        return f"an outline that crosses itself over {MOST_CROSSINGS:,} times", [
-            ": list the vertices in turn"
-        ]
+        fault = f"an outline that crosses itself over {MOST_CROSSINGS:,} times"
+        return fault, [": list the vertices in turn"]
 
     def joined(self, first: Given, second: Given) -> Given:
         if _are_geometries(first) and _are_geometries(second):
@@ -78,9 +71,9 @@ class Polygon(Kind):
 
     def union(self, given: Given, seeds: np.ndarray, kept: np.ndarray) -> np.ndarray:
         geometries, rows = _geometries(), np.flatnonzero(seeds >= 0)
-        chosen = (
-            given[rows] if _are_geometries(given) else geometries.from_outlines(_as_outlines(given[rows]))
-        )
+        chosen = given[rows]
+        if not _are_geometries(chosen):
+            chosen = geometries.from_outlines(_as_outlines(chosen))
         return geometries.unions(chosen, members_of(seeds[rows], kept))
 
 
@@ -102,14 +95,10 @@ def _as_outlines(given: Given) -> Outlines:
 def _listed(items: Any, name: str) -> Outlines:
     with suppress(ValueError, TypeError, RuntimeError):
         points = np.concatenate(items)
-        if type(points) is np.ndarray and points.shape[1:] == (2,):  # masked arrays lose their masks here
-            return Outlines.of_rings(
-                read_reals(points, name), np.fromiter(map(len, items), np.int64, len(items))
-            )
+        if type(points) is np.ndarray and points.shape[1:] in VERTEX_SHAPES:  # a masked array lost its mask
+            return Outlines.of_rings(read_reals(points.reshape(-1, 2), name), [*map(len, items)])
     rings = [_read_ring(item, row, name) for row, item in enumerate(items)]
-    return Outlines.of_rings(
-        np.concatenate([np.empty((0, 2), np.float32), *rings]), np.array([*map(len, rings)], np.int64)
-    )
+    return Outlines.of_rings(np.concatenate([np.empty((0, 2), np.float32), *rings]), [*map(len, rings)])
 
 
 def _read_ring(item: Any, row: int, name: str) -> np.ndarray:
@@ -118,19 +107,40 @@ def _read_ring(item: Any, row: int, name: str) -> np.ndarray:
     try:
         ring = read_reals([] if item is None else item, name)
     except InputError:
-        raise InputError(
-            Argument(name), f"has a {type(item).__name__} that is not (V, 2) numbers", Row(row)
-        ) from None
-    if ring.shape[1:] in ((2,), (1, 2)) or ring.shape == (0,):  # OpenCV's contours are (V, 1, 2)
+        fault = f"has a {type(item).__name__} that is not (V, 2) numbers"
+        raise InputError(Argument(name), fault, Row(row), *_item_hint(item)) from None
+    if ring.shape[1:] in VERTEX_SHAPES or ring.shape == (0,):
         return ring.reshape(-1, 2)
-    hint = []
-    if ring.ndim == 1:
-        hint = [
-            f": for a single polygon, pass [{name}]"
-            if len(ring) == 2
-            else ": reshape x, y, x, y... to (-1, 2)"
-        ]
-    raise InputError(Argument(name), f"has an outline of shape {ring.shape}, not (V, 2)", Row(row), *hint)
+    hint = ""
+    if ring.shape == (2,):
+        hint = f": for a single polygon, pass [{name}]"
+    elif ring.ndim == 3:
+        hint = ": for holes or several parts, pass Shapely geometries"
+    elif ring.shape[:-1] in ((), (1,)):  # COCO nests its lists
+        hint = ": reshape x, y, x, y... to (-1, 2)"
+    raise InputError(Argument(name), f"has an outline of shape {ring.shape}, not (V, 2)", Row(row), hint)
+
+
+def _item_hint(item: Any) -> list[Part]:
+    if isinstance(item, Mapping) and "counts" in item:
+        return [": for run lengths, pass", Option("box_format", "mask")]
+    if isinstance(item, Mapping | str | bytes):
+        return [": make geometries of GeoJSON, WKT or WKB with Shapely"]
+    return []
+
+
+def _array_hint(value: Any, shape: tuple[int, ...], name: str) -> str:
+    if hasattr(value, "geometry"):
+        return f": pass {name}.geometry"
+    if isinstance(value, Iterator):
+        return f": pass list({name})"
+    if shape == () or shape[1:] in VERTEX_SHAPES:
+        return f": for a single polygon, pass [{name}]"
+    if len(shape) == 2 and shape[1] % 2 == 0:
+        return f": for rows of x, y, x, y..., pass {name}.reshape(len({name}), -1, 2)"
+    if len(shape) == 3 and shape[1] == 2:
+        return f": if the vertices are columns, pass {name}.transpose(0, 2, 1)"
+    return ""
 
 
 def to_polygons(given: Given) -> Polygons:

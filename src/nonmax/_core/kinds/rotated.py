@@ -90,7 +90,7 @@ class Quad(RowKind):
         self, given: np.ndarray, shapes: Any, rows: np.ndarray, groups: np.ndarray, name: str
     ) -> None:
         if type(shapes) is Polygons:
-            crossed = rows[quads.twists(given[rows].astype(FLOAT64)) > FLAT]
+            crossed = rows[quads.self_crossings(given[rows].astype(FLOAT64)) > FLAT]
             if 2 * len(crossed) > len(rows):
                 raise InputError(
                     Argument(name),

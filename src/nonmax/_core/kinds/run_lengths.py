@@ -12,8 +12,9 @@ from nonmax._core.outlines import offsets, ranges
 from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.shapes.runs import MOST_PIXELS, UNREADABLE, Runs, compress, write_runs
 
+TEXT = bytes, str, bytearray
 NO_COUNTS = np.empty(0, np.int64)
-Parsed = tuple[int, int, bytes, np.ndarray]  # height, width, and the counts as a string or else as numbers
+Parsed = tuple[int, int, bytes | bytearray, np.ndarray]  # height, width; the counts as text, or as numbers
 NO_MASK: Parsed = 0, 0, b"!", NO_COUNTS  # which the kernel cannot read
 
 
@@ -32,12 +33,12 @@ def to_runs(items: np.ndarray) -> Runs:
 def _parsed(item: Any) -> Parsed:
     try:
         if type(item) is not dict and not isinstance(item, Mapping):
-            return _of_pixels(to_numpy(item, "mask"))
+            return _of_pixels(item)
         (height, width), counts = item["size"], item["counts"]
         height, width = index(height), index(width)
         if not (0 <= height < MOST_PIXELS and 0 <= width < MOST_PIXELS and height * width < MOST_PIXELS):
             return NO_MASK
-        if isinstance(counts, (bytes, str)):
+        if isinstance(counts, TEXT):
             return height, width, counts.encode() if isinstance(counts, str) else counts, NO_COUNTS
         counts = to_numpy(counts, "counts")
         whole = counts.ndim == 1 and (counts.dtype.kind in "iu" or not len(counts))
@@ -46,9 +47,13 @@ def _parsed(item: Any) -> Parsed:
         return NO_MASK
 
 
-def _of_pixels(pixels: np.ndarray) -> Parsed:
-    (height, width), filled = pixels.shape, pixels.ravel("F").astype(bool)
-    if pixels.dtype.kind not in "biuf" or (pixels.dtype.kind == "f" and (filled != pixels.ravel("F")).any()):
+def _of_pixels(item: Any) -> Parsed:
+    pixels = to_numpy(item, "mask")
+    height, width = pixels.shape[1:] if pixels.shape[:-2] == (1,) else pixels.shape
+    values = pixels.ravel("F")
+    filled = values.astype(bool)
+    binary = values.dtype.kind == "f" or isinstance(item, list)  # other lists are COCO's polygons
+    if values.dtype.kind not in "biuf" or (binary and (filled != values).any()):
         return NO_MASK
     changes = np.flatnonzero(np.diff(filled, prepend=False))
     return height, width, b"", np.diff(changes, prepend=0, append=filled.size).astype(np.int64)
@@ -56,26 +61,31 @@ def _of_pixels(pixels: np.ndarray) -> Parsed:
 
 def fault(item: Any) -> Fault | None:
     """None for pixels, whose fault is in their values."""
+    if isinstance(item, list):
+        return "a list that is not (H, W) 0s and 1s", [
+            ": encode COCO's polygons with pycocotools' frPyObjects"
+        ]
+    if shape := tuple(getattr(item, "shape", ())):
+        is_plane = len(shape) == 2 or shape[:-2] == (1,)
+        return None if is_plane else (f"an array of shape {shape}", [", where (H, W) pixels belong"])
     if not isinstance(item, Mapping):
-        if getattr(item, "ndim", 0) == 2:
-            return None
         return f"a {type(item).__name__}", [", where run lengths or (H, W) pixels belong"]
+    if "segmentation" in item and "counts" not in item:
+        return "a whole annotation", [': pass the "segmentation" of each']
     if _parsed(item) is NO_MASK:
-        wanted = ': write {"size": [height, width], "counts": a string or a list}, in whole numbers from 0 up'
+        wanted = ': write {"size": [height, width], "counts": a string or a list}, in integers from 0 up'
         return "a dict that is not run lengths", [f"{wanted}, of under {MOST_PIXELS:,} pixels"]
     runs = to_runs(as_objects([item]))
     if runs.areas[0] == UNREADABLE:
         return "damaged run lengths", [": a count is negative or vast, or their string is not COCO's"]
     height, width = runs.sizes[0].tolist()
-    return "run lengths that do not add up to their size", [
-        f": {runs.areas[0]:,.0f} pixels, not {height} x {width}"
-    ]
+    counted = f": {runs.areas[0]:,.0f} pixels, not {height} x {width}"
+    return "run lengths that do not add up to their size", [counted]
 
 
 def to_pixels(item: Any) -> np.ndarray:
     """Of a sound mask."""
-    runs = to_runs(as_objects([item]))
-    return union(runs, np.zeros(1, np.int64), None)
+    return union(to_runs(as_objects([item])), np.zeros(1, np.int64), None)
 
 
 def union(runs: Runs, rows: np.ndarray, model: Any) -> Any:
@@ -90,7 +100,7 @@ def union(runs: Runs, rows: np.ndarray, model: Any) -> Any:
         return np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(height, width, order="F")
     if len(counts) > 1 and counts[-1] == 0:
         counts = counts[:-1]
-    if not isinstance(model["counts"], bytes | str):
+    if not isinstance(model["counts"], TEXT):
         return {"size": [height, width], "counts": counts.tolist()}
     text = compress(counts).tobytes()
     return {"size": [height, width], "counts": text.decode() if isinstance(model["counts"], str) else text}

@@ -17,7 +17,6 @@ def keep_in_graph(
         if not removed[row]:
             kept[count], count = row, count + 1
             for entry in range(offsets[row], offsets[row + 1]):
-                removed[others[entry]] |= exceeds[entry] and (
-                    len(labels) == 0 or labels[others[entry]] == labels[row]
-                )
+                other = others[entry]
+                removed[other] |= exceeds[entry] and (len(labels) == 0 or labels[other] == labels[row])
     return kept[:count]

@@ -1,4 +1,4 @@
-"""Upright boxes in 3-D. Two cuboids overlap no more than their shadows do, so the shadows serve as bounds."""
+"""Upright boxes in 3-D. Two overlap no more than their projections do, so those serve as bounds."""
 
 from typing import NamedTuple
 
@@ -10,9 +10,9 @@ from nonmax._cpu.shapes.upright import ratio
 
 
 class Cuboids(NamedTuple):
-    bounds: DoubleTable  # the shadows, along whichever axis keeps them furthest apart
+    bounds: DoubleTable  # the projections, along whichever axis keeps them furthest apart
     boxes: DoubleTable
-    axes: tuple[int, int]  # of the shadows
+    axes: tuple[int, int]  # of the projections
 
     def coverage(self, row: int) -> float:
         return 1.0

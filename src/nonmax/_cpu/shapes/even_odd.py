@@ -1,9 +1,9 @@
 """Redrawing rings to wind once around what the even-odd rule fills, in O((V + crossings) log V).
 
 A line sweeps from left to right. The edges that it meets are, from below, floors and ceilings in turn. Each
-place in that order is a *node*, which traces one floor or ceiling from the vertex where it and its twin begin
-to the one where it meets another. Where two edges cross, their nodes exchange them. Whatever rounding does to
-the order, the nodes still alternate, so the rings close and no more than a sliver is misjudged.
+place in that order is a *node*, which traces one floor or ceiling. Nodes begin and end in pairs, at a vertex.
+Where two edges cross, their nodes exchange them. Whatever rounding does to the order, the nodes still
+alternate, so the rings close and no more than a sliver is misjudged.
 
 Rings come and go as x and y arrays, with each one's first vertex again after its last, and then a NaN. Edge k
 runs from vertex k to k + 1.
@@ -105,9 +105,9 @@ def _sweep(line: Line, incoming: np.ndarray, trace: Trace) -> bool:
         elif into == NONE or out == NONE:
             node = maximum(into, out)
             _extend(trace, node, x, line.ys[event])
-            _hold(line, node, event if out == NONE else signed(incoming[event]))
-            _watch(line, signed(line.below[_link(line, node, 0)]), x)
-            _watch(line, node, x)
+            _set_edge(line, node, event if out == NONE else signed(incoming[event]))
+            _schedule_crossing(line, signed(line.below[_link(line, node, 0)]), x)
+            _schedule_crossing(line, node, x)
         elif not _end(line, trace, event, into, out):
             return False
     return True
@@ -129,12 +129,12 @@ def _begin(line: Line, trace: Trace, vertex: int, incoming: int, floor: int) -> 
             _join(line, lower ^ 1, over, level)
     lower = signed(line.above[_link(line, under, 0)])
     turns_left = (xs[vertex + 1] - x) * (ys[incoming] - y) > (ys[vertex + 1] - y) * (xs[incoming] - x)
-    _hold(line, lower, vertex if turns_left else incoming)
-    _hold(line, lower ^ 1, incoming if turns_left else vertex)
+    _set_edge(line, lower, vertex if turns_left else incoming)
+    _set_edge(line, lower ^ 1, incoming if turns_left else vertex)
     trace.tips[floor] = trace.tips[floor + 1] = _new_vertex(trace, x, y)
-    _watch(line, under, x)
-    _watch(line, lower, x)
-    _watch(line, lower ^ 1, x)
+    _schedule_crossing(line, under, x)
+    _schedule_crossing(line, lower, x)
+    _schedule_crossing(line, lower ^ 1, x)
 
 
 @loop
@@ -159,7 +159,7 @@ def _end(line: Line, trace: Trace, vertex: int, a: int, b: int) -> bool:
             link = _link(line, node, level)
             _join(line, signed(line.below[link]), signed(line.above[link]), level)
         _schedule(line.events, len(line.xs) + node, np.inf)
-    _watch(line, under, x)
+    _schedule_crossing(line, under, x)
     return True
 
 
@@ -171,15 +171,15 @@ def _exchange(line: Line, trace: Trace, lower: int, x: float) -> None:
     for node, old, new in ((lower, rising, falling), (upper, falling, rising)):
         _extend(trace, node, x, _height(line, old, x))
         _extend(trace, node, x, _height(line, new, x))
-        _hold(line, node, new)
-    _watch(line, signed(line.below[_link(line, lower, 0)]), x)
-    _watch(line, lower, x)
-    _watch(line, upper, x)
+        _set_edge(line, node, new)
+    _schedule_crossing(line, signed(line.below[_link(line, lower, 0)]), x)
+    _schedule_crossing(line, lower, x)
+    _schedule_crossing(line, upper, x)
 
 
 @loop
-def _watch(line: Line, lower: int, x: float) -> None:
-    """Schedule the crossing of a node with the one above it."""
+def _schedule_crossing(line: Line, lower: int, x: float) -> None:
+    """Of a node with the one above it."""
     upper = signed(line.above[_link(line, lower, 0)])
     if lower != HEAD:
         due = np.inf if upper == HEAD else _crossing(line, line.edges[lower], line.edges[upper], x)
@@ -224,7 +224,7 @@ def _link(line: Line, node: int, level: int) -> int:
 
 @inline
 def _levels_of(line: Line, node: int) -> int:
-    """As if at random, a quarter of the twins on one level reach the next."""
+    """As if at random, a quarter of the pairs of nodes on one level reach the next."""
     return minimum(1 + lowest_bit((node >> 1) * 0x5851F42D4C957F2D >> 32) // 2, line.levels)
 
 
@@ -234,7 +234,7 @@ def _join(line: Line, lower: int, upper: int, level: int) -> None:
 
 
 @inline
-def _hold(line: Line, node: int, edge: int) -> None:
+def _set_edge(line: Line, node: int, edge: int) -> None:
     line.edges[node], line.nodes[edge] = edge, node
 
 

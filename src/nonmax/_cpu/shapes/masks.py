@@ -55,10 +55,8 @@ def _pack(pixels: np.ndarray, bounds: np.ndarray, words: np.ndarray) -> int:
             word = _word(pixels, y, at * WORD)
             if word:
                 words[y, at], top, bottom = word, minimum(top, y), y + 1
-                left, right = (
-                    minimum(left, at * WORD + lowest_bit(word)),
-                    maximum(right, at * WORD + bit_length(word)),
-                )
+                left = minimum(left, at * WORD + lowest_bit(word))
+                right = maximum(right, at * WORD + bit_length(word))
                 area += bit_count(word)
     if area:
         bounds[0], bounds[1], bounds[2], bounds[3] = left, top, right, bottom

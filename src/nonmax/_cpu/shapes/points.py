@@ -37,9 +37,5 @@ def bound_points(shapes: Points, u: int, v: int) -> None:
         x, y = points[row, unsigned(u)], points[row, unsigned(v)]
         fault = 0 * points[row, unsigned(3 - u - v)] if points.shape[1] > 2 else 0.0
         reach = radius / 2 + (radius + abs(x) + abs(y)) * 2.0**-50 + 2.0**-100 + fault
-        bounds[row, 0], bounds[row, 1], bounds[row, 2], bounds[row, 3] = (
-            x - reach,
-            y - reach,
-            x + reach,
-            y + reach,
-        )
+        bounds[row, 0], bounds[row, 1] = x - reach, y - reach
+        bounds[row, 2], bounds[row, 3] = x + reach, y + reach

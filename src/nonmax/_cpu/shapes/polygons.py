@@ -30,13 +30,13 @@ from nonmax._cpu.shapes.edges import NOISE, Edges, signed_areas, without_noise
 from nonmax._cpu.shapes.even_odd import MOST_CROSSINGS, even_odd
 from nonmax._cpu.shapes.upright import Box, box_area, box_at, intersection, ratio
 
-NUMBERS = np.arange(LANES, dtype=np.int64)
+LANE_NUMBERS = np.arange(LANES, dtype=np.int64)
 FEW_PAIRS = 1 << 15  # of edges: with more, it pays to look first at which chains lie over each other
 CHAIN = 64  # edges
 STACKED = 16  # pairs of chains for each chain: with more, the sweep is quicker than the sum
 CROSSINGS_A_PAIR = 8  # of chains: the sweep takes as long for these as the sum for the pair
 SHORT_RING = 256  # edges: up to here, testing all their pairs is quicker than the sweep
-CLEAR = 2.0**-40  # of the area of a ring's bounds: twice that of a triangle whose turn is beyond doubt
+TOLERANCE = 2.0**-40  # of the area of a ring's bounds: a cross product under this may be rounding
 Span = tuple[int, int]  # of edges: the first, and the one after the last
 
 
@@ -78,7 +78,7 @@ def _sum_over_pairs(xs: np.ndarray, ys: np.ndarray, a: Span, b: Span) -> float:
     summed = repeat(0.0)
     for i in range(a[0], a[1], 4):
         edges = _edges(load_down(xs, i), load_down(ys, i), load_down(xs, i + 1), load_down(ys, i + 1))
-        low, high = _reach(xs, i, i + 4)
+        low, high = _x_range(xs, i, i + 4)
         for first in range(b[0], b[1], LANES):
             start, end = load(xs, first), load(xs, first + 1)
             lanes = bits(((start > low) | (end > low)) & ((start < high) | (end < high)))
@@ -99,7 +99,7 @@ def _edges(x1: Vector, y1: Vector, x2: Vector, y2: Vector) -> Edges:
 
 
 @inline
-def _reach(xs: np.ndarray, first: int, last: int) -> tuple[float, float]:
+def _x_range(xs: np.ndarray, first: int, last: int) -> tuple[float, float]:
     low, high = np.inf, -np.inf
     for vertex in range(first, last + 1):
         low, high = minimum(xs[unsigned(vertex)], low), maximum(xs[unsigned(vertex)], high)
@@ -113,11 +113,11 @@ def _shared_by_long_outlines(xs: np.ndarray, ys: np.ndarray, a: Span, b: Span, b
     lows, highs = scratch(chains_b + LANES, np.float64), scratch(chains_b + LANES, np.float64)
     for chain in range(len(lows)):
         first = b[0] + chain * CHAIN
-        lows[chain], highs[chain] = _reach(xs, first, minimum(first + CHAIN, b[1]))
+        lows[chain], highs[chain] = _x_range(xs, first, minimum(first + CHAIN, b[1]))
     pairs, _ = _over_chains(xs, ys, a, b, lows, highs, False)
     if pairs > STACKED * (chains_a + chains_b):
         most = minimum(CROSSINGS_A_PAIR * pairs, MOST_CROSSINGS)
-        apart_xs, apart_ys, finished = even_odd(_together(xs, a, b), _together(ys, a, b), most)
+        apart_xs, apart_ys, finished = even_odd(_concatenated(xs, a, b), _concatenated(ys, a, b), most)
         if finished:
             return (both - enclosed_area(apart_xs, apart_ys)) / 2
     return abs(_over_chains(xs, ys, a, b, lows, highs, True)[1])
@@ -131,7 +131,7 @@ def _over_chains(
     pairs, summed = 0, 0.0
     for i in range(a[0], a[1], CHAIN):
         chain = i, minimum(i + CHAIN, a[1])
-        low, high = _reach(xs, chain[0], chain[1])
+        low, high = _x_range(xs, chain[0], chain[1])
         for first in range(0, len(lows) - LANES, LANES):
             lanes = bits((load(highs, first) > low) & (load(lows, first) < high))
             pairs += bit_count(lanes)
@@ -143,7 +143,7 @@ def _over_chains(
 
 
 @routine
-def _together(values: np.ndarray, a: Span, b: Span) -> np.ndarray:
+def _concatenated(values: np.ndarray, a: Span, b: Span) -> np.ndarray:
     """One coordinate of the rings of both shapes, from a vertex of theirs."""
     joined, size = allocate(a[1] - a[0] + b[1] - b[0] + 4, np.float64), 0
     for first, last in (a, b):
@@ -171,7 +171,7 @@ def write_polygons(
 
     Their spans are made as long as they need, and their areas -1. One at fault gets bounds of NaN.
     """
-    misfits = 0
+    too_long = 0
     for shape in range(len(rows)):
         row, offsets = rows[shape], rings[shapes[shape] : shapes[shape + 1] + 1]
         first, room = out.spans[row, 0], out.spans[row, 1] - out.spans[row, 0]
@@ -179,13 +179,13 @@ def write_polygons(
         if edges > room:
             area = -1.0
         elif edges and _copy(points, offsets, out.xs[first:], out.ys[first:]):
-            box, area, edges = _make_plain(out.xs[first:], out.ys[first:], edges, room, len(offsets) == 2)
-        out.areas[row], out.spans[row, 1], misfits = area, first + (edges + 3 & -4), misfits + (area < 0)
+            box, area, edges = _wind_once(out.xs[first:], out.ys[first:], edges, room, len(offsets) == 2)
+        out.areas[row], out.spans[row, 1], too_long = area, first + (edges + 3 & -4), too_long + (area < 0)
         for vertex in range(first + edges + 1, out.spans[row, 1] + 1 if area >= 0 else 0):
             out.xs[vertex] = out.ys[vertex] = np.nan
         out.bounds[row, 0], out.bounds[row, 1] = box.x1, box.y1
         out.bounds[row, 2], out.bounds[row, 3] = box.x1 if area == 0 else box.x2, box.y2
-    return misfits
+    return too_long
 
 
 @inline
@@ -223,7 +223,7 @@ def _copy(points: np.ndarray, offsets: np.ndarray, xs: np.ndarray, ys: np.ndarra
 
 
 @routine
-def _make_plain(
+def _wind_once(
     xs: np.ndarray, ys: np.ndarray, edges: int, room: int, one_ring: bool
 ) -> tuple[Box, float, int]:
     """Make the rings wind once, in place. Returns the bounds, the area or -1, and the number of edges."""
@@ -231,10 +231,10 @@ def _make_plain(
     box, at_fault = Box(x1, y1, x2, y2), (Box(np.nan, np.nan, np.nan, np.nan), np.nan, 0)
     if not box_area(box) < 1e300:
         return at_fault
-    area = _area_of_star(xs, ys, edges, x1 / 2 + x2 / 2, y1 / 2 + y2 / 2) if one_ring else -1.0
+    area = _star_shaped_area(xs, ys, edges, x1 / 2 + x2 / 2, y1 / 2 + y2 / 2) if one_ring else -1.0
     if area >= 0:
         return box, area, edges
-    if one_ring and edges <= SHORT_RING and _is_simple(xs, ys, edges, CLEAR * box_area(box)):
+    if one_ring and edges <= SHORT_RING and _is_simple(xs, ys, edges, TOLERANCE * box_area(box)):
         return box, enclosed_area(xs[: edges + 1], ys[: edges + 1]), edges
     new_xs, new_ys, finished = even_odd(xs[: edges + 1], ys[: edges + 1], MOST_CROSSINGS)
     edges = maximum(len(new_xs) - 1, 0)
@@ -248,27 +248,27 @@ def _make_plain(
 
 
 @inline
-def _within(values: np.ndarray, first: int, count: int, other: float) -> Vector:
-    """Sixteen values, with `other` in place of those from `count` on."""
-    return where(load(NUMBERS, 0) < count - first, load(values, first), other)
+def _load_ring(values: np.ndarray, first: int, count: int) -> Vector:
+    """Sixteen values, with the ring's first in place of those from `count` on."""
+    return where(load(LANE_NUMBERS, 0) < count - first, load(values, first), values[0])
 
 
 @inline
 def _extent(values: np.ndarray, count: int) -> tuple[float, float]:
     low = high = repeat(values[0])
     for first in range(0, count, LANES):
-        some = _within(values, first, count, values[0])
+        some = _load_ring(values, first, count)
         low, high = minimum(some, low), maximum(some, high)
     return least(low), greatest(high)
 
 
 @inline
-def _area_of_star(xs: np.ndarray, ys: np.ndarray, edges: int, x: float, y: float) -> float:
+def _star_shaped_area(xs: np.ndarray, ys: np.ndarray, edges: int, x: float, y: float) -> float:
     """If a ring circles the point once, never turning back, it does not cross itself. Else this is -1."""
     summed, not_left, not_right, rounds = repeat(0.0), 0, 0, 0
     for first in range(0, edges, LANES):
-        u, v = _within(xs, first, edges, xs[0]) - x, _within(ys, first, edges, ys[0]) - y
-        next_u, next_v = _within(xs, first + 1, edges, xs[0]) - x, _within(ys, first + 1, edges, ys[0]) - y
+        u, v = _load_ring(xs, first, edges) - x, _load_ring(ys, first, edges) - y
+        next_u, next_v = _load_ring(xs, first + 1, edges) - x, _load_ring(ys, first + 1, edges) - y
         turn, ahead = u * next_v - v * next_u, u * next_u + v * next_v > 0
         not_left |= ~bits((turn > 0) | ((turn >= 0) & ahead))
         not_right |= ~bits((turn < 0) | ((turn <= 0) & ahead))
@@ -277,7 +277,7 @@ def _area_of_star(xs: np.ndarray, ys: np.ndarray, edges: int, x: float, y: float
 
 
 @loop
-def _is_simple(xs: np.ndarray, ys: np.ndarray, edges: int, clear: float) -> bool:
+def _is_simple(xs: np.ndarray, ys: np.ndarray, edges: int, tolerance: float) -> bool:
     """Whether each edge of a ring is clearly apart from all but the two beside it."""
     for i in range(edges - 2):
         a = Box(xs[unsigned(i)], ys[unsigned(i)], xs[unsigned(i + 1)], ys[unsigned(i + 1)])
@@ -286,7 +286,7 @@ def _is_simple(xs: np.ndarray, ys: np.ndarray, edges: int, clear: float) -> bool
             b = Box(load(xs, j), load(ys, j), load(xs, j + 1), load(ys, j + 1))
             apart = _are_apart(a.x1, a.x2, b.x1, b.x2) | _are_apart(a.y1, a.y2, b.y1, b.y2)
             lanes = ~bits(apart) & (1 << minimum(end - j, LANES)) - 1
-            if lanes and lanes & ~bits(_is_beside(a, b, clear) | _is_beside(b, a, clear)):
+            if lanes and lanes & ~bits(_is_on_one_side(a, b, tolerance) | _is_on_one_side(b, a, tolerance)):
                 return False
     return True
 
@@ -297,9 +297,8 @@ def _are_apart(a: float, b: float, c: Vector, d: Vector) -> Vector:
 
 
 @inline
-def _is_beside(line: Box, edge: Box, clear: float) -> Vector:
-    """Whether both ends of an edge lie on one side of a line."""
+def _is_on_one_side(line: Box, edge: Box, tolerance: float) -> Vector:
     run, rise = line.x2 - line.x1, line.y2 - line.y1
     start = run * (edge.y1 - line.y1) - rise * (edge.x1 - line.x1)
     end = run * (edge.y2 - line.y1) - rise * (edge.x2 - line.x1)
-    return (minimum(start, end) > clear) | (maximum(start, end) < -clear)
+    return (minimum(start, end) > tolerance) | (maximum(start, end) < -tolerance)

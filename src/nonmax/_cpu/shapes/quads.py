@@ -6,7 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.compiler import inline, kernel
-from nonmax._cpu.compiler.intrinsics import allocate, load_across, load_down, maximum, minimum, total, where
+from nonmax._cpu.compiler.intrinsics import (
+    allocate,
+    load_across,
+    load_down,
+    maximum,
+    minimum,
+    scratch,
+    total,
+    where,
+)
 from nonmax._cpu.compiler.types import DoubleTable, RealTable
 from nonmax._cpu.shapes.edges import NOISE, Edges, signed_areas, without_noise
 from nonmax._cpu.shapes.upright import Point, box_area, box_at, intersection, ratio
@@ -15,6 +24,7 @@ from nonmax._cpu.shapes.upright import Point, box_area, box_at, intersection, ra
 XS, YS, SLOPES, ANCHOR, AREA, SIZE, RECORD = 0, 5, 9, 13, 15, 16, 17
 EQUAL = 1e-3  # enclosing rectangles this close in area differ only by the rounding of float32 corners
 EPSILON = 2.0**-52
+SINE_TERMS = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8, 0, -1))
 Four = tuple[float, float, float, float]
 
 
@@ -53,8 +63,13 @@ def shared_area(bounds: np.ndarray, records: np.ndarray, one: int, other: int) -
 @kernel
 def from_rotated(boxes: RealTable, quarter_turn: float, bounds: DoubleTable, records: DoubleTable) -> None:
     """Of rotated boxes, or the footprints of lidar boxes. `quarter_turn` is as in the box formats."""
+    cos, sin, angle = scratch(len(boxes), np.float64), scratch(len(boxes), np.float64), 2 * size_column(boxes)
     for row in range(len(boxes)):
-        write_rotated(boxes, row, quarter_turn, bounds, records)
+        sin[row] = boxes[row, angle]
+    for row in range(len(boxes)):  # apart from the others, this loop is vectorised
+        cos[row], sin[row] = _direction(sin[row], quarter_turn)
+    for row in range(len(boxes)):
+        _write_turned(boxes[row], size_column(boxes), cos[row], sin[row], records[row], bounds[row])
 
 
 @inline
@@ -67,26 +82,41 @@ def size_column(boxes: np.ndarray) -> int:
 def write_rotated(
     boxes: np.ndarray, row: int, quarter_turn: float, bounds: np.ndarray, records: np.ndarray
 ) -> None:
-    box, sizes = boxes[row], size_column(boxes)
+    cos, sin = _direction(boxes[row, 2 * size_column(boxes)], quarter_turn)
+    _write_turned(boxes[row], size_column(boxes), cos, sin, records[row], bounds[row])
+
+
+@inline
+def _write_turned(
+    box: np.ndarray, sizes: int, cos: float, sin: float, record: np.ndarray, bounds: np.ndarray
+) -> None:
     width, height = np.float64(box[sizes]), np.float64(box[sizes + 1])
-    cos, sin = _direction(np.float64(box[2 * sizes]), quarter_turn)
     ux, uy, vx, vy = cos * width / 2, sin * width / 2, -sin * height / 2, cos * height / 2
     xs, ys = (-ux - vx, ux - vx, ux + vx, vx - ux), (-uy - vy, uy - vy, uy + vy, vy - uy)
     sound = (width >= 0) & (height >= 0) & (sizes == 2 or (math.isfinite(box[2]) and 0 <= box[5] < np.inf))
     anchor = (np.float64(box[0]), np.float64(box[1])) if sound else (np.nan, np.nan)
-    _record(xs, ys, anchor, width * height, records[row], bounds[row])
+    _write(xs, ys, anchor, width * height, record, bounds)
 
 
 @inline
 def _direction(angle: float, quarter_turn: float) -> Point:
     """Cosine and sine, exact at whole quarter turns."""
-    quarters = np.rint(angle / quarter_turn)
+    quarters = np.rint(angle * (1 / quarter_turn))
     rest = (angle - quarters * quarter_turn) * (math.pi / 2 / quarter_turn)
-    sin = math.sin(rest)
+    sin = _sine(minimum(1.0, maximum(-1.0, rest)))  # the rest of a vast angle is only rounding
     cos = math.sqrt(1 - sin * sin)  # as precise, within an eighth of a turn
     quadrant = quarters - 4 * np.floor(quarters / 4)
     flip, odd = where(quadrant >= 2, -1.0, 1.0), (quadrant == 1) | (quadrant == 3)
     return flip * where(odd, -sin, cos), flip * where(odd, cos, sin)
+
+
+@inline
+def _sine(x: float) -> float:
+    """Taylor's series, which within an eighth of a turn is as precise as `math.sin`, and vectorises."""
+    square, series = x * x, 0.0
+    for term in SINE_TERMS:
+        series = series * square + term
+    return x + x * square * series
 
 
 @kernel
@@ -95,28 +125,29 @@ def from_corners(quads: RealTable, bounds: DoubleTable, records: DoubleTable) ->
     crossed = False
     for row in range(len(quads)):
         xs, ys = _around_first(quads[row, 0:]), _around_first(quads[row, 1:])
-        area = (_turn(xs, ys, 1) + _turn(xs, ys, 3)) / 2
-        crossed |= _twist(xs, ys) > 0
+        (ux, vx), (uy, vy) = _diagonals(quads[row, 0:]), _diagonals(quads[row, 1:])
+        area = (ux * vy - uy * vx) / 2  # to the last bit the same from any first corner
+        crossed |= _self_crossing(xs, ys) > 0
         if area < 0:
             xs, ys = (xs[0], xs[3], xs[2], xs[1]), (ys[0], ys[3], ys[2], ys[1])
         anchor = np.float64(quads[row, 0]) + area * 0, np.float64(quads[row, 1])  # NaN if any corner is
         is_line = abs(area) <= NOISE * (_high(xs) - _low(xs)) * (_high(ys) - _low(ys))
-        _record(xs, ys, anchor, where(is_line, 0.0, abs(area)), records[row], bounds[row])
+        _write(xs, ys, anchor, where(is_line, 0.0, abs(area)), records[row], bounds[row])
     return crossed
 
 
 @kernel
-def twists(quads: DoubleTable) -> np.ndarray:
+def self_crossings(quads: DoubleTable) -> np.ndarray:
     """How far each crosses itself, beside the square of its size: not above 0 if it does not."""
     out = allocate(len(quads), np.float64)
     for row in range(len(quads)):
         xs, ys = _around_first(quads[row, 0:]), _around_first(quads[row, 1:])
-        out[row] = _twist(xs, ys) / _size(xs, ys) ** 2
+        out[row] = _self_crossing(xs, ys) / _size(xs, ys) ** 2
     return out
 
 
 @inline
-def _twist(xs: Four, ys: Four) -> float:
+def _self_crossing(xs: Four, ys: Four) -> float:
     """Positive if both diagonals lie outside: then each two opposite corners turn opposite ways."""
     a, b, c, d = _turn(xs, ys, 0), _turn(xs, ys, 1), _turn(xs, ys, 2), _turn(xs, ys, 3)
     return minimum(minimum(maximum(a, c), -minimum(a, c)), minimum(maximum(b, d), -minimum(b, d)))
@@ -134,6 +165,11 @@ def _around_first(numbers: np.ndarray) -> Four:
 
 
 @inline
+def _diagonals(numbers: np.ndarray) -> Point:
+    return np.float64(numbers[4]) - numbers[0], np.float64(numbers[6]) - numbers[2]
+
+
+@inline
 def _low(four: Four) -> float:
     return minimum(minimum(four[0], four[1]), minimum(four[2], four[3]))
 
@@ -147,13 +183,12 @@ def _high(four: Four) -> float:
 def _turn(xs: Four, ys: Four, corner: int) -> float:
     """Twice the area of the triangle of a corner and its neighbours: positive if it turns clockwise."""
     before, after = (corner - 1) & 3, (corner + 1) & 3
-    return (xs[corner] - xs[before]) * (ys[after] - ys[before]) - (ys[corner] - ys[before]) * (
-        xs[after] - xs[before]
-    )
+    x, y = xs[before], ys[before]
+    return (xs[corner] - x) * (ys[after] - y) - (ys[corner] - y) * (xs[after] - x)
 
 
 @inline
-def _record(xs: Four, ys: Four, anchor: Point, area: float, record: np.ndarray, bounds: np.ndarray) -> None:
+def _write(xs: Four, ys: Four, anchor: Point, area: float, record: np.ndarray, bounds: np.ndarray) -> None:
     """The bounds come out not finite for a shape at fault, and empty for one without area."""
     (x, y), size = anchor, _size(xs, ys)
     for corner in range(4):
@@ -179,10 +214,8 @@ def enclosing_rectangles(quads: RealTable, quarter_turn: float, out: DoubleTable
             width, height = _high(us) - _low(us), _high(vs) - _low(vs)
             if edge == 0 or width * height < smallest * (1 - EQUAL):
                 smallest, u, v = width * height, _low(us) + width / 2, _low(vs) + height / 2
-                out[row, 0], out[row, 1] = (
-                    quads[row, 0] + (u * cos - v * sin),
-                    quads[row, 1] + (u * sin + v * cos),
-                )
+                out[row, 0] = quads[row, 0] + (u * cos - v * sin)
+                out[row, 1] = quads[row, 1] + (u * sin + v * cos)
                 out[row, 2], out[row, 3], out[row, 4] = width, height, angle / (math.pi / 2) * quarter_turn
 
 

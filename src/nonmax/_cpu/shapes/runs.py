@@ -71,12 +71,11 @@ def write_runs(text: Text, listed: Integers, places: IntegerTable, out: Runs) ->
         count = _decode(text[places[row, 0] : places[row + 1, 0]], decoded)
         counts = decoded[: maximum(count, 0)] if count else listed[places[row, 1] : places[row + 1, 1]]
         first, runs = out.spans[row, 0], len(counts) // 2
-        pixels = _accumulate(counts, out.starts[first:], out.stops[first:])
+        starts, stops = out.starts[first:], out.stops[first:]
+        pixels = _accumulate(counts, starts, stops)
         out.spans[row, 1] = first + runs
         if count != UNREADABLE and pixels == sizes[row, 0] * sizes[row, 1]:
-            out.areas[row] = _measure(
-                out.starts[first:], out.stops[first:], runs, sizes[row, 0], out.bounds[row]
-            )
+            out.areas[row] = _measure(starts, stops, runs, sizes[row, 0], out.bounds[row])
         else:
             out.areas[row] = UNREADABLE if count == UNREADABLE else pixels
             for side in range(4):
