@@ -6,7 +6,7 @@ import numpy as np
 import oracle
 import polars as pl
 import pytest
-from commands import fails, succeeds
+from commands import fails, save, succeeds
 
 HEADER = "image,label,score,xmin,ymin,xmax,ymax,note"
 ROWS = [
@@ -163,3 +163,15 @@ def test_the_row_of_an_image_without_detections_stays(saved, method):
 @pytest.mark.parametrize("header", ["image,score,geometry", "name,class,confidence,box"])
 def test_a_header_alone_whose_cells_would_tell_the_shape(saved, header):
     assert succeeds("run", saved(text(header))).out == text(header)
+
+
+@pytest.mark.parametrize("name", ["prediction", "type", "Common name", "vehicle_class"])
+def test_a_column_that_may_hold_classes_is_asked_about(name):
+    rows = "".join(f"a.jpg,{label},0,0,9,9,0.5\n" for label in ("cat", "dog", "dog"))
+    assert "--class-column" in fails("run", save("a.csv", f"image,{name},x1,y1,x2,y2,score\n{rows}"))
+
+
+@pytest.mark.parametrize("cell", ["[np.float32(0.0), np.int64(0), 9, 9]", "tensor([0., 0., 9., 9.])"])
+def test_a_box_as_python_prints_it(cell):
+    text = f'xyxy,score\n"{cell}",0.9\n'
+    assert succeeds("run", save("a.csv", f'{text}"[0, 0, 9, 9]",0.8\n')).out == text

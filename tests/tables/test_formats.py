@@ -241,7 +241,9 @@ def test_mot_as_people_save_it(save_as):
     lines = [
         save_as(f"1,-1,{x},0,10.5,10,{score},-1,-1,-1") + "\n" for x, score in [(0, 0.5), (1, 0.6), (50, 0.1)]
     ]
-    assert succeeds("run", save("det.txt", "# a comment\n\n" + "".join(lines))).out == "".join(lines[1:])
+    assert succeeds("run", save("det.txt", "# note\n\n" + "".join(lines))).out == "# note\n" + "".join(
+        lines[1:]
+    )
 
 
 def test_mot_without_a_frame_number():

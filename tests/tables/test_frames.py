@@ -112,7 +112,7 @@ def test_images_a_few_at_a_time(scene, monkeypatch, method, period):
     boxes, scores, classes, _ = scene
     frame = pl.DataFrame(cells(boxes, scores, label=classes, image=np.arange(600) // 40 % period))
     at_once = suppress(frame, 0.1, method=method)
-    monkeypatch.setattr(methods, "STRETCH", 100)
+    monkeypatch.setattr(methods, "BATCH", 100)
     assert suppress(frame, 0.1, method=method).equals(at_once)
     frame[555, "xmax"] = -1e9
     with pytest.raises(ValueError, match="row 555: "):

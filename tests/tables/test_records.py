@@ -233,3 +233,34 @@ def test_keypoints_other_than_cocos_take_sigmas():
     poses = [{"keypoints": [x, 1, 2, 50, 90, 2], "score": 0.5} for x in (1, 2, 40)]
     assert "sigmas is needed" in fails("run", save("in.json", poses))
     assert run(poses, "--sigmas", 0.05) == poses[::2]
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_score_among_qupaths_measurements(listed):
+    def feature(score):
+        measured = {"Area": 81, "Detection probability": score}
+        entries = [{"name": name, "value": value} for name, value in measured.items()]
+        geometry = {"type": "Polygon", "coordinates": [[[0, 0], [9, 0], [9, 9], [0, 0]]]}
+        return {
+            "type": "Feature",
+            "geometry": geometry,
+            "properties": {"measurements": entries if listed else measured},
+        }
+
+    path = save("cells.geojson", [feature(0.5), feature(0.75)])
+    assert json.loads(succeeds("run", path).out) == [feature(0.75)]
+    softened = json.loads(succeeds("run", path, "--method", "soft-linear", "--score", 0).out)
+    assert softened == [feature(0), feature(0.75)]
+
+
+def test_json_lines_under_any_name():
+    lines = [json.dumps({"image_id": 1, "bbox": [0, 0, 9, 9], "score": score}) + "\n" for score in (0.9, 0.8)]
+    assert succeeds("run", save("a.json", "".join(lines))).out == lines[0]
+
+
+def test_what_tells_the_format_of_a_bbox():
+    found = [{"category": "1", "conf": 0.9, "bbox": [0.5, 0.5, 0.1, 0.1]}]
+    images = [{"file": "a.jpg", "max_detection_conf": 0.9, "detections": found}]
+    assert "(xywh)" in succeeds("run", save("a.json", images)).err
+    records = [{"image_id": 1, "bbox": [5, 5, 9, 9], "bbox_mode": 0, "score": 0.9}]
+    assert "--box-format" in fails("run", save("b.json", records))

@@ -1,4 +1,4 @@
-"""What `explain` and `plot` share with `run`: the inputs, how to read them, and the method."""
+"""What `run`, `explain` and `plot` share: the inputs, how to read them, and the method."""
 
 import inspect
 from collections.abc import Callable
@@ -13,17 +13,19 @@ from nonmax._api.methods import METHODS
 from nonmax._core import errors
 from nonmax._core.errors import InputError
 from nonmax.cli import _options as options
+from nonmax.cli._terminal import say
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from nonmax.tables._columns import Hints
     from nonmax.tables._formats.source import Source
     from nonmax.tables._methods import Settings
     from nonmax.tables._predictions import Predictions
 
 Inputs = Annotated[
     list[Path],
-    Argument(metavar="INPUT...", help="A file or folder of predictions; several count as several models."),
+    Argument(metavar="INPUT...", help="A file, a folder or - for standard input. Each counts as a model."),
 ]
 
 
@@ -47,10 +49,33 @@ class Reading:
     model_column: options.ModelColumn = None
 
     @cached_property
+    def hints(self) -> "Hints":
+        from nonmax.tables._columns import Hints
+
+        if self.one_image and self.group_columns:
+            raise InputError("--one-image and --group-columns contradict each other")
+        return Hints(
+            box_format=self.box_format or ("point" if vars(self).get("radius") is not None else None),
+            box_columns=options.names(self.box_columns),
+            score_column=self.score_column,
+            class_column=self.class_column,
+            group_columns=[] if self.one_image else options.names(self.group_columns),
+            tile_columns=options.names(self.tile_columns),
+            model_column=self.model_column,
+            columns=options.names(self.columns),
+            layer=self.layer,
+        )
+
+    @cached_property
     def sources(self) -> list["Source"]:
-        taken = inspect.signature(options.hints).parameters
-        hints = options.hints(**{name: value for name, value in vars(self).items() if name in taken})
-        return [options.read(path, hints, self.format) for path in self.inputs]
+        """Read the inputs, and say which columns were taken."""
+        from nonmax.tables import _files as files
+
+        sources = []
+        for path in self.inputs:
+            sources.append(files.read(path, self.hints, self.format))
+            say(str(sources[-1]))
+        return sources
 
 
 @dataclass
@@ -67,25 +92,30 @@ class Job(Reading):
     weights: options.Weights = None
     conf_type: options.ConfType = None
     radius: options.Radius = None
+    sigmas: options.Sigmas = None
 
     @cached_property
     def settings(self) -> "Settings":
         from nonmax.tables._methods import Settings
 
         own = {field.name: vars(self)[field.name] for field in fields(Settings) if field.name in vars(self)}
-        own["weights"] = options.numbers(self.weights, "--weights")
+        own |= {name: options.numbers(own[name], f"--{name}") for name in ("weights", "sigmas")}
         return Settings(iou_threshold=self.iou, score_threshold=self.score, **own)
+
+    def combined(self) -> "Predictions":
+        """All the inputs, one after another."""
+        from nonmax.tables import _files as files
+
+        if not METHODS[self.settings.method].needs:  # else the inputs are models, or tiles
+            files.refuse_unrelated(self.sources)
+        return files.combined(self.sources)
 
     @cached_property
     def predictions(self) -> "Predictions":
         """As `run` gives them to the method: all inputs together, in their scene's coordinates."""
-        from nonmax.tables import _files as files
         from nonmax.tables._methods import as_taken
 
-        settings = self.settings
-        if not METHODS[self.method].needs:
-            files.refuse_unrelated(self.sources)
-        predictions = as_taken(files.combined(self.sources), settings)[1]
+        predictions = as_taken(self.combined(), self.settings)[1]
         if predictions.box_format == "keypoints":
             raise InputError(
                 "poses cannot be explained or drawn: name their boxes with", errors.Option("box_columns")
@@ -117,11 +147,13 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
     first, *own = inspect.signature(command).parameters.values()
     inputs, *shared = inspect.signature(first.annotation).parameters.values()
 
-    def spread(**given: Any) -> None:
+    def wrapper(**given: Any) -> None:
         command(first.annotation(**{each.name: given.pop(each.name) for each in (inputs, *shared)}), **given)
 
-    parameters = [inputs, *own, *shared]
-    vars(spread)["__signature__"] = inspect.Signature(parameters)
-    spread.__annotations__ = {each.name: each.annotation for each in parameters}
-    spread.__name__, spread.__doc__ = command.__name__, command.__doc__
-    return spread
+    # The help lists the method's options before those of reading, and keyword-only ones last.
+    shared.sort(key=lambda each: each.name in inspect.signature(Reading).parameters)
+    parameters = sorted([inputs, *own, *shared], key=lambda each: each.kind)
+    vars(wrapper)["__signature__"] = inspect.Signature(parameters)
+    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    wrapper.__name__, wrapper.__doc__ = command.__name__, command.__doc__
+    return wrapper

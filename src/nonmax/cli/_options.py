@@ -1,22 +1,13 @@
-"""The options that several subcommands share, and reading predictions as they say."""
+"""The options that several subcommands share."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from nonmax._api.methods import METHODS
 from nonmax._core.box_formats import BOX_FORMATS, METRICS
 from nonmax._core.errors import InputError
-from nonmax.cli._terminal import either, say
-
-if TYPE_CHECKING:
-    from nonmax.tables._columns import Hints
-    from nonmax.tables._formats.source import Source
-
-Input = Annotated[
-    Path, Argument(metavar="INPUT", help="A file or folder of predictions, or - for standard input.")
-]
+from nonmax.cli._terminal import either
 
 Iou = Annotated[
     float | None,
@@ -27,10 +18,7 @@ MaxDetections = Annotated[int | None, Option(metavar="K", help="Keep at most thi
 Metric = Annotated[str | None, Option(metavar="NAME", help=f"The overlap: {either(METRICS)}.")]
 ClassAgnostic = Annotated[bool, Option("--class-agnostic", help="Suppress across classes.")]
 
-Method = Annotated[
-    str,
-    Option(metavar="NAME", help=f"{either(METHODS)}."),
-]
+Method = Annotated[str, Option(metavar="NAME", help=f"{either(METHODS)}.")]
 Sigma = Annotated[float | None, Option(metavar="S", help="For soft: the width of the decay.  [default: 0.5]")]
 Weights = Annotated[str | None, Option(metavar="2,1", help="For fuse: a weight for each model.")]
 ConfType = Annotated[
@@ -69,10 +57,7 @@ Columns = Annotated[
     ),
 ]
 Layer = Annotated[str | None, Option(metavar="NAME", help="Of a GeoPackage.  [default: the one with scores]")]
-BoxFormat = Annotated[
-    str | None,
-    Option(metavar="NAME", help=f"{either(BOX_FORMATS)}."),
-]
+BoxFormat = Annotated[str | None, Option(metavar="NAME", help=f"{either(BOX_FORMATS)}.")]
 BoxColumns = Annotated[
     str | None, Option(metavar="A,B,C,D", help="The box's columns, or one column of lists or shapes.")
 ]
@@ -84,49 +69,6 @@ GroupColumns = Annotated[
 OneImage = Annotated[bool, Option("--one-image", help="All rows belong to one image or scene.")]
 
 
-def hints(
-    box_format: str | None = None,
-    box_columns: str | None = None,
-    score_column: str | None = None,
-    class_column: str | None = None,
-    group_columns: str | None = None,
-    one_image: bool = False,
-    tile_columns: str | None = None,
-    model_column: str | None = None,
-    columns: str | None = None,
-    radius: float | None = None,
-    scored: bool = True,
-    layer: str | None = None,
-) -> "Hints":
-    """What the column options say."""
-    from nonmax.tables._columns import Hints
-
-    if one_image and group_columns:
-        raise InputError("--one-image and --group-columns contradict each other")
-    groups = [] if one_image else _split(group_columns)
-    return Hints(
-        box_format or ("point" if radius is not None else None),
-        _split(box_columns),
-        score_column,
-        class_column,
-        groups,
-        _split(tile_columns),
-        model_column,
-        _split(columns),
-        layer,
-        scored,
-    )
-
-
-def read(path: Path, hints: "Hints | None" = None, format: str | None = None) -> "Source":
-    """Read a file or folder, and say which columns were taken. The result's `predictions` are its arrays."""
-    from nonmax.tables import _files as files
-
-    source = files.read(path, hints, format)
-    say(str(source))
-    return source
-
-
 def numbers(text: str | None, flag: str) -> list[float] | None:
     try:
         return None if text is None else [float(part) for part in text.split(",")]
@@ -134,5 +76,5 @@ def numbers(text: str | None, flag: str) -> list[float] | None:
         raise InputError(f"{flag} takes numbers with commas between, not {text!r}") from None
 
 
-def _split(names: str | None) -> list[str] | None:
-    return None if names is None else names.split(",")
+def names(text: str | None) -> list[str] | None:
+    return None if text is None else text.split(",")

@@ -98,9 +98,7 @@ class Columns:
 def find_columns(names: Sequence[str], hints: Hints, kinds: Kinds | None = None) -> Columns:
     """Choose among `names`, raising InputError where that would be a guess."""
     box, box_format = _box(names, hints, kinds or {})
-    score = _single(names, hints.score_column, usual.SCORES, "score_column") if hints.scored else None
-    if score is None and hints.scored:
-        raise InputError(f"no score column among {_listed(names)}: name it with", Option("score_column"))
+    score = _score(names, hints.score_column) if hints.scored else None
     if hints.group_columns is not None:
         groups = tuple(_named(names, name) for name in hints.group_columns)
     else:
@@ -171,15 +169,23 @@ def looks_like_images(column: pl.Series, frame: pl.DataFrame, columns: Columns) 
     return groups.with_columns(column).n_unique() > groups.n_unique()
 
 
+def _score(names: Sequence[str], given: str | None) -> str:
+    """Failing a column of its own, one inside an object, as in QuPath's "measurements"."""
+    inner = [name for name in names if plain(name.rpartition(".")[2]) in usual.SCORES]
+    score = _single(names, given, usual.SCORES, "score_column")
+    if score is None and len(inner) != 1:
+        raise InputError(f"no score column among {_listed(names)}: name it with", Option("score_column"))
+    return inner[0] if score is None else score
+
+
 def _ambiguous(names: Sequence[str], columns: Columns) -> tuple[str, ...]:
     described = (name for kind, box in columns.descriptions if kind != "centre" for name in box)
     taken = {*columns.numeric, *columns.labels, *described}
     others = [name for name in names if name not in taken and plain(name) not in usual.DETAILS]
     if not columns.name_files:
         return tuple(others)
-    # A file may be a video, and a bare "name" may be the class.
-    unlabelled = "name" if columns.label is None else None
-    return tuple(name for name in others if usual.MOMENTS.fullmatch(plain(name)) or plain(name) == unlabelled)
+    patterns = [usual.MOMENTS] + [usual.MAYBE_CLASSES] * (columns.label is None)  # a file may be a video
+    return tuple(name for name in others if any(pattern.fullmatch(plain(name)) for pattern in patterns))
 
 
 def _descriptions(names: Sequence[str], columns: Columns, kinds: Kinds) -> tuple[Description, ...]:
@@ -219,12 +225,8 @@ def _box(names: Sequence[str], hints: Hints, kinds: Kinds) -> tuple[tuple[str, .
         usual_format, others = _UNCLEAR.get(5 if plain(box[0]) == "rbox" else len(box), _UNCLEAR[4])
         unclear = f"the box format of {_listed(box)} is not clear from the names: pass"
         raise InputError(unclear, Option("box_format", usual_format), others)
-    sizes = (
-        (1,)
-        if box_format in WHOLE
-        else (2, 3)
-        if box_format == "point"
-        else (BOX_FORMATS[box_format].columns,)
+    sizes = {**dict.fromkeys(WHOLE, (1,)), "point": (2, 3)}.get(box_format) or (
+        BOX_FORMATS[box_format].columns,
     )
     if len(box) not in (1, *sizes):
         raise InputError(Option("box_format", box_format), f"needs {sizes[0]} columns, not {_listed(box)}")
@@ -256,6 +258,8 @@ def _usual_shape(names: Sequence[str], asked: str | None, kinds: Kinds) -> tuple
     for kind, sets in [("point", usual.POINTS), ("interval", usual.INTERVALS)]:
         if asked in (None, kind) and (found := _complete(names, sets, [""])):
             return found[0], kind
+    for name in matching(names, ["predictionstring"]):
+        raise InputError(f"{name!r} holds many boxes a cell, in an order of its own: give each box a row")
     wanted = asked if asked in (*WHOLE, "point", "interval") else "box"
     raise InputError(f"no {wanted} columns among {_listed(names)}: name them with", Option("box_columns"))
 

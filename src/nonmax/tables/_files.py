@@ -9,7 +9,7 @@ import polars as pl
 
 from nonmax._core.errors import InputError, Option
 from nonmax.tables._columns import Hints, has_boxes
-from nonmax.tables._formats import coco, delimited, layouts
+from nonmax.tables._formats import coco, delimited, presets
 from nonmax.tables._formats.plain_text import PlainText, text_files
 from nonmax.tables._formats.records import LINES, Records
 from nonmax.tables._formats.source import Source, Tabular, refuse_mixed_systems, stacked
@@ -37,7 +37,7 @@ FORMATS = {
     "geojson": "geojson.GeoJson",
     "gpkg": "layers.Layer",
     "shp": "layers.Layer",
-    **dict.fromkeys(layouts.FORMATS, "plain_text.PlainText"),
+    **dict.fromkeys(presets.FORMATS, "plain_text.PlainText"),
 }
 SUFFIXES = {
     ".csv": "csv",
@@ -63,7 +63,7 @@ def read(path: Path, hints: Hints | None = None, format: str | None = None) -> S
     if hints.columns is not None and format is not None:
         raise InputError(Option("columns"), "is a format of its own: leave out", Option("format"))
     is_folder = path != STANDARD and path.is_dir()
-    if is_folder and format not in (None, "parquet", *layouts.FORMATS):
+    if is_folder and format not in (None, "parquet", *presets.FORMATS):
         raise InputError(f"{path} is a folder, and", Option("format", format), "is one file")
     if is_folder:
         found, data = format or _folder_format(path), b""
@@ -127,7 +127,7 @@ def refuse_unrelated(sources: Sequence[Source]) -> None:
     if not others:
         return
     names = {source.path.name.lower() for source in sources}
-    by_class = isinstance(first, PlainText) and first.layout.file == "class" and len(names) > 1
+    by_class = isinstance(first, PlainText) and first.preset.file == "class" and len(names) > 1
     if by_class and all(re.match(r"task\d_|comp\d_", name) for name in names):
         raise InputError(f"{first.path} and {others[0].path} hold a class each: pass their folder instead")
     for source in sources:

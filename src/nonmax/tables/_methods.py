@@ -17,7 +17,7 @@ from nonmax.tables._predictions import Predictions
 from nonmax.tables._shapes import geometries
 from nonmax.tables._tiling import in_scene
 
-STRETCH = 20_000  # rows
+BATCH = 20_000  # rows
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def survivors(
     if predictions.absent is not None:
         return _with_absent(predictions, predictions.absent, settings, on_progress)
     given, scene = as_taken(predictions, settings)
-    kept = _in_stretches(scene, settings, on_progress)
+    kept = _in_batches(scene, settings, on_progress)
     if kept.boxes is not None and scene.box_format != given.box_format:
         kept = replace(kept, boxes=geometries().polygons_of(nonmax.convert(kept.boxes, "xyxy", "xyxyxyxy")))
     if settings.shift:
@@ -135,12 +135,12 @@ def _with_absent(
     return Survivors(rows[order], boxes, scores, kept.shifted)
 
 
-def _in_stretches(
+def _in_batches(
     predictions: Predictions, settings: Settings, on_progress: Callable[[int], None]
 ) -> Survivors:
     """Images are independent, and faster a few at a time, in a core's cache."""
-    stretches = predictions.stretches(STRETCH)
-    if len(stretches) == 1 or METHODS[settings.method].needs == "models":  # which must see them all
+    batches = predictions.batches(BATCH)
+    if len(batches) == 1 or METHODS[settings.method].needs == "models":  # which must see them all
         return _survivors(predictions, settings)
 
     numbers = np.arange(len(predictions))
@@ -150,7 +150,7 @@ def _in_stretches(
         on_progress(len(numbers[rows]))
         return replace(kept, rows=numbers[rows][kept.rows])
 
-    parts = parallel_map(run, stretches)
+    parts = parallel_map(run, batches)
     rows = np.concatenate([part.rows for part in parts])
     if parts[0].are_unchanged:
         return Survivors(np.sort(rows))
@@ -198,7 +198,10 @@ def _refuse_options(predictions: Predictions, settings: Settings) -> None:
     box_format, method = predictions.box_format, METHODS[settings.method]
     if box_format == "point" and settings.radius is None:
         raise InputError(
-            "these are points: say within what distance two are one object, with", Option("radius")
+            "these are points: say within what distance two are one object, with",
+            Option("radius"),
+            "; if the rows have boxes, name their",
+            Option("box_columns"),
         )
     for option, owner in [("radius", "point"), ("sigmas", "keypoints")]:
         if vars(settings)[option] is not None and box_format != owner:

@@ -33,6 +33,8 @@ BOXES: dict[str | None, list[tuple[str, ...]]] = {
         "xmin ymin xmax ymax",
         "x1 y1 x2 y2",
         "x0 y0 x1 y1",
+        "x y x2 y2",
+        "left top right bot",
         "left top right bottom",
         "minx miny maxx maxy",
         "xtl ytl xbr ybr",
@@ -68,13 +70,17 @@ CENTRES = _sets(
 )
 
 SCORES = _joined("score conf confidence prob probability", "s") + _joined(
-    "confidencescore detectionscore predscore", "s"
+    "confidencescore detectionscore detectionprobability trackingscore predscore", "s"
 )
 CLASSES = [
     prefix + name
     for prefix in ("", "pred", "predicted", "object", "detection")
     for name in _joined("class category label cls classification species tag", "id idx index name label s es")
-] + ["detectionname"]
+] + ["detectionname", "trackingname"]
+# These are asked about where no column is sure to hold the classes.
+MAYBE_CLASSES = re.compile(
+    r"(common|scientific|object|obj|cell)?(name|type)|kind|prediction|.*(class|label|category|species)(id|name)?"
+)
 MODELS = _joined("model detector", "id name")
 
 # An image is named by every such column together: a video and a frame, say.
@@ -94,18 +100,8 @@ MOMENTS = re.compile(
 DETAILS = {
     *_joined("track tracker object detection annotation box row building", "id idx index"),
     *["", "index", "unnamed0", "fid", "uuid", "geometry", "geom", "wkt", "segmentation", "keypoints", "mask"],
-    *[
-        "area",
-        "iscrowd",
-        "width",
-        "height",
-        "w",
-        "h",
-        "imagewidth",
-        "imageheight",
-        "objectness",
-        "objecttype",
-    ],
+    *["area", "iscrowd", "width", "height", "w", "h", "imagewidth", "imageheight"],
+    *["objectness", "objecttype"],
     *OUTLINES,
     *SCORES,
     *CLASSES,

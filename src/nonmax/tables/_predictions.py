@@ -44,6 +44,7 @@ class Predictions:
         place: says where a row is.
         absent: (N,) which rows have no shape, and so pass through; None if all have one.
         groups_chosen: whether the user said which columns name the image.
+        among_polygons: whether these rows are part of a table that has polygons other than rectangles.
     """
 
     coordinates: pl.DataFrame | np.ndarray
@@ -56,6 +57,7 @@ class Predictions:
     place: Place
     absent: np.ndarray | None = None
     groups_chosen: bool = False
+    among_polygons: bool = False
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -77,7 +79,11 @@ class Predictions:
 
     def upright(self) -> "Predictions":
         """As corners, if these are polygons and all are upright rectangles."""
-        if self.box_format != "polygon" or not geometries().are_upright(self.boxes).all():
+        if (
+            self.box_format != "polygon"
+            or self.among_polygons
+            or not geometries().are_upright(self.boxes).all()
+        ):
             return self
         return replace(self, coordinates=np.nan_to_num(self.bounds), box_format="xyxy")
 
@@ -106,7 +112,6 @@ class Predictions:
 
     def take(self, rows: np.ndarray | slice) -> "Predictions":
         """These rows alone."""
-
         if not isinstance(rows, slice):
             rows = np.flatnonzero(rows) if rows.dtype == bool else rows
 
@@ -125,7 +130,7 @@ class Predictions:
             place=lambda row: self.place(int(np.arange(len(self))[rows][row])),
         )
 
-    def stretches(self, size: int) -> Sequence[np.ndarray | slice]:
+    def batches(self, size: int) -> Sequence[np.ndarray | slice]:
         """The rows divided between images, about `size` at a time."""
         if not self.group_labels or len(self) < 2 * size:
             return [slice(0, len(self))]
@@ -133,13 +138,12 @@ class Predictions:
         if 4 * len(images.head(size).to_physical().rle()) <= size:
             lengths, names = images.to_physical().rle().struct.unnest()
             if names.n_unique() == len(names):
-                ends = lengths.cum_sum().to_numpy()
-                cuts = np.unique([0, *ends[ends.searchsorted(np.arange(size, len(self), size))], len(self)])
-                return [slice(int(start), int(stop)) for start, stop in pairwise(cuts)]
-        # An image's rows lie apart. With few parts, gathering each reads the columns nearly in order.
-        parts = (images.to_physical().hash() % min(len(self) // size, 16)).cast(pl.UInt8).to_numpy()
-        rows = np.split(parts.argsort(kind="stable"), np.bincount(parts).cumsum()[:-1])
-        return [part for part in rows if len(part)]
+                return _whole_runs(lengths.to_numpy(), size)
+        # An image's rows lie apart. NumPy sorts 16 bits in linear time, and images may well share a key.
+        keys = images.to_physical().hash().to_numpy().astype(np.uint16)
+        order = keys.argsort(kind="stable")
+        self.boxes  # noqa: B018  (here, or else each thread would stack them)
+        return [order[part] for part in _whole_runs(np.bincount(keys), size)]
 
     def in_image(self, name: str) -> np.ndarray:
         """(N,) which rows have `name` in one of their image columns, with or without folder and suffix."""
@@ -155,6 +159,13 @@ class Predictions:
     def placing_errors(self) -> AbstractContextManager[None]:
         """Have an error about a row name that row's place instead."""
         return _placing_errors(self.place)
+
+
+def _whole_runs(lengths: np.ndarray, size: int) -> list[slice]:
+    """Slices of about `size` that cut none of these runs."""
+    ends = lengths.cumsum(dtype=np.int64)
+    cuts = np.unique([0, *ends[ends.searchsorted(np.arange(size, ends[-1], size))], ends[-1]])
+    return [slice(*ends) for ends in pairwise(cuts.tolist())]
 
 
 @contextmanager
@@ -251,7 +262,8 @@ def concatenate(parts: Sequence[Predictions]) -> Predictions:
     def joined(labels: Sequence[pl.Series]) -> pl.Series:
         if any(column.dtype in (pl.String, pl.Categorical) for column in labels):  # one's 3 is another's 3.0
             labels = [column.cast(pl.String).str.replace(r"^(\d+)\.0+$", "$1") for column in labels]
-        return pl.concat([column.to_frame("label") for column in labels], how="vertical_relaxed").to_series()
+        frames = [column.to_frame(labels[0].name) for column in labels]
+        return pl.concat(frames, how="vertical_relaxed").to_series()
 
     models = pl.Series(list(map(str, range(len(parts)))))
     filled = [part for part in parts if len(part)] or parts[:1]  # an empty file may not show its columns
@@ -314,7 +326,9 @@ def _box_cells(frame: pl.DataFrame, box: Sequence[str], box_format: str, place: 
             column.str.extract(pattern).alias(f"{column.name}.{key}") for key, pattern in patterns.items()
         ]
     if column.dtype in (pl.String, pl.Null):
-        lists = column.cast(pl.String).str.extract_all(r"""[^\s,;"'\[\]()]+""")
+        # Python prints np.float32(1.5), and the 32 is no coordinate.
+        text = column.cast(pl.String).str.replace_all(r"\b(np\.\w+|array|tensor)\(", "(")
+        lists = text.str.extract_all(r"""[^\s,;"'\[\]()]+""")
     elif isinstance(column.dtype, pl.List | pl.Array):
         lists = column.cast(pl.List(column.dtype.inner))
     else:

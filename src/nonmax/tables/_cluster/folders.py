@@ -189,7 +189,6 @@ def _local(workers: int | None, memory: str | None) -> distributed.LocalCluster:
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             silence_logs=logging.CRITICAL,
-            preload=[
-                "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
-            ],  # Ctrl-C is for the command
+            # Ctrl-C is for the command.
+            preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],
         )

@@ -19,7 +19,7 @@ from nonmax.tables._cluster.cells import CUT, IMAGE, Cell, Extents, X, Y, divide
 from nonmax.tables._columns import Columns, Hints, looks_like_images, refuse_unrecognised_images
 from nonmax.tables._methods import Settings, survivors
 from nonmax.tables._predictions import Predictions, from_frame
-from nonmax.tables._shapes import PEEK
+from nonmax.tables._shapes import PEEK, geometries
 from nonmax.tables._tiling import in_scene, names_tiles
 
 # The columns that a row carries on its way: its index, its number in the input, and where it goes next.
@@ -40,18 +40,22 @@ class Job:
     columns: Columns
     settings: Settings
     place: Callable[[int, int], str]
+    among_polygons: bool = False  # rectangles count as boxes only if the whole table has nothing else
 
     def number(self, part: pd.DataFrame, partition_info: dict[str, int] | None = None) -> pd.DataFrame:
         first = partition_info["number"] << POSITION_BITS if partition_info else 0
         return part.assign(**{INDEX: part.index, ROW: first + np.arange(len(part))}).reset_index(drop=True)
 
     def sample(self, part: pd.DataFrame) -> pd.DataFrame:
-        """Some rows, weighted by how many they stand for. They show if a column varies, and if it repeats."""
+        """Some rows, weighted by how many they stand for. Among them is one of each kind that matters."""
         rows = np.random.default_rng(0).choice(len(part), min(len(part), SAMPLE), replace=False)
         for name in self.columns.ambiguous:
             codes = pandas_frames.coded(pandas_frames.column_of(part, name))
             repeat = codes.is_in(codes.filter(~codes.is_first_distinct()).drop_nulls().head(1).implode())
             rows = np.union1d(rows, np.concatenate([codes.arg_unique()[:2], repeat.arg_true()[:2]]))
+        if self.columns.box_format == "polygon" and self.settings.changes_shapes:
+            slanted = ~geometries().are_upright(self.predictions(part).boxes)
+            rows = np.union1d(rows, np.flatnonzero(slanted)[:1])
         return part.take(rows).assign(**{DESTINATION: len(part) / max(len(rows), 1)})
 
     def send_to_cells(self, part: pd.DataFrame, root: Cell) -> pd.DataFrame:
@@ -65,7 +69,8 @@ class Job:
         numbers = rows[ROW].to_numpy()
         if not (numbers[1:] > numbers[:-1]).all():  # input order breaks ties, and a crossing box counts once
             rows = rows.take(np.unique(numbers, return_index=True)[1])
-        predictions = replace(self.predictions(rows), groups_chosen=True)  # the sample has settled that
+        # The sample has settled these.
+        predictions = replace(self.predictions(rows), groups_chosen=True, among_polygons=self.among_polygons)
         if not cell.has_borders:
             kept = pandas_frames.edited(rows, survivors(predictions, self.settings), self.columns)
             return kept, rows.take([])
@@ -129,7 +134,9 @@ def suppress(
     meta = numbered._meta
     survivors(job.predictions(meta), settings)  # a bad option fails here, not on a worker
 
-    root = _cells(numbered, job)
+    sample = numbered.map_partitions(job.sample, meta=job.sample(meta), enforce_metadata=False).compute()
+    root = _cells(sample, numbered.npartitions, job)
+    job = replace(job, among_polygons=job.predictions(sample).upright().box_format == "polygon")
     sent = numbered.map_partitions(
         job.send_to_cells, root, meta=job.send_to_cells(meta, root), enforce_metadata=False
     )
@@ -150,10 +157,7 @@ def _with_room_for_changes(frame: Any, columns: Columns, settings: Settings) -> 
     return frame.astype(dict.fromkeys(integers, float)) if integers else frame
 
 
-def _cells(numbered: Any, job: Job) -> Cell:
-    sample = numbered.map_partitions(
-        job.sample, meta=job.sample(numbered._meta), enforce_metadata=False
-    ).compute()
+def _cells(sample: pd.DataFrame, leaves: int, job: Job) -> Cell:
     cells, ungrouped = pandas_frames.to_polars(sample, job.columns), replace(job.columns, groups=())
     refuse_unrecognised_images(job.columns, lambda name: looks_like_images(cells[name], cells, ungrouped))
     predictions = job.predictions(sample)
@@ -163,13 +167,11 @@ def _cells(numbered: Any, job: Job) -> Cell:
             Option("group_columns"),
         )
     in_scene(predictions, job.settings)
-    cuts = (
-        job.settings.method == "nms" and job.columns.box_format in CUT
-    )  # only NMS is resolved across borders
+    cuts = job.settings.method == "nms" and job.columns.box_format in CUT  # no other method crosses borders
     if job.columns.box_format == "polygon" and job.settings.metric not in (None, "iou", "ios"):
         cuts = False  # such a metric needs rectangles, which `survivors` checks
     axes, extents = [IMAGE, X, Y] if cuts else [IMAGE], job.extents(sample, predictions)
-    return divide(extents, sample[DESTINATION].to_numpy(), numbered.npartitions, axes)
+    return divide(extents, sample[DESTINATION].to_numpy(), leaves, axes)
 
 
 def _shuffle(frame: Any, partitions: int) -> Any:

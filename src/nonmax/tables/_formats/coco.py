@@ -73,8 +73,10 @@ class Coco(Records, Tabular):
         if {"translation", "size", "rotation"} <= names and "bbox" not in names:
             self.frame = self.frame.with_columns(pl.Series(NUSCENES, self._cuboids()))
             return {NUSCENES: "cxcyczlwh_rad"}
-        is_megadetector = "conf" in names and "detection_categories" in self.document.members
-        if "bbox" in names and (is_megadetector or names & {"image_id", "category_id"}):
+        around = {key for listing in self.document.lists[:9] for holder in listing.holders for key in holder}
+        is_megadetector = "conf" in names and around & {"detection_categories", "max_detection_conf"}
+        is_coco = names & {"image_id", "category_id"} and "bbox_mode" not in names  # Detectron2's has several
+        if "bbox" in names and (is_megadetector or is_coco):
             return {"bbox": "xywh"}
         return {"rbox": "cxcywh_rad"} if {"rbox", "poly"} <= names else {}  # Ultralytics
 

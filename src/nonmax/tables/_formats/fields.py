@@ -1,4 +1,4 @@
-"""Lines of text cut into fields, and a layout's names for them."""
+"""Lines of text cut into fields, and a preset's names for them."""
 
 import re
 from collections.abc import Callable
@@ -8,11 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-SKIPPED, MANY, OUTLINE = (
-    "_",
-    "...",
-    "polygon",
-)  # one field without a name; any number; any number of x, y pairs
+# One field without a name; any number of them; any number of x, y pairs.
+SKIPPED, MANY, OUTLINE = "_", "...", "polygon"
 
 
 def separator_of(line: str) -> str:
@@ -29,15 +26,13 @@ def split(lines: pl.Series, separator: str) -> pl.Series:
     return text.str.strip_chars_end(separator).str.split(separator)
 
 
-class Layout(NamedTuple):
+class Preset(NamedTuple):
     """The names of a line's fields, and how to tell a file that has them."""
 
     format: str
     spelling: str  # as --columns takes them; those in brackets may be missing
-    bears_out: Callable[["Fields"], Any] = lambda fields: True  # which lines could be of this layout
-    proof: Callable[["Fields", list[str]], Any] | None = (
-        None  # given the files' names; None: bearing out will do
-    )
+    bears_out: Callable[["Fields"], Any] = lambda fields: True  # which lines could be of this preset
+    proof: Callable[["Fields", list[str]], Any] = lambda fields, files: True  # needed to take it unasked
     unmistakable: bool = False  # what bears this out is no other format
     file: str = "image"  # what each file of a folder is
 
@@ -51,7 +46,7 @@ class Layout(NamedTuple):
         return len(self.names) - self.spelling.count("[")
 
     @property
-    def stretch(self) -> int | None:
+    def variadic(self) -> int | None:
         """Which name stands for any number of fields."""
         return next((at for at, name in enumerate(self.names) if name in (MANY, OUTLINE)), None)
 
@@ -64,38 +59,38 @@ class Layout(NamedTuple):
 
 
 class Fields:
-    """The fields of some lines under a layout's names: `fields["cx"]` is a number or NaN a line."""
+    """The fields of some lines under a preset's names: `fields["cx"]` is a number or NaN a line."""
 
-    def __init__(self, lists: pl.Series, layout: Layout) -> None:
-        self.lists, self.layout = lists, layout
+    def __init__(self, lists: pl.Series, preset: Preset) -> None:
+        self.lists, self.preset = lists, preset
         self._read: dict[str, np.ndarray] = {}
         self.sizes = lists.list.len().to_numpy().astype(np.int64)
         # How many fields the name that stands for any number has in each line.
-        self.stretched = np.maximum(self.sizes - layout.needed + 1, 0)
-        if OUTLINE in layout.names and len(layout.names) > layout.needed:  # an odd field is the optional one
-            self.stretched -= self.stretched % 2
+        self.spanned = np.maximum(self.sizes - preset.needed + 1, 0)
+        if OUTLINE in preset.names and len(preset.names) > preset.needed:  # an odd field is the optional one
+            self.spanned -= self.spanned % 2
 
     @cached_property
     def have_the_size(self) -> np.ndarray:
-        layout = self.layout
-        if layout.stretch is None:
-            return (self.sizes >= layout.needed) & (self.sizes <= len(layout.names))
-        if OUTLINE in layout.names:
-            return (self.stretched >= 6) & (self.stretched % 2 == 0)
-        return self.sizes >= layout.needed - 1
+        preset = self.preset
+        if preset.variadic is None:
+            return (self.sizes >= preset.needed) & (self.sizes <= len(preset.names))
+        if OUTLINE in preset.names:
+            return (self.spanned >= 6) & (self.spanned % 2 == 0)
+        return self.sizes >= preset.needed - 1
 
     def text(self, at: int) -> pl.Series:
-        """The field of the layout's name number `at`, or the list of them."""
-        stretch = self.layout.stretch
-        if at == stretch:
-            return self.lists.list.slice(at, pl.lit(pl.Series(self.stretched)))
-        index: Any = at if stretch is None or at < stretch else pl.Series(self.stretched + at - 1)
+        """The field of the preset's name number `at`, or the list of them."""
+        variadic = self.preset.variadic
+        if at == variadic:
+            return self.lists.list.slice(at, pl.lit(pl.Series(self.spanned)))
+        index: Any = at if variadic is None or at < variadic else pl.Series(self.spanned + at - 1)
         texts = self.lists.list.get(index, null_on_oob=True).str.strip_chars()
         return texts.set(texts == "", None) if (texts == "").any() else texts
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._read:
-            self._read[name] = _numbers(self.text(self.layout.names.index(name)))
+            self._read[name] = _numbers(self.text(self.preset.names.index(name)))
         return self._read[name]
 
     def all_of(self, names: str) -> np.ndarray:
@@ -103,13 +98,13 @@ class Fields:
         return np.array([self[name] for name in names.split()])
 
     def has(self, name: str) -> np.ndarray:
-        return self.text(self.layout.names.index(name)).is_not_null().to_numpy()
+        return self.text(self.preset.names.index(name)).is_not_null().to_numpy()
 
     @cached_property
     def many(self) -> list[np.ndarray]:
         """Each line's numbers under the name that stands for any number of them."""
-        assert self.layout.stretch is not None
-        lists = self.text(self.layout.stretch)
+        assert self.preset.variadic is not None
+        lists = self.text(self.preset.variadic)
         sizes = lists.list.len().to_numpy()
         return np.split(_numbers(lists.filter(sizes > 0).explode()), sizes.cumsum()[:-1])
 

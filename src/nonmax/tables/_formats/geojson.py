@@ -1,6 +1,7 @@
 """GeoJSON: features that are polygons or points, with the score among their properties."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -33,7 +34,7 @@ class GeoJson(Records):
         properties = [
             given if type(given := feature.get("properties")) is dict else {} for feature in features
         ]
-        frame, paths = frame_of(properties, self.is_known)
+        frame, paths = frame_of(list(map(_measured, properties)), self.is_known)
         self.paths = {name: ("properties", *steps) for name, steps in paths.items()} | {
             "geometry": ("geometry",)
         }
@@ -53,17 +54,16 @@ class GeoJson(Records):
             ambiguous = tuple(name for name in columns.ambiguous if name not in planes)
             columns = replace(columns, groups=columns.groups + planes, ambiguous=ambiguous)
         if columns.label == "classification.name":
-            frame = frame.with_columns(
-                pl.col("classification.name").cast(pl.String).fill_null("")
-            )  # unclassified
+            frame = frame.with_columns(pl.col(columns.label).cast(pl.String).fill_null(""))  # unclassified
+        own = tuple(
+            name for name in columns.ambiguous if not name.startswith(("measurements.", "classification."))
+        )
+        columns = replace(columns, ambiguous=own)
         if frame.schema.get("objectType") == pl.String and columns.score:
             # The region that was searched is exported with its detections, and has no score.
             regions = ((frame["objectType"] == "annotation") & frame[columns.score].is_null()).to_list()
             shapes = [None if is_region else shape for shape, is_region in zip(shapes, regions, strict=True)]
             frame = frame.with_columns(geometry=pl.Series(shapes, dtype=pl.Object))
-            measures = "measurements.", "classification."
-            others = tuple(name for name in columns.ambiguous if not name.startswith(measures))
-            columns = replace(columns, ambiguous=others)
         self.frame, self.columns = frame, columns
 
     @property
@@ -77,6 +77,11 @@ class GeoJson(Records):
         values = super().new_values(survivors)
         for at, new in values.items():
             old = self.document.values[survivors.rows[at]].get("bbox")
+            for steps in [steps for steps in new if steps[:2] == ("properties", "measurements")]:
+                listed = self.document.values[survivors.rows[at]]["properties"]["measurements"]
+                if type(listed) is list:
+                    index = [str(entry["name"]) for entry in listed].index(str(steps[2]))
+                    new[(*steps[:2], index, "value")] = new.pop(steps)
             if old is not None and ("geometry",) in new:
                 new[("bbox",)] = geometries().covering(old, _extent([new["geometry",]]))
         return values
@@ -94,6 +99,14 @@ class GeoJson(Records):
                 shapes.append(new.get(at, {}).get(("geometry",), old))
         old = self.document.member("bbox") if len(parts) == 1 else None  # whose heights still hold
         return {"bbox": geometries().covering(old, _extent(shapes))} if any(shapes) else {}
+
+
+def _measured(properties: dict[str, Any]) -> dict[str, Any]:
+    """With QuPath's measurements by name. Its older versions list them as names and values."""
+    if type(listed := properties.get("measurements")) is list:
+        with suppress(TypeError, LookupError):
+            return properties | {"measurements": {str(entry["name"]): entry["value"] for entry in listed}}
+    return properties
 
 
 def _planes(shapes: list[Any]) -> dict[str, pl.Series]:

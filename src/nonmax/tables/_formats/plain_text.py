@@ -16,8 +16,8 @@ from nonmax.tables._atomic import new_folder
 from nonmax.tables._changes import changes
 from nonmax.tables._columns import Hints, find_columns, has_boxes, matching
 from nonmax.tables._editing import updated
-from nonmax.tables._formats.fields import MANY, OUTLINE, SKIPPED, Fields, Layout, separator_of, split
-from nonmax.tables._formats.layouts import LAYOUTS
+from nonmax.tables._formats.fields import MANY, OUTLINE, SKIPPED, Fields, Preset, separator_of, split
+from nonmax.tables._formats.presets import PRESETS
 from nonmax.tables._formats.source import Parts, Source, write_bytes
 from nonmax.tables._inputs import read_bytes, text_of
 from nonmax.tables._methods import Survivors
@@ -39,21 +39,21 @@ def text_files(path: Path) -> list[Path]:
 class PlainText(Source):
     def __str__(self) -> str:
         return (
-            f"{self.path}: {self.layout.format}; {self.columns}" if self.layout.format else super().__str__()
+            f"{self.path}: {self.preset.format}; {self.columns}" if self.preset.format else super().__str__()
         )
 
     def load(self) -> None:
         self._read_lines()
-        layout = self._given_layout()
+        preset = self._given_preset()
         self.separator = (
             statistics.mode(map(separator_of, self.lines["text"].head(9))) if len(self.lines) else " "
         )
         rows = np.unique(np.linspace(0, len(self.lines) - 1, min(len(self.lines), SAMPLE)).astype(int))
         self.sample, self.sampled = split(self.lines["text"].gather(rows), self.separator), rows
-        self._take(layout or self._named_layout())
+        self._take(preset or self._named_preset())
 
     def _read_lines(self) -> None:
-        """Set `contents`, the bytes of each file; and `lines`, each one's file, number and text."""
+        """Set `contents`, the bytes of each file; and the file, number and text of `lines` and `comments`."""
         folder = self.path.is_dir()
         files = text_files(self.path)
         self.contents = {file.name: read_bytes(file) if folder else self.data for file in files}
@@ -77,15 +77,16 @@ class PlainText(Source):
             filled &= ~text.str.contains_any(DOTA_NOTES)
         self.first = next((line for line in text.head(100) if line.strip()), "")
         self.lines, self.all_filled = lines if filled.all() else lines.filter(filled), filled.all()
+        self.comments = lines.filter(~filled).filter(pl.col("text").str.contains(r"[^\s,;]"))
 
-    def _given_layout(self) -> Layout | None:
+    def _given_preset(self) -> Preset | None:
         """The user's columns, or those of a header such as "# x1 y1 x2 y2 score"."""
         names, self.header = self.hints.columns, ""
-        if names is None and self.format is None:
-            found = split(pl.Series([self.first.lstrip("# ")]), separator_of(self.first))[0].to_list()
-            if has_boxes(found, self.hints):
-                names, self.header, self.all_filled = found, self.first, False
-                self.lines = self.lines.filter(pl.col("text") != self.first)
+        found = split(pl.Series([self.first.lstrip("# ")]), separator_of(self.first))[0].to_list()
+        if has_boxes(found, self.hints):
+            names = found if names is None and self.format is None else names
+            self.header, self.all_filled, others = self.first, False, pl.col("text") != self.first
+            self.lines, self.comments = self.lines.filter(others), self.comments.filter(others)
         if names is None:
             return None
         names = [re.sub(r"[][,]", "", name).strip() or SKIPPED for name in names]
@@ -94,58 +95,58 @@ class PlainText(Source):
             raise InputError(
                 Option("columns"), "may have each name once, and only one of '...' and 'polygon'"
             )
-        return Layout("", ",".join(names))
+        return Preset("", ",".join(names))
 
-    def _named_layout(self) -> Layout:
-        """The one layout that the values bear out, or the likeliest of the format that the user named."""
-        layouts = [layout for layout in LAYOUTS if self.format in (None, layout.format)]
+    def _named_preset(self) -> Preset:
+        """The one preset that the values bear out, or the likeliest of the format that the user named."""
+        presets = [preset for preset in PRESETS if self.format in (None, preset.format)]
         if not self.hints.scored:
-            layouts.sort(key=lambda layout: layout.scored)
+            presets.sort(key=lambda preset: preset.scored)
         if self.sample.is_empty():
-            return next(layout for layout in layouts if layout.scored == self.hints.scored)
-        sizes = {layout: Fields(self.sample, layout).have_the_size for layout in layouts}
+            return next(preset for preset in presets if preset.scored == self.hints.scored)
+        sizes = {preset: Fields(self.sample, preset).have_the_size for preset in presets}
         fits = {
-            layout: self._bearing(layout) & sized if sized.mean() >= 0.5 else sized
-            for layout, sized in sizes.items()
+            preset: self._bearing(preset) & sized if sized.mean() >= 0.5 else sized
+            for preset, sized in sizes.items()
         }
-        borne = [layout for layout in layouts if fits[layout].all()]
+        borne = [preset for preset in presets if fits[preset].all()]
         if self.format is not None:
-            ranks = {layout: (sizes[layout].mean(), layout.scored == self.hints.scored) for layout in layouts}
-            return borne[0] if borne else max(layouts, key=ranks.__getitem__)
+            ranks = {preset: (sizes[preset].mean(), preset.scored == self.hints.scored) for preset in presets}
+            return borne[0] if borne else max(presets, key=ranks.__getitem__)
         likely = self._likeliest(borne)
         if len(likely) == 1 and self._is_proven(likely[0]):
             return likely[0]
-        most = [layout for layout, fit in fits.items() if 2 * fit.sum() + fit[0] > len(fit)]
+        most = [preset for preset, fit in fits.items() if 2 * fit.sum() + fit[0] > len(fit)]
         nearly = self._likeliest(most)
         if not borne and len(nearly) == 1:
             self._refuse_line(nearly[0], int(self.sampled[fits[nearly[0]].argmin()]))
         raise InputError(*self._question(likely))
 
-    def _likeliest(self, layouts: list[Layout]) -> list[Layout]:
+    def _likeliest(self, presets: list[Preset]) -> list[Preset]:
         """Those with the strongest evidence, one of each format."""
-        layouts = [layout for layout in layouts if layout.unmistakable] or layouts
-        layouts = list(filter(self._is_proven, layouts)) or layouts
-        layouts = [layout for layout in layouts if not (layout.scored or self.hints.scored)] or layouts
-        return list({layout.format: layout for layout in reversed(layouts)}.values())[::-1]
+        presets = [preset for preset in presets if preset.unmistakable] or presets
+        presets = list(filter(self._is_proven, presets)) or presets
+        presets = [preset for preset in presets if not (preset.scored or self.hints.scored)] or presets
+        return list({preset.format: preset for preset in reversed(presets)}.values())[::-1]
 
-    def _bearing(self, layout: Layout) -> np.ndarray:
+    def _bearing(self, preset: Preset) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return layout.bears_out(Fields(self.sample, layout))
+            return preset.bears_out(Fields(self.sample, preset))
 
-    def _is_proven(self, layout: Layout) -> bool:
+    def _is_proven(self, preset: Preset) -> bool:
         files = list(filter(self._holds_boxes, self.contents))
-        return layout.proof is None or layout.proof(Fields(self.sample, layout), files)
+        return preset.proof(Fields(self.sample, preset), files)
 
-    def _refuse_line(self, layout: Layout, row: int) -> NoReturn:
+    def _refuse_line(self, preset: Preset, row: int) -> NoReturn:
         """A line is unlike the others: say what is wrong with it, or else that it leaves the format open."""
-        self._take(layout)
+        self._take(preset)
         self.predictions  # noqa: B018
-        unlike = f"unlike other lines, it does not look like '{layout}'. If it is, pass"
+        unlike = f"unlike other lines, it does not look like '{preset}'. If it is, pass"
         raise InputError(
-            unlike, Option("format", layout.format), "; if not, name the fields with", Option("columns")
+            unlike, Option("format", preset.format), "; if not, name the fields with", Option("columns")
         ).at(self.place(row))
 
-    def _question(self, candidates: list[Layout]) -> list[Part]:
+    def _question(self, candidates: list[Preset]) -> list[Part]:
         sizes = self.sample.list.len().to_numpy()
         usual_size = np.bincount(sizes).argmax()
         unclear = f"there is no header, and the values do not tell what the {usual_size} fields are"
@@ -153,27 +154,27 @@ class PlainText(Source):
             odd = int((sizes != usual_size).argmax())
             unclear += f" ({self.place(int(self.sampled[odd]))} has {sizes[odd]}; a # before a line skips it)"
         parts: list[Part] = [f"{unclear}. Pass"]
-        for layout in candidates:
-            parts += Option("format", layout.format), f"if they are '{layout}', or"
+        for preset in candidates:
+            parts += Option("format", preset.format), f"if they are '{preset}', or"
         parts += (
             Option("columns"),
             "with a name for each, such as class, score, image, xmin, cx or w (_ skips one)",
         )
         return parts if candidates else [*parts, ", or a known", Option("format")]
 
-    def _take(self, layout: Layout) -> None:
+    def _take(self, preset: Preset) -> None:
         """Set `frame` and `columns`."""
-        self.layout = layout
-        if layout.format and self.hints.scored and not layout.scored:
-            remedy = ": predict with save_conf=True" * layout.format.startswith("yolo")
+        self.preset = preset
+        if preset.format and self.hints.scored and not preset.scored:
+            remedy = ": predict with save_conf=True" * preset.format.startswith("yolo")
             raise InputError(
-                f"the lines look like {layout.format} labels, '{layout}', which have no scores{remedy}.",
+                f"the lines look like {preset.format} labels, '{preset}', which have no scores{remedy}.",
                 "If a field is a score, name them all with",
                 Option("columns"),
             )
-        frame = self._read_regular() if layout.stretch is None else None
+        frame = self._read_regular() if preset.variadic is None else None
         frame = self._read_fields() if frame is None else frame
-        if layout.format.startswith("yolo") and layout.scored:
+        if preset.format.startswith("yolo") and preset.scored:
             last = frame["confidence"].cast(pl.Float64, strict=False)
             refuse(
                 (last > 1) | (last < 0),
@@ -183,18 +184,18 @@ class PlainText(Source):
         self._find_columns(frame)
 
     def _find_columns(self, frame: pl.DataFrame) -> None:
-        layout, kinds = self.layout, {OUTLINE: "polygon"} if OUTLINE in frame else {}
-        if layout.format == "kitti" and (cuboids := _kitti_cuboids(frame, self)) is not None:
+        preset, kinds = self.preset, {OUTLINE: "polygon"} if OUTLINE in frame else {}
+        if preset.format == "kitti" and (cuboids := _kitti_cuboids(frame, self)) is not None:
             frame, kinds = frame.with_columns(pl.Series(CUBOID, cuboids)), {CUBOID: "cxcyczlwh_rad"}
         if self.path.is_dir() and "file" not in frame:
             frame = frame.with_columns(
                 file=pl.Series(self.labels, dtype=pl.Categorical).gather(self.lines["file"])
             )
         defaults = Hints()
-        if layout.format:
-            groups = matching(frame.columns, ["file"] * (layout.file == "image") + ["image", "frame"])
+        if preset.format:
+            groups = matching(frame.columns, ["file"] * (preset.file == "image") + ["image", "frame"])
             defaults = Hints(
-                class_column="file" if layout.file == "class" and "file" in frame else None,
+                class_column="file" if preset.file == "class" and "file" in frame else None,
                 group_columns=groups,
             )
             frame = frame.drop("x", "y", "z", strict=False)
@@ -204,8 +205,8 @@ class PlainText(Source):
 
     def _read_regular(self) -> pl.DataFrame | None:
         """The quick way, for lines of one length with one separator between fields."""
-        names, sizes = self.layout.names, self.sample.list.len()
-        if not self.all_filled or sizes.n_unique() != 1 or not self.layout.needed <= sizes[0] <= len(names):
+        names, sizes = self.preset.names, self.sample.list.len()
+        if not self.all_filled or sizes.n_unique() != 1 or not self.preset.needed <= sizes[0] <= len(names):
             return None
         if (
             b'"' in self.joined
@@ -229,25 +230,25 @@ class PlainText(Source):
         return frame.select(name for name in schema if name in names) if whole else None
 
     def _read_fields(self) -> pl.DataFrame:
-        layout = self.layout
-        fields = Fields(split(self.lines["text"], self.separator), layout)
+        preset = self.preset
+        fields = Fields(split(self.lines["text"], self.separator), preset)
         fits = fields.have_the_size
-        if layout.format and "track" in layout.names:
+        if preset.format and "track" in preset.names:
             fits = fits & (~fields.has("track") | (fields["track"] % 1 == 0))
 
         def cause(row: int) -> str:
             lacks_score = (
-                layout.format.startswith("yolo") and layout.scored and fields.sizes[row] == layout.needed - 1
+                preset.format.startswith("yolo") and preset.scored and fields.sizes[row] == preset.needed - 1
             )
             return (
                 "no confidence: predict with save_conf=True"
                 if lacks_score
-                else f"{fields.sizes[row]} fields, not '{layout}'"
+                else f"{fields.sizes[row]} fields, not '{preset}'"
             )
 
         refuse(~fits, self.place, cause)
         frame = pl.DataFrame(
-            {name: fields.text(at) for at, name in enumerate(layout.names) if name not in (SKIPPED, MANY)}
+            {name: fields.text(at) for at, name in enumerate(preset.names) if name not in (SKIPPED, MANY)}
         )
         if OUTLINE in frame:
             numbers = (
@@ -287,24 +288,29 @@ class PlainText(Source):
             for label, name in zip(source.labels, source.contents, strict=True)
         }
         files = {name: header if self._holds_boxes(name) else data for name, data in contents.items()}
-        for label, text in lines.group_by("file").agg((pl.col("text") + newline).str.join()).iter_rows():
+        for label, text in lines.group_by("name").agg((pl.col("text") + newline).str.join()).iter_rows():
             files[names.get(label, label)] = header + text.encode()
         with new_folder(output, files.__contains__) as folder:
             for name, data in files.items():
                 (folder / name).write_bytes(data)
 
     def surviving_lines(self, survivors: Survivors) -> pl.DataFrame:
-        """The file and the text of each."""
-        lines = self.lines.select("file", "text")[survivors.rows]
-        lines = lines.with_columns(file=pl.Series(self.labels, dtype=pl.String).gather(lines["file"]))
-        if survivors.are_unchanged or lines.is_empty():
-            return lines
+        """The file and the text of each, and of the comments among them."""
+        name = pl.lit(pl.Series(self.labels, dtype=pl.String)).gather(pl.col("file")).alias("name")
+        lines = self.lines[survivors.rows].with_columns(name)
+        if not survivors.are_unchanged and len(lines):
+            lines = self._edited(lines, survivors)
+        if len(self.comments):
+            lines = pl.concat([lines, self.comments.with_columns(name)]).sort("file", "line")
+        return lines.select("name", "text")
+
+    def _edited(self, lines: pl.DataFrame, survivors: Survivors) -> pl.DataFrame:
         changed = changes(self.frame[survivors.rows], self.columns, survivors)
-        fields, cells = Fields(split(lines["text"], self.separator), self.layout), []
+        fields, cells = Fields(split(lines["text"], self.separator), self.preset), []
         decimal = (
             "," if self.separator != "," and lines["text"].str.contains(",", literal=True).any() else "."
         )
-        for at, name in enumerate(self.layout.names):
+        for at, name in enumerate(self.preset.names):
             texts = fields.text(at)
             if name == OUTLINE and name in changed:
                 rings = [
@@ -315,11 +321,11 @@ class PlainText(Source):
                 texts = updated(texts, changed[name], decimal)
             if texts.dtype == pl.List:
                 texts = texts.list.join(self.separator).replace("", None)
-            elif at < self.layout.needed:
+            elif at < self.preset.needed:
                 texts = texts.fill_null("")
             cells.append(texts.alias(str(at)))
-        if "file" in changed and "file" not in self.layout.names:
-            lines = lines.with_columns(updated(lines["file"], changed["file"]))
+        if "file" in changed and "file" not in self.preset.names:
+            lines = lines.with_columns(updated(lines["name"], changed["file"]))
         text = pl.DataFrame(cells).select(
             pl.concat_str(pl.all(), separator=self.separator, ignore_nulls=True)
         )
@@ -342,7 +348,10 @@ def _kitti_cuboids(frame: pl.DataFrame, source: Source) -> np.ndarray | None:
     """The 3-D boxes, seen from above, if the detector made any. KITTI's y points down, to a box's bottom."""
     names = ["at_x", "at_z", "at_y", "size_l", "size_w", "size_h", "rotation_y"]
     cuboids = boxes_of(frame, names, "cxcyczlwh_rad", source.place)
-    if not (cuboids[:, 3:6] > 0).any():
+    # A 2-D detector fills these fields with constants, but may still estimate sizes and angles.
+    places, boxes = cuboids[:, :3], boxes_of(frame, ["left", "top", "right", "bottom"], "xyxy", source.place)
+    is_filler = (places == -1000).all() or ((places == places[:1]).all() and (boxes != boxes[:1]).any())
+    if is_filler or not (cuboids[:, 3:6] > 0).any():
         return None
     cuboids[:, 2], cuboids[:, 6] = cuboids[:, 5] / 2 - cuboids[:, 2], -cuboids[:, 6]
     return cuboids

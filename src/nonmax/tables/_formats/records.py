@@ -17,7 +17,7 @@ from nonmax.tables._columns import Hints, has_boxes, matching
 from nonmax.tables._formats.json_columns import column
 from nonmax.tables._formats.json_text import Document, Listing, Steps, with_values
 from nonmax.tables._formats.source import Parts, Source, write_bytes
-from nonmax.tables._inputs import suffix_of, text_of
+from nonmax.tables._inputs import OPENING, suffix_of, text_of
 from nonmax.tables._methods import Survivors
 from nonmax.tables._names import plain
 
@@ -40,7 +40,9 @@ class Records(Source):
 
     def parse(self, is_record: Any) -> Document:
         lines = suffix_of(self.path) in LINES or self.format == "jsonl"
-        return Document(self.path, text_of(self.data, self.path), is_record).read(lines)
+        text = text_of(self.data, self.path)
+        lines |= bool(re.match(r"\s*{.*}[ \t\r]*\n\s*{", text[:OPENING]))
+        return Document(self.path, text, is_record).read(lines)
 
     def is_known(self, name: str) -> bool:
         """Whether a column of this name matters, however few records have it."""
@@ -51,8 +53,10 @@ class Records(Source):
             *(hints.box_columns or ()),
             *(hints.group_columns or ()),
         ]
-        return plain(name) in KNOWN or any(
-            plain(other or "-").startswith(plain(name) or "-") for other in given
+        return (
+            plain(name.rpartition(".")[2]) in usual.SCORES
+            or plain(name) in KNOWN
+            or any(plain(other or "-").startswith(plain(name) or "-") for other in given)
         )
 
     def place(self, row: int) -> str:
@@ -76,9 +80,9 @@ class Records(Source):
 
     def _around(self, listing: Listing) -> Iterator[tuple[str, Any]]:
         for holder in listing.holders:
-            for name, value in (
-                _scalars(holder) if len(holder) <= 200 else ()
-            ):  # a larger one maps images to lists
+            if len(holder) > 200:  # it maps images to lists
+                continue
+            for name, value in _scalars(holder):
                 if plain(name) in INHERITED or plain(name).startswith(tuple(usual.TILE_PREFIXES)):
                     yield name, value
         if keys := [

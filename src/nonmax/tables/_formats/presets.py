@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nonmax.tables._formats.fields import Fields, Layout
+from nonmax.tables._formats.fields import Fields, Preset
 
 CORNERS = ",".join(f"{axis}{corner}" for corner in "1234" for axis in "xy")
 MOST = 0.9  # detectors that do not clip let a few boxes stray
@@ -21,7 +21,7 @@ def _fraction(values: np.ndarray, margin: float = 0) -> np.ndarray:
 
 
 def _or_absent(fields: Fields, name: str, fits: Callable[[np.ndarray], np.ndarray]) -> Any:
-    return name not in fields.layout.names or fits(fields[name]) | ~fields.has(name)
+    return name not in fields.preset.names or fits(fields[name]) | ~fields.has(name)
 
 
 def _are_corners(box: np.ndarray) -> bool:
@@ -35,12 +35,22 @@ def _yolo_line(fields: Fields) -> np.ndarray:
     return _whole(fields["class"]) & _or_absent(fields, "confidence", _fraction) & track
 
 
+def _leaves_the_image(box: np.ndarray) -> Any:
+    return (np.abs(box[:2] - 0.5) + box[2:] / 2 > 0.52).any(axis=0)
+
+
 def _yolo_box(fields: Fields) -> np.ndarray:
     box = fields.all_of("cx cy w h")
-    centres, sizes = box[:2], box[2:]
-    leaves = ((centres - sizes / 2 < -0.02) | (centres + sizes / 2 > 1.02)).any(axis=0)
     fits = _yolo_line(fields) & _fraction(box, 0.5).all(axis=0)
-    return fits & ((leaves & fits).mean() <= 1 - MOST) & (not _are_corners(box))
+    return fits & ((_leaves_the_image(box) & fits).mean() <= 1 - MOST) & (not _are_corners(box))
+
+
+def _score_is_last(fields: Fields, files: list[str]) -> bool:
+    """Evaluation tools take `class score cx cy w h`. Where that fits too, the scores are the sorted field."""
+    if len(fields.sizes) < 2 or _leaves_the_image(fields.all_of("cy w h confidence")).any():
+        return True
+    second, last = np.diff(fields.all_of("cx confidence"))
+    return bool(((last < 0).all() or (last > 0).all()) and not (second < 0).all())
 
 
 def _yolo_oriented(fields: Fields) -> np.ndarray:
@@ -70,7 +80,7 @@ def _yolo_outline(fields: Fields) -> np.ndarray:
 
 def _yolo_pose(fields: Fields) -> Any:
     """Keypoints lie about their box. In an outline, cx, cy and w, h would be neighbouring vertices."""
-    if np.ptp(fields.sizes) or not fields.stretched[0] or not _yolo_box(fields).any():
+    if np.ptp(fields.sizes) or not fields.spanned[0] or not _yolo_box(fields).any():
         return False
     box, numbers = fields.all_of("cx cy w h").T[:, None], np.array(fields.many)
     if numbers.shape[1] > 8 and np.median(np.abs(box[..., :2] - box[..., 2:]).max(axis=2)) < 0.02:
@@ -106,7 +116,7 @@ def _mot_is_proven(fields: Fields, files: list[str]) -> bool:
 
 
 def _mot_labels(fields: Fields) -> np.ndarray:
-    if "class" in fields.layout.names:
+    if "class" in fields.preset.names:
         tail = _whole(fields["class"], -1) & (_fraction(fields["visibility"]) | (fields["visibility"] == -1))
     else:
         tail = np.isfinite(fields.all_of("x y z")).all(axis=0)
@@ -114,17 +124,21 @@ def _mot_labels(fields: Fields) -> np.ndarray:
 
 
 def _mot_with_classes(fields: Fields) -> np.ndarray:
+    """After the class comes -1, or in detections any filler."""
     tail = (fields["y"] == -1) & _or_absent(fields, "z", lambda z: z == -1)
+    fillers = np.nan_to_num(fields.all_of("y z"))
+    tail |= (fields["id"] == -1) & (fillers == fillers[:, :1]).all(axis=0)
     return _mot_line(fields) & _fraction(fields["confidence"]) & _whole(fields["class"]) & tail
 
 
 def _visdrone(fields: Fields) -> np.ndarray:
     flags = fields.all_of("truncation occlusion")
-    if fields.layout.scored:
-        fits = _fraction(fields["score"]) & (flags == -1).all(axis=0)
+    if fields.preset.scored:
+        has_zeros = "frame" not in fields.preset.names and (fields["score"] % 1 > 0).any()  # as labels have
+        fits = _fraction(fields["score"]) & ((flags == -1) | (flags == 0) & has_zeros).all(axis=0)
     else:
         fits = _whole(fields["considered"], 0, 1) & _whole(flags, 0, 2).all(axis=0)
-    line = _mot_line if "frame" in fields.layout.names else _sized
+    line = _mot_line if "frame" in fields.preset.names else _sized
     return fits & line(fields) & _whole(fields["class"], 0, 11)
 
 
@@ -135,8 +149,13 @@ def _voc(fields: Fields) -> np.ndarray:
 
 def _dota(fields: Fields) -> np.ndarray:
     corners = fields.all_of(CORNERS.replace(",", " "))
-    rest = _is_score(fields["score"]) if fields.layout.scored else np.isnan(fields["class"])
-    is_no_yolo = (corners > 2).any() or np.isnan(fields.all_of(fields.layout.names[0])).all()
+    if "image" in fields.preset.names:
+        rest = _is_score(fields["score"])
+    elif fields.preset.scored:
+        rest = np.isnan(fields["class"]) & _fraction(fields["score"]) & (fields["score"] % 1 > 0).any()
+    else:
+        rest = np.isnan(fields["class"]) & _or_absent(fields, "difficult", _whole)
+    is_no_yolo = (corners > 2).any() or np.isnan(fields.all_of(fields.preset.names[0])).all()
     return rest & np.isfinite(corners).all(axis=0) & is_no_yolo
 
 
@@ -162,42 +181,45 @@ def _kitti(fields: Fields) -> np.ndarray:
 
 _BOX, _TRACKS = "class,cx,cy,w,h", "frame,id,left,top,width,height"
 _KITTI = "class,truncated,occluded,alpha,left,top,right,bottom,size_h,size_w,size_l,at_x,at_y,at_z,rotation_y"
+_NUMBERED = r"^0\d|[A-Za-z_].*\d|\.[A-Za-z]+$"  # as an image's name is, and a class's is not
 _IMAGE_NAME = r"^0\d|\D.*\d{3}|\d{3}.*\D|\.[A-Za-z]+$"
 
-# Of one format's layouts, the first that fits is taken. Those without a score are labels.
-LAYOUTS = [
-    Layout("yolo", f"{_BOX},confidence,[track]", _yolo_box, unmistakable=True),
-    Layout("yolo", f"class,{CORNERS},confidence,[track]", _yolo_oriented, unmistakable=True),
-    Layout("yolo", f"{_BOX},[track]", _yolo_box, unmistakable=True),
-    Layout("yolo", f"class,{CORNERS},[track]", _yolo_oriented, unmistakable=True),
-    Layout("yolo-seg", "class,polygon,confidence,[track]", _yolo_outline),
-    Layout("yolo-seg", "class,polygon,[track]", _yolo_outline),
-    Layout("yolo-pose", f"{_BOX},...,confidence", _yolo_pose),
-    Layout("yolo-pose", f"{_BOX},...,confidence,track", _yolo_pose),
-    Layout("yolo-pose", f"{_BOX},...", _yolo_pose),
-    Layout("yolo-pose", f"{_BOX},...,track", _yolo_pose),
-    Layout("visdrone", "left,top,width,height,score,class,truncation,occlusion", _visdrone),
-    Layout("visdrone", f"{_TRACKS},score,class,truncation,occlusion", _visdrone, unmistakable=True),
-    Layout("visdrone", "left,top,width,height,considered,class,truncation,occlusion", _visdrone),
-    Layout("visdrone", f"{_TRACKS},considered,class,truncation,occlusion", _visdrone, unmistakable=True),
-    Layout("mot", f"{_TRACKS},considered,class,visibility", _mot_labels),
-    Layout("mot", f"{_TRACKS},considered,x,y,z", _mot_labels),
-    Layout("mot", f"{_TRACKS},confidence,[x],[y],[z]", _mot, _mot_is_proven),
-    Layout("mot", f"{_TRACKS},confidence,class,y,[z]", _mot_with_classes),
-    Layout("dota", f"image,score,{CORNERS}", _dota, _named_images("task1_", r"^0\d|^[^\d.+-]"), file="class"),
-    Layout(
+# Of one format's presets, the first that fits is taken. Those without a score are labels.
+PRESETS = [
+    Preset("yolo", f"{_BOX},confidence,[track]", _yolo_box, _score_is_last, unmistakable=True),
+    Preset("yolo", f"class,{CORNERS},confidence,[track]", _yolo_oriented, unmistakable=True),
+    Preset("yolo", f"{_BOX},[track]", _yolo_box, unmistakable=True),
+    Preset("yolo", f"class,{CORNERS},[track]", _yolo_oriented, unmistakable=True),
+    Preset("yolo-seg", "class,polygon,confidence,[track]", _yolo_outline),
+    Preset("yolo-seg", "class,polygon,[track]", _yolo_outline),
+    Preset("yolo-pose", f"{_BOX},...,confidence", _yolo_pose),
+    Preset("yolo-pose", f"{_BOX},...,confidence,track", _yolo_pose),
+    Preset("yolo-pose", f"{_BOX},...", _yolo_pose),
+    Preset("yolo-pose", f"{_BOX},...,track", _yolo_pose),
+    Preset("visdrone", "left,top,width,height,score,class,truncation,occlusion", _visdrone),
+    Preset("visdrone", f"{_TRACKS},score,class,truncation,occlusion", _visdrone, unmistakable=True),
+    Preset("visdrone", "left,top,width,height,considered,class,truncation,occlusion", _visdrone),
+    Preset("visdrone", f"{_TRACKS},considered,class,truncation,occlusion", _visdrone, unmistakable=True),
+    Preset("mot", f"{_TRACKS},considered,class,visibility", _mot_labels),
+    Preset("mot", f"{_TRACKS},considered,x,y,z", _mot_labels),
+    Preset("mot", f"{_TRACKS},confidence,[x],[y],[z]", _mot, _mot_is_proven),
+    Preset("mot", f"{_TRACKS},confidence,class,[y],[z]", _mot_with_classes),
+    Preset("mot", f"{_TRACKS},confidence,x,y,z,...", _mot, _mot_is_proven),  # and an embedding
+    Preset("dota", f"image,score,{CORNERS}", _dota, _named_images("task1_", _NUMBERED), file="class"),
+    Preset("dota", f"{CORNERS},class,score", _dota),
+    Preset(
         "dota", f"{CORNERS},class,[difficult]", _dota, lambda fields, files: fields.has("difficult").all()
     ),
-    Layout(
+    Preset(
         "voc",
         "image,score,xmin,ymin,xmax,ymax",
         _voc,
         _named_images(r"comp\d_det|task2_", _IMAGE_NAME),
         file="class",
     ),
-    Layout("kitti", f"{_KITTI},score", _kitti),
-    Layout("kitti", f"frame,id,{_KITTI},score", _kitti),
-    Layout("kitti", _KITTI, _kitti),
-    Layout("kitti", f"frame,id,{_KITTI}", _kitti),
+    Preset("kitti", f"{_KITTI},score", _kitti),
+    Preset("kitti", f"frame,id,{_KITTI},score", _kitti),
+    Preset("kitti", _KITTI, _kitti),
+    Preset("kitti", f"frame,id,{_KITTI}", _kitti),
 ]
-FORMATS = list(dict.fromkeys(layout.format for layout in LAYOUTS))
+FORMATS = list(dict.fromkeys(preset.format for preset in PRESETS))

@@ -26,6 +26,12 @@ KITTI = "Car -1 -1 0.1 100 150 180 200 1.5 1.6 4.0 {x} 1.7 {z} {turn} {score}\n"
         ("a.txt", "2008_000123 0.9 48 240 195 371", "voc; "),
         ("Task2_ship.txt", "a 0.9 48 240 195 371", "voc; "),
         ("a.txt", "0 .5 .5 .2 .2 .9 1", "yolo; "),
+        ("a.txt", "0 .3 .5 .5 .4 .9\n1 .5 .5 .5 .4 .8", "yolo; "),
+        ("a.txt", "1,-1,100,100,20,40,0.9,-1,-1,-1,0.1,0.7,0.2", "mot; "),
+        ("a.txt", "1,-1,100,100,20,40,0.9,0,0,0", "mot; "),
+        ("a.txt", "1,-1,100,100,20,40,0.9,3", "class: class; image: frame"),
+        ("a.txt", "100,200,40,30,0.93,4,0,0", "visdrone; "),
+        ("a.txt", "0 0 9 0 9 9 0 9 plane 0.9", "score: score; class: class"),
         (
             "a.txt",
             "Car -1 -1 -10 100 150 180 200 -1 -1 -1 -1000 -1000 -1000 -10 0.9",
@@ -47,6 +53,8 @@ def test_a_format_that_the_values_bear_out(name, line, summary):
         ("0 100 100 20 20 0.9", []),
         ("3 0.91 0.3 0.7 0.2 0.2", []),
         ("10,20,110,220,0.9", []),
+        ("0 0.61 0.5 0.5 0.1 0.2\n0 0.45 0.505 0.5 0.1 0.2\n0 0.33 0.3 0.6 0.1 0.15", ["yolo"]),
+        ("plane 0.9 0 0 9 0 9 9 0 9", ["dota"]),
         ("1,2,100,100,120,140,0.9", ["mot"]),
         ("person 0.9 48 240 195 371", ["voc"]),
         ("0 0.5 0.5 0.2 0.2 0.45 0.42 0.55 0.58 0.9", ["yolo-seg", "yolo-pose"]),
@@ -146,3 +154,32 @@ def test_corners_are_not_taken_for_sizes(line):
 @pytest.mark.parametrize("first", ["#DIV/0!,-1,0,0,9,9,.5", "Detections of run 5", "A title,,,,,,"])
 def test_a_first_line_that_is_no_detection_is_named(first):
     assert "line 1: " in fails("run", save("a.txt", f"{first}\n" + "1,-1,0,0,9,9,.5\n" * 2))
+
+
+@pytest.mark.parametrize("place", ["-1000 -1000 -1000", "0 0 0", "1 1 1"])
+def test_kitti_with_sizes_but_no_places_is_compared_in_the_image(place):
+    lines = [f"Car 0 0 0 {x} 0 {x + 50} 80 1.5 1.6 4 {place} 0.3 0.{9 - x % 7}\n" for x in (0, 2, 300)]
+    assert succeeds("run", save("a.txt", "".join(lines))).out == lines[0] + lines[2]
+
+
+@pytest.mark.parametrize("method", ["nms", "merge"])
+def test_comments_stay_in_their_places(method):
+    lines = [
+        "# run 3\n",
+        "0 .5 .5 .25 .25 .9\n",
+        "# next\n",
+        "0 .5 .5 .25 .25 .8\n",
+        "1 .5 .5 .25 .25 .7\n",
+        "# end\n",
+    ]
+    expected = "".join(lines[:3] + lines[4:])
+    assert succeeds("run", save("in/a.txt", "".join(lines)), "--method", method).out == expected
+    save("in/b.txt", "# nothing\n")
+    succeeds("run", "in", "-o", "out", "--method", method)
+    assert (Path("out/a.txt").read_text(), Path("out/b.txt").read_text()) == (expected, "# nothing\n")
+
+
+@pytest.mark.parametrize("option", [("--format", "mot"), ("--columns", "frame,_,left,top,w,h,score")])
+def test_a_header_above_named_fields_is_kept(option):
+    text = "frame,id,x,y,w,h,conf\n1,-1,0,0,9,9,0.9\n"
+    assert succeeds("run", save("a.txt", text + "1,-1,0,0,9,9,0.8\n"), *option).out == text
