@@ -303,11 +303,10 @@ def test_a_column_that_seldom_repeats_is_asked_about_as_on_one_machine():
 
 
 @pytest.mark.parametrize("triangles", [0, 1])
-def test_rectangles_merge_to_boxes_only_if_the_whole_table_has_nothing_else(triangles):
+def test_rectangles_merge_to_boxes_only_if_the_whole_table_has_nothing_else(client, triangles):
     starts = np.arange(1600) // 2 * 100 + np.arange(1600) % 2
     shapes = shapely.box(starts, starts, starts + 10, starts + 10)
     shapes[:triangles] = shapely.Polygon([(0, 0), (9, 0), (0, 9)])
     frame = pd.DataFrame({"image": np.arange(1600) // 400, "score": 0.5, "geometry": shapely.to_wkb(shapes)})
-    with dask.config.set(scheduler="sync"):
-        kept = assert_as_on_one_machine(frame, [0, 1500, 1550], method="merge")
+    kept = assert_as_on_one_machine(frame, [0, 1500, 1550], method="merge")
     assert shapely.from_wkb(kept["geometry"].iloc[-1]).area == (119 if triangles else 121)
