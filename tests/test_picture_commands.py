@@ -325,6 +325,7 @@ def test_dotas_results_meet_its_labels(folder):
     (folder / "results/Task1_ship.txt").write_text("P1 0.9 50 0 60 10 10 60 0 50\n")  # the same bounds
     (folder / "results/Task1_small-vehicle.txt").write_text(f"P1 0.9 {ships[1]}\n")
     assert tuned("results", "labelTxt")["best"]["map"] == 0.5
+    assert tuned("results", shutil.copytree("results", "others"), "labelTxt")["best"]["map"] == 0.5
 
 
 def test_plot_and_explain_take_points(folder):
@@ -462,6 +463,11 @@ def test_explain_and_plot_follow_the_method_of_run(method, inputs, words):
     one = succeeds("explain", *arguments, "--image", 11).out.splitlines()
     assert {*map(tuple, map(str.split, one))} < {*map(tuple, map(str.split, verdicts.splitlines()))}
     assert "a box's number is" in succeeds("plot", *arguments, "--image", 11, "--size", 200).err
+
+
+def test_explain_keeps_the_columns_of_several_inputs_apart():
+    header = succeeds("explain", *write_models([0.05, 0.05])).out.splitlines()[0]
+    assert header.split() == ["input", "line", "image_id", "category_id", "score", "verdict"]
 
 
 def test_plot_places_map_coordinates_or_says_why_not(folder):
