@@ -53,6 +53,7 @@ def test_a_format_that_the_values_bear_out(name, line, summary):
         ("0 100 100 20 20 0.9", []),
         ("3 0.91 0.3 0.7 0.2 0.2", []),
         ("10,20,110,220,0.9", []),
+        ("1,-1,100,100,20,40,1,0.9,-1,-1", []),
         ("0 0.61 0.5 0.5 0.1 0.2\n0 0.45 0.505 0.5 0.1 0.2\n0 0.33 0.3 0.6 0.1 0.15", ["yolo"]),
         ("plane 0.9 0 0 9 0 9 9 0 9", ["dota"]),
         ("1,2,100,100,120,140,0.9", ["mot"]),
@@ -183,3 +184,10 @@ def test_comments_stay_in_their_places(method):
 def test_a_header_above_named_fields_is_kept(option):
     text = "frame,id,x,y,w,h,conf\n1,-1,0,0,9,9,0.9\n"
     assert succeeds("run", save("a.txt", text + "1,-1,0,0,9,9,0.8\n"), *option).out == text
+
+
+def test_a_header_of_unknown_names_is_a_header():
+    text = "nm bx by bw bh p\na 0 0 9 9 0.9\n"
+    path = save("a.txt", text + "a 0 0 9 9 0.8\n")
+    assert "no box columns among 'nm', 'bx'" in fails("run", path)
+    assert succeeds("run", path, "--columns", "image,left,top,w,h,score").out == text

@@ -264,3 +264,15 @@ def test_what_tells_the_format_of_a_bbox():
     assert "(xywh)" in succeeds("run", save("a.json", images)).err
     records = [{"image_id": 1, "bbox": [5, 5, 9, 9], "bbox_mode": 0, "score": 0.9}]
     assert "--box-format" in fails("run", save("b.json", records))
+
+
+@pytest.mark.parametrize(
+    ("keys", "name", "group"),
+    [(["a.mp4", "b.mp4"], "time", "image_key"), (["cat", "dog"], "shot", "key"), (None, "name", "list")],
+)
+def test_what_tells_records_apart_inside_a_list_is_asked_about(keys, name, group):
+    records = [{name: value, "x1": 0, "y1": 0, "x2": 9, "y2": 9, "score": 0.5} for value in "ppq"]
+    path = save("a.json", dict.fromkeys(keys, records) if keys else [records, records])
+    assert f"--group-columns {name},{group};" in fails("run", path)
+    assert "kept 4 of 6" in succeeds("run", path, "--group-columns", f"{name},{group}").err
+    assert "kept 2 of 6" in succeeds("run", path, "--group-columns", group).err

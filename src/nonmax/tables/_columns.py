@@ -182,10 +182,13 @@ def _ambiguous(names: Sequence[str], columns: Columns) -> tuple[str, ...]:
     described = (name for kind, box in columns.descriptions if kind != "centre" for name in box)
     taken = {*columns.numeric, *columns.labels, *described}
     others = [name for name in names if name not in taken and plain(name) not in usual.DETAILS]
-    if not columns.name_files:
-        return tuple(others)
+    return within_a_file(others, columns) if columns.name_files else tuple(others)
+
+
+def within_a_file(names: Sequence[str], columns: Columns) -> tuple[str, ...]:
+    """Those of `names` that may tell rows apart even where their file is known."""
     patterns = [usual.MOMENTS] + [usual.MAYBE_CLASSES] * (columns.label is None)  # a file may be a video
-    return tuple(name for name in others if any(pattern.fullmatch(plain(name)) for pattern in patterns))
+    return tuple(name for name in names if any(pattern.fullmatch(plain(name)) for pattern in patterns))
 
 
 def _descriptions(names: Sequence[str], columns: Columns, kinds: Kinds) -> tuple[Description, ...]:

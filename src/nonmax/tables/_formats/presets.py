@@ -107,7 +107,7 @@ def _mot(fields: Fields) -> np.ndarray:
     """Detections have the id -1, tracks a tail of -1. A tail that is a place in the world is not whole."""
     tail, given = fields.all_of("x y z"), np.array([fields.has(name) for name in "xyz"])
     is_plain = ((tail == -1) | ~given).all(axis=0)
-    in_the_world = (tail[0] % 1 > 0).any() and given.all()
+    in_the_world = (tail[:2] % 1 > 0).any(axis=1).all() and given.all()
     return _mot_line(fields) & np.isfinite(fields["confidence"]) & (is_plain | in_the_world)
 
 

@@ -13,7 +13,7 @@ import polars as pl
 from nonmax._core.errors import InputError
 from nonmax.tables import _names as usual
 from nonmax.tables._changes import changes
-from nonmax.tables._columns import Hints, has_boxes, matching
+from nonmax.tables._columns import Hints, has_boxes, matching, within_a_file
 from nonmax.tables._formats.json_columns import column
 from nonmax.tables._formats.json_text import Document, Listing, Steps, with_values
 from nonmax.tables._formats.source import Parts, Source, write_bytes
@@ -97,7 +97,10 @@ class Records(Source):
         lists = pl.DataFrame(
             [column(name, [around.get(name) for around in self.surroundings]) for name in names]
         )
-        return lists[self.owners] if names else lists
+        columns = lists[self.owners].get_columns() if names else []
+        if "list" in (self.hints.group_columns or ()) and "list" not in (*own, *names):
+            columns.append(pl.Series("list", self.owners + 1))
+        return pl.DataFrame(columns)
 
     def keep_lists_apart(self) -> None:
         """Unless the records say themselves which image they are of, each list is one."""
@@ -116,8 +119,9 @@ class Records(Source):
             if not groups or lists.select(groups).n_unique() < lists.n_unique():
                 self.frame, groups = self.frame.with_columns(lists["list"]), (*groups, "list")
         ambiguous = tuple(name for name in columns.ambiguous if name not in (*groups, *keys))
-        nested = count > 1 or groups != columns.groups  # a list is one image, whatever else its records hold
-        self.columns = replace(columns, groups=groups, ambiguous=() if nested and not own else ambiguous)
+        if (count > 1 or groups != columns.groups) and groups != ("key",):  # such a key may be a class
+            ambiguous = within_a_file(ambiguous, columns)
+        self.columns = replace(columns, groups=groups, ambiguous=ambiguous)
 
     def new_values(self, survivors: Survivors) -> dict[int, dict[Steps, Any]]:
         """What changes in each surviving record, by its place among them."""
