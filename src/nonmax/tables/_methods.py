@@ -143,12 +143,11 @@ def _in_batches(
     if len(batches) == 1 or METHODS[settings.method].needs == "models":  # which must see them all
         return _survivors(predictions, settings)
 
-    numbers = np.arange(len(predictions))
-
     def run(rows: slice | np.ndarray) -> Survivors:
-        kept = _survivors(predictions.take(rows), settings)
-        on_progress(len(numbers[rows]))
-        return replace(kept, rows=numbers[rows][kept.rows])
+        batch = predictions.take(rows)
+        kept = _survivors(batch, settings)
+        on_progress(len(batch))
+        return replace(kept, rows=rows.start + kept.rows if isinstance(rows, slice) else rows[kept.rows])
 
     parts = parallel_map(run, batches)
     rows = np.concatenate([part.rows for part in parts])

@@ -85,7 +85,7 @@ class PlainText(Source):
         found = split(pl.Series([self.first.lstrip("# ")]), separator_of(self.first))[0].to_list()
         below = split(self.lines["text"].slice(1, 1), separator_of(self.first)).list.len().to_list()
         are_words = below == [len(found)] and all(re.match(r"[^\W\d]", name) for name in found)
-        if has_boxes(found, self.hints) or (are_words and "#" not in self.first):
+        if has_boxes(found, self.hints) or (are_words and len(found) > 2 and "#" not in self.first):
             names = found if names is None and self.format is None else names
             self.header, self.all_filled, others = self.first, False, pl.col("text") != self.first
             self.lines, self.comments = self.lines.filter(others), self.comments.filter(others)
