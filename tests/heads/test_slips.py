@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
@@ -161,8 +162,8 @@ def test_slices_and_quiet_frames_are_no_slips():
 @pytest.mark.parametrize("name", outputs())
 def test_a_blank_frame_is_no_slip(name):
     layout, tensors, common, own = outputs()[name]
-    blank = [np.zeros_like(tensor) for tensor in tensors]
-    assert len(postprocess(blank, layout, **{**common, **own, "score_threshold": 0.6})[0]) == 0
+    batch = [np.concatenate([tensor, np.zeros_like(tensor)]) for tensor in tensors]
+    assert len(postprocess(batch, layout, **{**common, **own, "score_threshold": 0.6})[1]) == 0
 
 
 def test_one_stray_inverted_box_is_no_slip():
@@ -172,9 +173,61 @@ def test_one_stray_inverted_box_is_no_slip():
     assert postprocess((boxes, scores), "boxes")[0].boxes[0].tolist() == [8] * 4
 
 
-def test_padded_results_look_for_no_slips():
-    """A GPU could not, and the devices must agree."""
-    assert padded_postprocess(as_yolov8().swapaxes(1, 2), "yolov5", max_detections=9).counts.min() >= 0
+def test_padded_results_count_a_slip_as_minus_one():
+    counts = padded_postprocess(as_yolov8().swapaxes(1, 2), "yolov5", max_detections=9).counts
+    assert counts.tolist() == [-1] * 3
+
+
+@pytest.mark.parametrize("classes", [2, 80])
+def test_no_small_input_is_a_slip(classes):
+    """On a few cells, boxes in fractions are near the cells of any other grid with as many."""
+    for rows, columns in product(range(2, 14), repeat=2):
+        output, size = cropped(rows, columns)[:, : 4 + classes], (32 * rows, 32 * columns)
+        (wanted,) = postprocess(output, "yolov8", input_size=size)
+        output[0, :4] /= np.tile(size[::-1], 2)[:, None]
+        (found,) = postprocess(output, "yolov8", input_size=size, normalized=True)
+        assert found.indices.tolist() == wanted.indices.tolist()
+
+
+def test_num_classes_settles_a_class_that_was_cut_out():
+    """Seldom high with the objectness, it looks like the second of YOLOv8's two."""
+    output = as_yolov5()[2:]
+    (wanted,) = postprocess(output, "yolov5", only_classes=[78], multi_label=True, score_threshold=1e-7)
+    with pytest.raises(InputError, match="if the layout is right, pass num_classes=C"):
+        postprocess(output[..., [*range(5), 83]], "yolov5")
+    (found,) = postprocess(output[..., [*range(5), 83]], "yolov5", num_classes=1, score_threshold=1e-7)
+    assert found.indices.tolist() == wanted.indices.tolist() != []
+
+
+def test_a_crowd_is_no_slip():
+    boxes = real("detr")[0][1]
+    crowd = np.tile(np.float32([3, -3]), (1, 100, 1))
+    assert len(postprocess([crowd, boxes], "detr")[0]) == 100
+    with pytest.raises(InputError, match="if it is a class, pass background='none'"):
+        postprocess([-crowd, boxes], "rtdetr")
+    assert len(postprocess([-crowd, boxes], "rtdetr", background="none")[0]) == 100
+
+
+def test_end_to_end_masks_of_the_first_class_are_not_taken_for_yolov5s():
+    rows = np.dstack([as_end2end()[..., :5], np.zeros((1, 300, 1)), np.ones((1, 300, 32))])
+    with pytest.raises(InputError, match="layout='end2end'"):
+        postprocess([rows, np.ones((1, 32, 104, 104))], "yolov5_seg", input_size=416)
+
+
+def test_four_distances_and_64_classes_are_not_taken_for_bins_and_four():
+    maps = [one[2:, :64] if at % 2 else np.ones_like(one[2:, :4]) for at, one in enumerate(as_split_maps())]
+    with pytest.raises(InputError, match="num_classes=C"):
+        postprocess(maps, "yolov8_raw", input_size=416)
+    (found,) = postprocess(maps, "yolov8_raw", input_size=416, num_classes=64)
+    assert len(found) > 3 and set(found.boxes[:, 2] - found.boxes[:, 0]) <= {16, 32, 64}
+
+
+@pytest.mark.parametrize("activation", [None, "sigmoid"])
+def test_a_map_of_angles_is_not_ignored(activation):
+    maps = as_split_maps()
+    maps += [one[:, :1] for one in maps[::2]]
+    with pytest.raises(InputError, match=r"angles are not supported|activation must be"):
+        postprocess(maps, "yolov8_raw", input_size=416, activation=activation)
 
 
 @pytest.mark.parametrize("last", [False, True])

@@ -1,4 +1,4 @@
-"""Looking for slips at each call. A kernel samples, and what it finds suspect is judged here in full."""
+"""The checks of each call. A kernel samples a tensor, and what looks wrong is confirmed here in full."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -55,11 +55,8 @@ def numbers(tensor: np.ndarray, view: TensorView, image: int) -> np.ndarray:
     return (rows.astype(np.float32) - np.float32(view.zero_point)) * np.float32(view.scale)
 
 
-def judge_slips(check: Check, tensors: Sequence[np.ndarray], image: int, test: int) -> None:
+def judge_slips(check: Check, tensor: np.ndarray, image: int, test: int) -> None:
     """Raise for the first slip that is real, from that whose last `test` has fired."""
-    if not any(tensor.any() for tensor in tensors):  # as in a call to warm up
-        return
-    tensor = tensors[check.tensor]
     rows = numbers(tensor, check.probes.data_view, image)
     while test >= 0:
         slip = check.slips[test]

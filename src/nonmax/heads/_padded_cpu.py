@@ -40,7 +40,7 @@ def padded_postprocess_on_cpu(output: Any, *options: Any) -> list[Any]:
     """`options` are those of `padded_plan`."""
     tensors, (form,) = flatten_all([output])
     plan = padded_plan(form, *options)
-    plan, shape = plan._replace(extras=plan.extras[:0], checks=[]), (plan.images, plan.limit)
+    plan, shape = plan._replace(extras=plan.extras[:0]), (plan.images, plan.limit)
     columns = (
         np.zeros((*shape, 4), plan.real),
         np.zeros(shape, plan.real),
@@ -50,7 +50,7 @@ def padded_postprocess_on_cpu(output: Any, *options: Any) -> list[Any]:
     for image in range(plan.images):
         try:
             found = detect(plan, tensors, image, plan.unmoved)
-        except ValueError:  # a GPU could not raise here, so the count says it on every device
+        except ValueError:  # a GPU could not raise here, so the count says it
             continue
         counts[image] = len(found)
         for column, values in zip(

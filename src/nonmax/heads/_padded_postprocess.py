@@ -46,7 +46,8 @@ def padded_postprocess(
         A named tuple with K places for each of B images: its detections, best first, and then padding.
         `boxes` are (B, K, 4) "xyxy" in the pixels of the model's input and `scores` (B, K), padded with 0.
         `classes` and `indices`, the anchors, are (B, K) int64, padded with -1. `counts` are (B,) int64, or -1
-        for an image with a NaN or no probability in a candidate, which has only padding.
+        for an image with a NaN or no probability in a candidate, which has only padding. On the CPU, so has
+        any other image that `postprocess` would refuse.
 
     Examples:
         >>> output = [[[50, 52, 200], [50, 50, 90], [40, 40, 20], [60, 60, 20], [0.75, 0.5, 0.1]]]

@@ -59,8 +59,9 @@ def detect(plan: Plan, tensors: Tensors, image: int, placement: np.ndarray) -> D
 def candidates(plan: Plan, tensors: Tensors, image: int) -> np.ndarray:
     """The table of `select`, for all levels and with its boxes. Any fault of the tensors is raised here."""
     for check in plan.checks:
-        if (test := first_to_fire(tensors[check.tensor], check.probes, image, 0)) >= 0:
-            judge_slips(check, tensors, image, test)
+        test = first_to_fire(tensors[check.tensor], check.probes, image, 0)
+        if test >= 0 and not _is_blank(plan, tensors, image):
+            judge_slips(check, tensors[check.tensor], image, test)
     tables = []
     for stage in plan.stages:
         score_tensor, watched_tensor, selection, box_tensor, decoding, coding, _, _ = stage
@@ -72,6 +73,11 @@ def candidates(plan: Plan, tensors: Tensors, image: int) -> np.ndarray:
             _refuse(plan, stage, tensors, image, table)
         tables.append(table)
     return table if len(tables) == 1 else np.concatenate(tables)
+
+
+def _is_blank(plan: Plan, tensors: Tensors, image: int) -> bool:
+    """All zeros, as in a call to warm up or an unused place in a batch."""
+    return not any(tensor.reshape(plan.images, -1)[image].any() for tensor in tensors)
 
 
 def _finish_any(plan: Plan, table: np.ndarray, placement: np.ndarray) -> tuple[Any, ...]:

@@ -117,7 +117,7 @@ def _rtdetr(shapes: list[Shape], options: Options) -> Head:
         head = Head(
             [Level(block, block, Decoded(CXCYWH))], 4, count_classes(block.channels - 4, options), strict=True
         )
-        found = slips.labels_for_probabilities(block)
+        found = slips.labels_for_probabilities(block) if block.channels == EXTRAS else []
     found += slips.not_decoded(block) + slips.corners_for_sizes(block)
     found += slips.already_decoded(block, pyramids_of(block.cells))
     return head._replace(activation=read_activation(options, "none"), fractions=True, slips=found)

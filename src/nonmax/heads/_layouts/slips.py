@@ -3,8 +3,9 @@
 A sign must be rare in a sound tensor. A proof must hold for no sound one, be it sliced or hand-made.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ NEAR = 6  # strides: nearly every box is centred this close to its cell, and mos
 TINY = 1e-30
 ROUNDING = 0.02  # how far quantisation may push a probability out of its range
 COCO_CHANNELS = (84, 116)  # of YOLOv8 and YOLOv8-seg
+OVERRULE = "; if the layout is right, pass", Option("num_classes", Blank("C"))
 Proof = Callable[[np.ndarray], Any]
 
 
@@ -52,39 +54,45 @@ def _error_in_cells(pyramid: Pyramid, fractions: bool, rows: np.ndarray) -> floa
     return float(np.max([np.median(apart[strides[:, 0] == stride].max(1)) for stride in pyramid.strides]))
 
 
+def _alike(pyramid: Pyramid, other: Pyramid, fractions: bool) -> bool:
+    """Whether boxes that follow the one could be taken to follow the other."""
+    (centres, slack), (others, _) = _sampled_cells(pyramid, fractions), _sampled_cells(other, fractions)
+    return bool((np.abs(centres - others) <= slack).all(1).mean() >= 0.5)
+
+
 def _on_pyramids(
     block: Block,
     pyramids: Sequence[Pyramid],
     error: Any,
     signs: Sequence[Sign] = (),
     proof: Proof | None = None,
+    sound: Sequence[Pyramid] = (),
 ) -> list[Slip]:
-    """A slip for each of the pyramids that the boxes might follow, in pixels and in fractions."""
+    """A slip for each of the pyramids that the boxes might follow, in pixels and in fractions.
+
+    On a small grid every box is near its cell. So the boxes must follow it better than they would in reverse
+    order, and better than they follow any of the `sound` pyramids.
+    """
 
     def confirm(pyramid: Pyramid, fractions: bool, rows: np.ndarray) -> bool:
-        return _error_in_cells(pyramid, fractions, rows) < NEAR / 2 and (proof is None or proof(rows))
+        rivals = [_error_in_cells(one, fractions, rows) for one in sound]
+        bound = min(NEAR / 2, _error_in_cells(pyramid, fractions, rows[::-1]) / 2, *rivals)
+        return _error_in_cells(pyramid, fractions, rows) < bound and (proof is None or proof(rows))
 
     found = []
-    for pyramid, fractions in _in_both_units(pyramids if block.cells >= FEWEST_ANCHORS else []):
-        centres, slack = _sampled_cells(pyramid, fractions)
-        near = [
-            Sign(axis, *bounds)
-            for axis, bounds in enumerate(zip((centres - slack).T, (centres + slack).T, strict=True))
-        ]
-        found.append(Slip(block, [*near, *signs], error, partial(confirm, pyramid, fractions)))
+    for pyramid, fractions in product(pyramids if block.cells >= FEWEST_ANCHORS else [], (False, True)):
+        if not any(_alike(pyramid, one, fractions) for one in sound):
+            centres, slack = _sampled_cells(pyramid, fractions)
+            near = [Sign(axis, (centres - slack)[:, axis], (centres + slack)[:, axis]) for axis in (0, 1)]
+            found.append(Slip(block, [*near, *signs], error, partial(confirm, pyramid, fractions)))
     return found
-
-
-def _in_both_units(pyramids: Sequence[Pyramid]) -> Iterator[tuple[Pyramid, bool]]:
-    return ((pyramid, fractions) for pyramid in pyramids for fractions in (False, True))
 
 
 def wrong_input_size(block: Block, options: Options, per_cell: Sequence[int]) -> list[Slip]:
     if options.input_size is None:
         return []
     expected = [one for count in per_cell for one in pyramids_at(options.input_size, options.strides, count)]
-    sound = [one for one in expected if one.anchors == block.cells]
-    found = []
+    sound, found = [one for one in expected if one.anchors == block.cells], []
     for pyramid in (one for count in per_cell for one in pyramids_of(block.cells, count)):
         error = partial(
             InputError,
@@ -94,18 +102,8 @@ def wrong_input_size(block: Block, options: Options, per_cell: Sequence[int]) ->
             "; or if the model's levels are unusual,",
             Option("strides", Blank("...")),
         )
-        for slip, (_, fractions) in zip(
-            _on_pyramids(block, [pyramid], error), _in_both_units([pyramid]), strict=False
-        ):
-            if not any(_alike(pyramid, one, fractions) for one in sound):
-                found.append(slip)
+        found += _on_pyramids(block, [pyramid], error, sound=sound)
     return found
-
-
-def _alike(pyramid: Pyramid, other: Pyramid, fractions: bool) -> bool:
-    """Whether boxes that follow the one could be taken to follow the other."""
-    (centres, slack), (others, _) = _sampled_cells(pyramid, fractions), _sampled_cells(other, fractions)
-    return bool((np.abs(centres - others) <= slack).all(1).mean() >= 0.5)
 
 
 def already_decoded(block: Block, pyramids: Sequence[Pyramid]) -> list[Slip]:
@@ -134,37 +132,33 @@ def has_objectness(block: Block, classes: int) -> list[Slip]:
         best = np.median(rows[:, 5 : 4 + classes].max(1))
         return best > 0.05 and rows[:, 4].mean() > 0 and np.median(rows[:, 4]) < best / 30
 
-    sorted_rows = labels_for_probabilities(block) if block.cells in QUERIES else []
     if classes < 2:
-        return sorted_rows
-    error = _misfit("has an objectness channel, after which some class is high at every anchor")
-    signs = [Sign(4, high=0.05), Sign(5, 0.003, span=min(classes - 1, 8))]
-    three_a_cell = _on_pyramids(block, pyramids_of(block.cells, 3), error)
-    return sorted_rows + three_a_cell + _on_pyramids(block, pyramids_of(block.cells), error, signs, confirm)
+        return []
+    error = _misfit("has an objectness channel, after which some class is high at every anchor", *OVERRULE)
+    signs, plain = [Sign(4, high=0.05), Sign(5, 0.003, span=min(classes - 1, 8))], pyramids_of(block.cells)
+    three_a_cell = _on_pyramids(block, pyramids_of(block.cells, 3), error, sound=plain)
+    return three_a_cell + _on_pyramids(block, plain, error, signs, confirm)
 
 
 def lacks_objectness(block: Block, classes: int) -> list[Slip]:
-    def disagree(rows: np.ndarray) -> Any:
-        """Whether what should be objectness is seldom high together with a class."""
-        pairs = np.sort([rows[:, 4], rows[:, 5 : 5 + classes].max(1)], axis=0)
-        likely = pairs[1] >= 0.2
-        return likely.any() and (pairs[0, likely] < 0.1).mean() > 0.5
+    def is_a_class(rows: np.ndarray, ratio: float) -> Any:
+        """Whether the fifth channel is as a rule no lower than the classes, and seldom high with one."""
+        others = rows[:, 5 : 5 + classes]
+        pairs = np.sort([rows[:, 4], others.max(1)], axis=0)
+        likely, level = pairs[1] >= 0.2, np.median(rows[:, 4]) >= np.median(others) / ratio
+        return level and likely.any() and (pairs[0, likely] < 0.1).mean() > 0.5
 
     def on_pyramid(rows: np.ndarray) -> Any:
-        return np.median(rows[:, 5 : 5 + classes].sum(1)) < 0.05 and disagree(rows)
+        return np.median(rows[:, 5 : 5 + classes].sum(1)) < 0.05 and is_a_class(rows, 30)
 
     def as_queries(rows: np.ndarray) -> Any:
-        like_a_class = np.median(rows[:, 4]) >= np.median(rows[:, 5:]) / 4
-        return rows[:, 1].std() > 0.1 and like_a_class and disagree(rows)
+        return rows[:, 1].std() > 0.1 and is_a_class(rows, 4)
 
-    error = _misfit("has no objectness: its fifth channel is a class like the others")
+    error = _misfit("has no objectness: its fifth channel is a class like the others", *OVERRULE)
     signs = [Sign(4, high=0.5), Sign(5, high=0.01, span=min(classes, 8))]
     found = _on_pyramids(block, pyramids_of(block.cells), error, signs, on_pyramid)
     if block.cells in QUERIES:
-        found += labels_for_probabilities(block)
         found.append(Slip(block, [Sign(channel, TINY, 1) for channel in range(4)], error, as_queries))
-    elif not pyramids_of(block.cells, 3) and block.cells < FEWEST_ANCHORS:
-        found += labels_for_probabilities(block)
     return found
 
 
@@ -193,7 +187,7 @@ def labels_for_probabilities(block: Block) -> list[Slip]:
         return enough and (cornered or (labels != 1).any())
 
     error = _misfit("has rows of a box, a score and a class number, sorted by score")
-    return [Slip(block, [Sign(5, low=1, high=0)], error, confirm)] if block.channels == 6 else []
+    return [Slip(block, [Sign(5, low=1, high=0)], error, confirm)]
 
 
 def probabilities_for_labels(block: Block, remedy: Option | None = None) -> list[Slip]:
@@ -252,6 +246,12 @@ def logits_for_probabilities(block: Block, channel: int, activation: str | None)
     ]
 
 
+def angles_for_sums(block: Block) -> list[Slip]:
+    """Only probabilities are summed, so a third map beside logits is an oriented model's."""
+    cause = "has logits, so its third map a level is no sum of scores; raw maps of angles are not supported"
+    return [Slip(block, [Sign(0, high=-1.5)], partial(InputError, OUTPUT, cause))]
+
+
 def softmax_for_sigmoid(block: Block) -> list[Slip]:
     error = _misfit("has scores that sum to 1 at each anchor, so one class is the background")
     signs = [Sign(0, 0.5, 1 + ROUNDING), Sign(block.channels - 1, -ROUNDING, 0.5)]
@@ -264,15 +264,21 @@ def _last_leads(rows: np.ndarray) -> float:
 
 
 def has_background(block: Block) -> list[Slip]:
-    error = _misfit("has a last logit that is high in most rows, so it stands for no object")
+    """A crowd of the last class looks the same, so only the caller can tell."""
+    cause = "has a last logit that is high in most rows, as if it stood for no object"
+    error = _misfit(cause, "; if it is a class, pass", Option("background", Blank("'none'")))
     slip = Slip(block, [Sign(block.channels - 1, 0)], error, lambda rows: _last_leads(rows) > 3)
     return [slip] if block.channels > 1 else []
 
 
 def lacks_background(block: Block) -> list[Slip]:
-    error = _misfit("has a last logit that is low in most rows, so it does not stand for no object")
-    slip = Slip(block, [Sign(block.channels - 1, high=-1)], error, lambda rows: not _last_leads(rows) > 1)
-    return [slip]
+    """Under a softmax some logit of a row is high, even in a crowd that leaves the last one low."""
+
+    def confirm(rows: np.ndarray) -> Any:
+        return np.median(rows.max(1)) < 0 and not _last_leads(rows) > 1
+
+    error = _misfit("has only low logits in most rows, so the last does not stand for no object")
+    return [Slip(block, [Sign(block.channels - 1, high=-1)], error, confirm)]
 
 
 def boxes_for_offsets(block: Block) -> list[Slip]:
@@ -281,8 +287,11 @@ def boxes_for_offsets(block: Block) -> list[Slip]:
     return [slip] if block.cells in QUERIES else []
 
 
-def classes_for_bins(block: Block, joined: bool) -> list[Slip]:
-    """A side has a high bin or two at every anchor, where all classes are low at most."""
+def classes_for_bins(block: Block, joined: bool, plain: bool) -> list[Slip]:
+    """A side has a high bin or two at every anchor, where all classes are low at most.
+
+    `plain` is whether the other channels could be four distances.
+    """
 
     def confirm(rows: np.ndarray) -> Any:
         supposed = rows[:, 4:64]
@@ -292,7 +301,7 @@ def classes_for_bins(block: Block, joined: bool) -> list[Slip]:
         return not joined or max(np.median(rows[:, :4]), np.median(rows[:, -LANES:].max(1))) > 0.5
 
     cause = "has classes in its first 64 channels, where the bins of the boxes belong"
-    hint = (": if it has just 4 distances and then classes, pass", Option("num_classes", Blank("C")))
-    error = partial(InputError, OUTPUT, cause, *(hint if joined else ()))
+    hint = (": if it has just 4 distances, pass", Option("num_classes", Blank("C")))
+    error = partial(InputError, OUTPUT, cause, *(hint if plain else ()))
     logits, probabilities = Sign(48, high=-4 * LANES, span=LANES), Sign(48, TINY, 0.05, LANES)
     return [Slip(block, [sign], error, confirm) for sign in (logits, probabilities)]

@@ -7,6 +7,7 @@ from nonmax._cpu.heads.decode import Decoded
 from nonmax._cpu.shapes.corners import CXCYWH
 from nonmax.heads._layouts import slips
 from nonmax.heads._layouts.head import (
+    QUERIES,
     Block,
     Head,
     Layout,
@@ -32,7 +33,13 @@ def _head(shapes: list[Shape], options: Options, planar: bool, extras: int | Non
     channels, anchors = shapes[0][1:] if planar else shapes[0][:0:-1]
     block, first_class = Block(0, anchors, channels, planar), 4 if planar else 5
     classes = count_classes(channels - first_class, options, extras)
-    found = slips.has_objectness(block, classes) if planar else slips.lacks_objectness(block, classes)
+    found, few = [], anchors in QUERIES or (not planar and anchors < slips.FEWEST_ANCHORS)
+    if few and channels in (6, 6 + (extras or 0)):
+        found += slips.labels_for_probabilities(block)
+    if not planar and options.num_classes is None:
+        found += slips.lacks_objectness(block, classes)
+    if planar and options.num_classes != channels - first_class - (extras or 0):  # that leaves it no room
+        found += slips.has_objectness(block, classes)
     found += slips.not_decoded(block) + slips.wrong_input_size(block, options, (1,) if planar else (3, 1))
     level, objectness = Level(block, block, Decoded(CXCYWH)), -1 if planar else 4
     return Head([level], first_class, classes, objectness, slips=found)

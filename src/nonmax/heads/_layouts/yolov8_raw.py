@@ -31,20 +31,21 @@ class Parts(NamedTuple):
     summed: bool  # whether there is a third, RKNN's sum of the scores
 
 
-def _parts(maps: list[Map]) -> Parts | None:
+def _parts(maps: list[Map], classes: int | None) -> Parts | None:
     if len(maps) == 1:
         return Parts(maps[0], maps[0], False) if maps[0].channels > PLAIN else None
-    sides = [one for width in (BINNED, PLAIN) for one in maps if one.channels == width][:1]
+    widths = (PLAIN, BINNED) if classes == BINNED else (BINNED, PLAIN)
+    sides = [one for width in widths for one in maps if one.channels == width][:1]
     rest = sorted((one for one in maps if one not in sides), key=lambda one: -one.channels)
     if not sides or [one.channels for one in rest[1:]] not in ([], [1]):
         return None
     return Parts(sides[0], rest[0], len(rest) > 1)
 
 
-def _levels(maps: list[Map]) -> list[Parts]:
+def _levels(maps: list[Map], classes: int | None = None) -> list[Parts]:
     """The finest first. There are none unless all have the same parts."""
     ordered = sorted(maps, key=lambda one: (-one.rows, -one.columns))
-    found = [_parts(list(level)) for _, level in groupby(ordered, lambda one: (one.rows, one.columns))]
+    found = [_parts([*level], classes) for _, level in groupby(ordered, lambda one: (one.rows, one.columns))]
     kinds = {
         parts and (parts.sides.channels, parts.classes.channels, parts.sides == parts.classes, parts.summed)
         for parts in found
@@ -57,7 +58,7 @@ def _fits(shapes: list[Shape]) -> bool:
 
 
 def _read(options: Options, maps: list[Map]) -> tuple[list[Parts], list[int]]:
-    if not (levels := _levels(maps)):
+    if not (levels := _levels(maps, options.num_classes)):
         raise Misfit(OUTPUT, f"must have the same maps for each level: {_EXPECTED}")
     return levels, strides_of([parts.sides for parts in levels], options)
 
@@ -74,16 +75,18 @@ def _head(shapes: list[Shape], options: Options) -> Head:
     ]
     sides, classes, summed = parts[0]
     width, first_class, joined = sides.channels, 0, sides == classes
-    in_doubt = joined or classes.channels == BINNED
+    plain = joined or classes.channels == PLAIN  # the shapes would also fit four distances
+    in_doubt = plain or classes.channels == BINNED
     if joined:
         width = first_class = PLAIN if width <= BINNED or width - PLAIN == options.num_classes else BINNED
+    found = slips.classes_for_bins(sides.block(), joined, plain) if width == BINNED and in_doubt else []
     return Head(
         levels,
         first_class,
         count_classes(classes.channels - first_class, options),
         binned=width == BINNED,
-        activation=read_activation(options, *(("none", "sigmoid") if summed else ("sigmoid", "none"))),
-        slips=slips.classes_for_bins(sides.block(), joined) if width == BINNED and in_doubt else [],
+        activation=read_activation(options, *(["none"] if summed else ["sigmoid", "none"])),
+        slips=[*found, *slips.angles_for_sums(classes.block())] if summed else found,
     )
 
 
