@@ -25,7 +25,7 @@ class Form(NamedTuple):
 
 def split(output: Any, layout: str) -> Any:
     """The tensors in `output`. A list of arrays is a model's outputs; nested lists are one tensor."""
-    if not isinstance(output, list | tuple) or not output:
+    if not isinstance(output, (list, tuple)) or not output:
         if isinstance(output, dict):
             raise InputError(
                 Argument("output"),

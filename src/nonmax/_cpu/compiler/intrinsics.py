@@ -110,8 +110,8 @@ def total(floats: Vector) -> Any: ...
 
 
 @intrinsic
-def low_bits_as_exponent(doubles: Vector) -> Vector:
-    """The powers of two whose biased exponents are the low bits of `doubles`."""
+def low_bits_as_exponent(floats: Vector) -> Vector:
+    """The powers of two whose biased exponents are the low bits of `floats`."""
 
 
 @intrinsic

@@ -66,14 +66,22 @@ def _mark(
         start + channels[3] * cells,
     )
     own = cuts[channels[0]], cuts[channels[1]], cuts[channels[2]], cuts[channels[3]]
-    for block in range(cells // LANES):
-        quiet = below(load(data, starts[0] + block * LANES), own[0])
-        for stream in range(1, STREAMS):
-            quiet = quiet & below(load(data, starts[stream] + block * LANES), own[stream])
-        marks[block] |= bits(quiet) ^ ALL_BELOW
-    for cell in range(cells - cells % LANES, cells):
+    whole, rest = cells // LANES, cells % LANES
+    for block in range(whole):
+        marks[block] |= _passing(data, starts, block * LANES, own)
+    if whole and rest:  # the last sixteen cells, of which some are marked already
+        marks[whole] |= _passing(data, starts, cells - LANES, own) >> LANES - rest
+    for cell in range(0 if whole else cells):
         for stream in range(STREAMS):
-            marks[cells // LANES] |= (not below(data[starts[stream] + cell], own[stream])) << cell % LANES
+            marks[0] |= (not below(data[starts[stream] + cell], own[stream])) << cell
+
+
+@inline
+def _passing(data: np.ndarray, starts: tuple[int, ...], first: int, cuts: tuple[float, ...]) -> int:
+    low = below(load(data, starts[0] + first), cuts[0])
+    for stream in range(1, STREAMS):
+        low = low & below(load(data, starts[stream] + first), cuts[stream])
+    return bits(low) ^ ALL_BELOW
 
 
 class Column(NamedTuple):
@@ -111,11 +119,11 @@ class Rows(NamedTuple):
             if anchor < whole:
                 at = start + anchor * view.channels
                 prefetch(data, at + AHEAD)
-                quiet = below(load(data, at), load(self.cuts, 0))
+                low = below(load(data, at), load(self.cuts, 0))
                 for first in range(LANES, view.channels, LANES):
                     prefetch(data, at + first + AHEAD)
-                    quiet = quiet & below(load(data, at + first), load(self.cuts, first))
-                if bits(quiet) == ALL_BELOW:
+                    low = low & below(load(data, at + first), load(self.cuts, first))
+                if bits(low) == ALL_BELOW:
                     continue
             anchors[unsigned(count)] = anchor
             count += 1
@@ -136,11 +144,11 @@ class Leads(NamedTuple):
                 at = start + anchor * view.channels
                 prefetch(data, at + AHEAD)
                 base = unscaled(data[unsigned(at + self.background)], dtype)
-                quiet = unscaled(load(data, at), dtype) - base < load(self.cuts, 0)
+                low = unscaled(load(data, at), dtype) - base < load(self.cuts, 0)
                 for first in range(LANES, view.channels, LANES):
                     prefetch(data, at + first + AHEAD)
-                    quiet = quiet & (unscaled(load(data, at + first), dtype) - base < load(self.cuts, first))
-                if bits(quiet) == ALL_BELOW:
+                    low = low & (unscaled(load(data, at + first), dtype) - base < load(self.cuts, first))
+                if bits(low) == ALL_BELOW:
                     continue
             anchors[unsigned(count)] = anchor
             count += 1

@@ -269,8 +269,9 @@ total = _reduction("+")
 
 def low_bits_as_exponent(typing: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        words = ir.VectorType(ir.IntType(64), LANES)
-        shifted = builder.shl(builder.bitcast(values[0], words), words([52] * LANES))
+        width, mantissa = (64, 52) if lanes.dtype == types.float64 else (32, 23)
+        words = ir.VectorType(ir.IntType(width), LANES)
+        shifted = builder.shl(builder.bitcast(values[0], words), words([mantissa] * LANES))
         return builder.bitcast(shifted, values[0].type)
 
     return lanes(lanes), emit
