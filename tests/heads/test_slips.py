@@ -222,6 +222,17 @@ def test_four_distances_and_64_classes_are_not_taken_for_bins_and_four():
     assert len(found) > 3 and set(found.boxes[:, 2] - found.boxes[:, 0]) <= {16, 32, 64}
 
 
+@pytest.mark.parametrize(("sides", "joined"), [(64, True), (4, True), (4, False)])
+def test_classes_before_their_distances_are_refused(sides, joined):
+    maps = as_split_maps()
+    levels = [
+        [scores[:, :4], np.abs(bins[:, :sides])] for bins, scores in zip(maps[::2], maps[1::2], strict=True)
+    ]
+    output = [*map(np.hstack, levels)] if joined else [one for level in levels for one in level]
+    with pytest.raises(InputError, match="put the distances first"):
+        postprocess(output, "yolov8_raw", input_size=416)
+
+
 @pytest.mark.parametrize("activation", [None, "sigmoid"])
 def test_a_map_of_angles_is_not_ignored(activation):
     maps = as_split_maps()

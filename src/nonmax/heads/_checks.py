@@ -10,7 +10,7 @@ from nonmax._core.box_formats import UPRIGHT
 from nonmax._core.errors import Argument, InputError, Option, Row
 from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.heads.decode import Cells, Offsets
-from nonmax._cpu.heads.probes import Probes, first_to_fire
+from nonmax._cpu.heads.probes import Probes, first_match
 from nonmax._cpu.heads.views import TensorView
 from nonmax._cpu.shapes.corners import YXYX
 from nonmax.heads._layouts.head import OUTPUT, Block, Head, Misfit, Options, Slip
@@ -55,18 +55,18 @@ def numbers(tensor: np.ndarray, view: TensorView, image: int) -> np.ndarray:
     return (rows.astype(np.float32) - np.float32(view.zero_point)) * np.float32(view.scale)
 
 
-def judge_slips(check: Check, tensor: np.ndarray, image: int, test: int) -> None:
-    """Raise for the first slip that is real, from that whose last `test` has fired."""
+def confirm_slips(check: Check, tensor: np.ndarray, image: int, test: int) -> None:
+    """Raise for the first slip that is real, from that whose last `test` has matched."""
     rows = numbers(tensor, check.probes.data_view, image)
     while test >= 0:
         slip = check.slips[test]
         with np.errstate(all="ignore"):
             if slip.confirm is None or slip.confirm(rows):
                 raise slip.error()
-        test = first_to_fire(tensor, check.probes, image, test + 1)
+        test = first_match(tensor, check.probes, image, test + 1)
 
 
-def usual_reach(head: Head, options: Options) -> tuple[float, float]:
+def usual_magnitudes(head: Head, options: Options) -> tuple[float, float]:
     """The range of the largest number in a level's boxes, unless they are in the wrong units."""
     if isinstance(head.levels[0].coding, Cells):
         return 0, math.inf
@@ -75,21 +75,21 @@ def usual_reach(head: Head, options: Options) -> tuple[float, float]:
     return PIXELS if options.input_size and min(options.input_size) >= SMALLEST_INPUT else 0, math.inf
 
 
-def judge_boxes(boxes: np.ndarray, coding: Any, head: Head, options: Options, image: int) -> None:
+def check_boxes(boxes: np.ndarray, coding: Any, head: Head, options: Options, image: int) -> None:
     """Raise if the (anchors, 4) raw `boxes` as a whole are inverted or in the wrong units."""
     culprit = OUTPUT
     if isinstance(coding, Offsets):
         culprit, boxes = Argument("priors"), coding.priors
     used = np.flatnonzero(np.isfinite(boxes).all(1) & boxes.any(1))
-    boxes, (least, most) = boxes[used], usual_reach(head, options)
+    boxes, (least, most) = boxes[used], usual_magnitudes(head, options)
     if len(boxes) == 0:
         return
     sizes = boxes[:, 2:] - boxes[:, :2] if coding.box_format <= YXYX else boxes[:, 2:]
     if head.strict and (inverted := (sizes < 0).any(1)).mean() > INVERTED:
         could_be_sizes = head.label < 0 and not head.fractions and (boxes[:, 2:] < 0).mean() < INVERTED / 2
         raise _inverted(Row(int(used[inverted.argmax()])), image, coding.box_format, could_be_sizes)
-    reach = np.abs(boxes[:, :2]).max(1)
-    if least and reach.max() <= FRACTION and np.median(sizes) <= FRACTION:
+    magnitude = np.abs(boxes[:, :2]).max(1)
+    if least and magnitude.max() <= FRACTION and np.median(sizes) <= FRACTION:
         cause = "has no centre or corner past the first pixel, so these are fractions of the input: pass"
         raise InputError(culprit, cause, Option("normalized", True))
     if np.median(np.abs(boxes).max(1)) > most:

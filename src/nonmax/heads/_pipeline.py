@@ -15,11 +15,11 @@ from nonmax._core.validation import read_reals
 from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.heads.decode import DOUBTFUL, Offsets, decode
 from nonmax._cpu.heads.finish import finish, place_keypoints, take
-from nonmax._cpu.heads.probes import first_to_fire
+from nonmax._cpu.heads.probes import first_match
 from nonmax._cpu.heads.select import ANCHOR, BOX, CLASS, SCORE, select
 from nonmax._cpu.heads.views import read_channels
 from nonmax.detections import Detections
-from nonmax.heads._checks import judge_boxes, judge_slips, numbers
+from nonmax.heads._checks import check_boxes, confirm_slips, numbers
 from nonmax.heads._layouts.head import OUTPUT, Blank, Misfit
 from nonmax.heads._masks import draw_masks
 from nonmax.heads._plan import Plan, Stage
@@ -59,17 +59,17 @@ def detect(plan: Plan, tensors: Tensors, image: int, placement: np.ndarray) -> D
 def candidates(plan: Plan, tensors: Tensors, image: int) -> np.ndarray:
     """The table of `select`, for all levels and with its boxes. Any fault of the tensors is raised here."""
     for check in plan.checks:
-        test = first_to_fire(tensors[check.tensor], check.probes, image, 0)
+        test = first_match(tensors[check.tensor], check.probes, image, 0)
         if test >= 0 and not _is_blank(plan, tensors, image):
-            judge_slips(check, tensors[check.tensor], image, test)
+            confirm_slips(check, tensors[check.tensor], image, test)
     tables = []
     for stage in plan.stages:
         score_tensor, watched_tensor, selection, box_tensor, decoding, coding, _, _ = stage
         table = select(tensors[score_tensor], tensors[watched_tensor], selection, image)
-        if (verdict := decode(tensors[box_tensor], decoding, coding, image, table)) == DOUBTFUL:
+        if (status := decode(tensors[box_tensor], decoding, coding, image, table)) == DOUBTFUL:
             boxes = numbers(tensors[box_tensor], decoding.data_view, image)[:, :4]
-            judge_boxes(boxes, coding, plan.head, plan.options, image)
-        elif verdict:
+            check_boxes(boxes, coding, plan.head, plan.options, image)
+        elif status:
             _refuse(plan, stage, tensors, image, table)
         tables.append(table)
     return table if len(tables) == 1 else np.concatenate(tables)

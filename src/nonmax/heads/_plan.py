@@ -24,7 +24,7 @@ from nonmax._cpu.heads.activations import NONE
 from nonmax._cpu.heads.decode import Decoding, Scaling
 from nonmax._cpu.heads.select import Scoring, Selection
 from nonmax._cpu.heads.views import TensorView
-from nonmax.heads._checks import Check, make_checks, usual_reach
+from nonmax.heads._checks import Check, make_checks, usual_magnitudes
 from nonmax.heads._layouts import describe, read_layout
 from nonmax.heads._layouts.head import OUTPUT, Blank, Block, Head, Options, read_input_size
 from nonmax.heads._layouts.pyramids import read_strides
@@ -281,8 +281,8 @@ def _class_labels(options: Options, count: int) -> np.ndarray:
 
 
 def _scaling(head: Head, options: Options) -> Scaling:
-    least, most = usual_reach(head, options)
-    scaling = Scaling(least_reach=least, most_reach=most, strict=head.strict, oriented=head.oriented)
+    least, most = usual_magnitudes(head, options)
+    scaling = Scaling(least_magnitude=least, most_magnitude=most, strict=head.strict, oriented=head.oriented)
     if options.input_size:
         height, width = map(float, options.input_size)
         if head.fractions or options.normalized:

@@ -12,7 +12,7 @@ from nonmax._core.arrays import is_traced
 from nonmax._core.padded_nms import read_width
 from nonmax._core.validation import FLOAT32
 from nonmax._cpu.compiler.intrinsics import LANES
-from nonmax._cpu.heads.probes import first_to_fire
+from nonmax._cpu.heads.probes import first_match
 from nonmax._cpu.heads.views import TensorView
 from nonmax._torch import devices
 from nonmax._torch.registration import operator
@@ -61,16 +61,16 @@ def postprocess(
 
 def _is_suspect(plan: Plan, rows: Tensor) -> bool:
     """Whether the anchors that the CPU would sample show a slip. They are fetched in one copy."""
-    least_reach = plan.stages[0].decoding.scaling.least_reach
-    if not (plan.checks or least_reach):
+    least_magnitude = plan.stages[0].decoding.scaling.least_magnitude
+    if not (plan.checks or least_magnitude):
         return False
     first, step = sampling(rows.shape[1])
     sample = rows.detach()[:, first::step][:, :LANES].float().contiguous().cpu().numpy()
-    if (np.abs(sample[..., :2]).max((1, 2)) < least_reach).any():
+    if (np.abs(sample[..., :2]).max((1, 2)) < least_magnitude).any():
         return True
     view = TensorView(1, sample.shape[1], sample.shape[2], False, 1.0, 0.0)
     return any(
-        first_to_fire(sample.ravel(), check.probes._replace(data_view=view, first=0, step=1), image, 0) >= 0
+        first_match(sample.ravel(), check.probes._replace(data_view=view, first=0, step=1), image, 0) >= 0
         for check in plan.checks
         for image in range(plan.images)
     )

@@ -108,9 +108,9 @@ class Scaling(NamedTuple):
     low: float = -math.inf
     high_x: float = math.inf
     high_y: float = math.inf
-    least_reach: float = 0.0  # the range in which the largest number of a level's boxes raises no doubt
-    most_reach: float = math.inf
-    strict: bool = False  # whether an inverted box raises one
+    least_magnitude: float = 0.0  # the largest number in a level's boxes is expected to be between these
+    most_magnitude: float = math.inf
+    strict: bool = False  # whether an inverted box is unexpected
     oriented: bool = False  # boxes stay centres and sizes instead, and the last channel is their angle
 
 
@@ -127,8 +127,11 @@ class Decoding(NamedTuple):
 
 @kernel
 def decode(data: Raw, decoding: Decoding, coding: Coding, image: int, table: DoubleTable) -> int:
-    """Fill in the boxes of the table. It is UNSOUND at a class of -1, or a box that is not finite."""
-    scaling, real, reach, inverted = decoding.scaling, decoding.real.dtype, 0.0, False
+    """Fill in the boxes of the table. It is UNSOUND at a class of -1, or a box that is not finite.
+
+    It is DOUBTFUL if the boxes are not as `Scaling` expects: the caller then checks the whole tensor.
+    """
+    scaling, real, magnitude, inverted = decoding.scaling, decoding.real.dtype, 0.0, False
     for row in range(len(table)):
         anchor, box = int(table[row, ANCHOR]) - decoding.first_anchor, table[row, BOX:]
         start, step = locate(decoding.data_view, image, anchor)
@@ -136,11 +139,11 @@ def decode(data: Raw, decoding: Decoding, coding: Coding, image: int, table: Dou
             box[side] = _number(data, decoding, start, step, side)
         if scaling.oriented:
             box[4] = widen(data[start + (decoding.data_view.channels - 1) * step], decoding.data_view, real)
-            reach = maximum(reach, maximum(abs(box[0]), abs(box[1])))
+            magnitude = maximum(magnitude, maximum(abs(box[0]), abs(box[1])))
             finite = _place_rotated(scaling, box, real)
         else:
             x1, y1, x2, y2 = corners(coding, anchor, (box[0], box[1], box[2], box[3]))
-            reach = maximum(reach, maximum(maximum(abs(x1), abs(y1)), maximum(abs(x2), abs(y2))))
+            magnitude = maximum(magnitude, maximum(maximum(abs(x1), abs(y1)), maximum(abs(x2), abs(y2))))
             inverted |= (x2 < x1) | (y2 < y1)
             box[0], box[2], across = _place(x1, x2, scaling.unit_x, scaling.low, scaling.high_x, real)
             box[1], box[3], down = _place(y1, y2, scaling.unit_y, scaling.low, scaling.high_y, real)
@@ -149,7 +152,9 @@ def decode(data: Raw, decoding: Decoding, coding: Coding, image: int, table: Dou
             box[0] = np.nan
         if not finite or table[row, CLASS] < 0:
             return UNSOUND
-    usual = scaling.least_reach <= reach <= scaling.most_reach and not (inverted and scaling.strict)
+    usual = scaling.least_magnitude <= magnitude <= scaling.most_magnitude and not (
+        inverted and scaling.strict
+    )
     return SOUND if usual or len(table) == 0 else DOUBTFUL
 
 

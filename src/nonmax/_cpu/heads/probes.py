@@ -10,11 +10,11 @@ from nonmax._cpu.compiler.types import ArrayOf
 from nonmax._cpu.heads.prefilters import ALL_BELOW
 from nonmax._cpu.heads.views import Raw, TensorView, locate, widen
 
-QUORUM = 12  # of the sixteen
+ENOUGH = 12  # of the sixteen anchors
 
 
 class Probes(NamedTuple):
-    """Runs of tests. A run fires if a quorum of the anchors are within the bounds of all its tests.
+    """Runs of tests. A run matches if enough of the anchors are within the bounds of all its tests.
 
     A test is of the sum of `span` channels from `channel` on, less the channel `minus` unless that is -1.
     Bounds that are the wrong way round hold everything but what is between them.
@@ -28,12 +28,12 @@ class Probes(NamedTuple):
 
 
 @kernel
-def first_to_fire(data: Raw, probes: Probes, image: int, first_test: int) -> int:
-    """The last test of the first run that fires, or -1."""
+def first_match(data: Raw, probes: Probes, image: int, first_test: int) -> int:
+    """The last test of the first run that matches, or -1."""
     within = ALL_BELOW
     for test in range(first_test, len(probes.tests)):
         channel, span, minus = probes.tests[test, 0], probes.tests[test, 1], probes.tests[test, 2]
-        if bit_count(within) >= QUORUM:
+        if bit_count(within) >= ENOUGH:
             values = _sampled(data, probes, image, channel)
             for other in range(channel + 1, channel + span):
                 values = values + _sampled(data, probes, image, other)
@@ -43,7 +43,7 @@ def first_to_fire(data: Raw, probes: Probes, image: int, first_test: int) -> int
             above, under = bits(values >= low), bits(values <= high)
             within &= above & under | (above | under) & bits(low > high)
         if probes.tests[test, 3]:
-            if bit_count(within) >= QUORUM:
+            if bit_count(within) >= ENOUGH:
                 return test
             within = ALL_BELOW
     return -1

@@ -36,7 +36,7 @@ def encode(
         edges[count], count = width * height, count + 1
     text, length = np.empty(count * CHARACTERS, np.uint8), 0
     for run in range(count):
-        length = _spell(_run(edges, run) - (_run(edges, run - 2) if run > 2 else 0), text, length)
+        length = _write_count(_run(edges, run) - (_run(edges, run - 2) if run > 2 else 0), text, length)
     return text[:length]
 
 
@@ -61,7 +61,7 @@ def _run(edges: np.ndarray, run: int) -> int:
 
 
 @inline
-def _spell(number: int, text: np.ndarray, length: int) -> int:
+def _write_count(number: int, text: np.ndarray, length: int) -> int:
     """Five bits a character, the lowest first, until only the sign is left. A sixth says that more follow."""
     more = True
     while more:

@@ -24,7 +24,7 @@ LAYOUTS = {
     for name, layout in family.LAYOUTS.items()
 }
 SPECIAL_OPTIONS = sorted({name for layout in LAYOUTS.values() for name in layout.takes})
-KIN = {
+MODELS = {
     "yolov4": "yolov3",
     "yolov7": "yolov5",
     **dict.fromkeys(("yolov9", "yolo11", "yolov11", "yolo12", "yolov12"), "yolov8"),
@@ -36,20 +36,20 @@ MANY_CHANNELS = 500  # more than this, and more than there are anchors: the two 
 
 
 def read_layout(name: str) -> Layout:
-    if isinstance(name, str) and name not in LAYOUTS and (kin := _kin(name)):
+    if isinstance(name, str) and name not in LAYOUTS and (layout := _layout_of_model(name)):
         raise InputError(
             Argument("layout"),
-            f"names a model: {name} has the layout {kin!r}, so pass",
-            Option("layout", kin),
+            f"names a model: {name} has the layout {layout!r}, so pass",
+            Option("layout", layout),
         )
     return LAYOUTS[read_choice(name, "layout", LAYOUTS)]
 
 
-def _kin(name: str) -> str | None:
+def _layout_of_model(name: str) -> str | None:
     """The layout of a model, such as YOLO11-seg or RT-DETR."""
     words = name.lower().replace("-", "_").split("_")
-    family = KIN.get(words[0]) or KIN.get(words[0].rstrip("nsmblx")) or words[0].rstrip("nsmblx")
-    guesses = "_".join(words), "".join(words), KIN.get("".join(words)), "_".join([family, *words[1:]])
+    family = MODELS.get(words[0]) or MODELS.get(words[0].rstrip("nsmblx")) or words[0].rstrip("nsmblx")
+    guesses = "_".join(words), "".join(words), MODELS.get("".join(words)), "_".join([family, *words[1:]])
     return family if family == "end2end" else next((guess for guess in guesses if guess in LAYOUTS), None)
 
 

@@ -287,6 +287,18 @@ def boxes_for_offsets(block: Block) -> list[Slip]:
     return [slip] if block.cells in QUERIES else []
 
 
+def classes_before_sides(block: Block, binned: bool) -> list[Slip]:
+    """A class logit is far below 0 at most anchors. No distance is, and no bin is below a class."""
+
+    def confirm(rows: np.ndarray) -> Any:
+        return not binned or np.median(rows[:, 0] - rows[:, -1]) < 0
+
+    error = partial(
+        InputError, OUTPUT, "has classes before the distances of a level: put the distances first"
+    )
+    return [Slip(block, [Sign(0, high=-4)], error, confirm)]
+
+
 def classes_for_bins(block: Block, joined: bool, plain: bool) -> list[Slip]:
     """A side has a high bin or two at every anchor, where all classes are low at most.
 

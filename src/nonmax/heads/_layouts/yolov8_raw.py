@@ -80,13 +80,17 @@ def _head(shapes: list[Shape], options: Options) -> Head:
     if joined:
         width = first_class = PLAIN if width <= BINNED or width - PLAIN == options.num_classes else BINNED
     found = slips.classes_for_bins(sides.block(), joined, plain) if width == BINNED and in_doubt else []
+    if joined or width == classes.channels == PLAIN:
+        found += slips.classes_before_sides(sides.block(), width == BINNED)
+    if summed:
+        found += slips.angles_for_sums(classes.block())
     return Head(
         levels,
         first_class,
         count_classes(classes.channels - first_class, options),
         binned=width == BINNED,
         activation=read_activation(options, *(["none"] if summed else ["sigmoid", "none"])),
-        slips=[*found, *slips.angles_for_sums(classes.block())] if summed else found,
+        slips=found,
     )
 
 
