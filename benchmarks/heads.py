@@ -1,13 +1,12 @@
-"""Time `postprocess` beside its peers, and each layout beside the time that reading its tensors takes.
+"""Time each layout of `postprocess` beside one read of its tensors and beside its peers, as a Markdown table.
 
-    python benchmarks/heads.py [peers] [floors]
+    python benchmarks/heads.py
 
 Every tensor has its model's usual shape. It holds the anchors that YOLOX-nano gave for one of three real
 photos, in the layout's own terms, and is filled up with anchors of the same photo that saw nothing.
 """
 
 import os
-import sys
 from functools import partial
 
 import numpy as np
@@ -59,37 +58,39 @@ def raw_maps(sides, per_cell, channels_first):
 
 
 def layouts():
-    """A name, the layout, its tensors for three photos, and its options."""
+    """What sets the row apart, the layout, its tensors for three calls, and its options."""
     rows, size = anchors(8732, decoded=False), {"input_size": 640}
     ssd = np.log(np.dstack([1 - scores(rows).max(2, keepdims=True), scores(rows)]) + np.float32(1e-9))
     retina, plain, v8 = anchors(76725, decoded=False), anchors(8400), yolov8()
     quantised = np.rint(np.hstack([v8[:, :4] / 640, v8[:, 4:]]) * 255 - 128).astype(np.int8)
     grid = anchors(19 * 19 * 5, decoded=False)[..., [4, *range(4), *range(5, 85)]]
     prototypes = RNG.standard_normal((3, 32, 160, 160), np.float32)
-    yield "yolov8", "yolov8", [v8], {}
-    yield "yolov8, to the photo", "yolov8", [v8], {**size, "image_sizes": (1080, 1920)}
-    yield "yolov8, float16", "yolov8", [v8.astype(np.float16)], {}
-    yield "yolov8, int8", "yolov8", [quantised], {**size, "quantization": (1 / 255, -128), "normalized": True}
-    yield "yolov8_pose", "yolov8_pose", [yolov8(classes=1, extras=51)], {}
-    yield "yolov8_obb", "yolov8_obb", [yolov8(21504, 15, 1)], {}
-    yield "yolov8_seg", "yolov8_seg", [yolov8(extras=32), prototypes], size
-    yield "yolov5", "yolov5", [anchors(25200)], {}
-    yield "yolov5, float16", "yolov5", [anchors(25200).astype(np.float16)], {}
-    yield "yolov5_raw", "yolov5_raw", raw_maps((80, 40, 20), 3, False), {**size, "anchors": ANCHORS}
-    yield "yolov3", "yolov3", raw_maps((13, 26, 52), 3, True), {"input_size": 416, "anchors": ANCHORS}
+    yield "", "yolov8", [v8], {}
     yield (
-        "yolov2",
-        "yolov2",
-        raw_maps((19,), 5, True),
-        {"anchors": (0.6, 0.7, 1.9, 2.1, 3.3, 5.5, 8, 4, 10, 9)},
+        "for validation",
+        "yolov8",
+        [v8],
+        {"score_threshold": 0.001, "iou_threshold": 0.7, "multi_label": True},
     )
-    yield "yolox", "yolox", [RAW], {"input_size": 416}
-    yield "grid", "grid", [grid.reshape(3, 19, 19, 5, 85).copy()], {}
-    yield "ssd", "ssd", [rows[..., :4].copy(), ssd], {"priors": ssd_priors()}
+    yield "a batch of 32", "yolov8", [np.resize(v8, (3 * 32, *v8.shape[1:]))], {}
+    yield "to the photo", "yolov8", [v8], {**size, "image_sizes": (1080, 1920)}
+    yield "float16", "yolov8", [v8.astype(np.float16)], {}
+    yield "int8", "yolov8", [quantised], {**size, "quantization": (1 / 255, -128), "normalized": True}
+    yield "", "yolov8_pose", [yolov8(classes=1, extras=51)], {}
+    yield "", "yolov8_obb", [yolov8(21504, 15, 1)], {}
+    yield "", "yolov8_seg", [yolov8(extras=32), prototypes], size
+    yield "", "yolov5", [anchors(25200)], {}
+    yield "float16", "yolov5", [anchors(25200).astype(np.float16)], {}
+    yield "", "yolov5_raw", raw_maps((80, 40, 20), 3, False), {**size, "anchors": ANCHORS}
+    yield "", "yolov3", raw_maps((13, 26, 52), 3, True), {"input_size": 416, "anchors": ANCHORS}
+    yield ("", "yolov2", raw_maps((19,), 5, True), {"anchors": (0.6, 0.7, 1.9, 2.1, 3.3, 5.5, 8, 4, 10, 9)})
+    yield "", "yolox", [RAW], {"input_size": 416}
+    yield "", "grid", [grid.reshape(3, 19, 19, 5, 85).copy()], {}
+    yield "", "ssd", [rows[..., :4].copy(), ssd], {"priors": ssd_priors()}
     priors = np.resize(ssd_priors(), (76725, 4))
-    yield "retinanet", "retinanet", [retina[..., :4].copy(), logit(scores(retina))], {"priors": priors}
+    yield "", "retinanet", [retina[..., :4].copy(), logit(scores(retina))], {"priors": priors}
     yield from newer_layouts()
-    yield "boxes", "boxes", [plain[..., :4].copy(), scores(plain)], {"box_format": "cxcywh"}
+    yield "", "boxes", [plain[..., :4].copy(), scores(plain)], {"box_format": "cxcywh"}
 
 
 def split_maps():
@@ -107,24 +108,19 @@ def thrice(name):
 def newer_layouts():
     maps, size, (logits, boxes), faces = [*split_maps()], {"input_size": 640}, thrice("detr"), thrice("yunet")
     codes = [np.rint(one * 6).astype(np.int8) for one in maps]
-    yield "yolov8_raw", "yolov8_raw", maps, size
-    yield "yolov8_raw, channels last", "yolov8_raw", channels_last(maps), size
-    yield "yolov8_raw, int8", "yolov8_raw", codes, {**size, "quantization": (1 / 6, 0)}
-    yield "end2end", "end2end", [np.vstack([as_end2end(image) for image in range(3)])], {}
-    yield "detr", "detr", [logits, boxes], {}
-    yield "rtdetr", "rtdetr", [np.tile(logits[..., :80] - 8, (1, 3, 1)), np.tile(boxes, (1, 3, 1))], {}
-    yield "yunet", "yunet", faces, {**size, "score_threshold": 0.6}
+    yield "", "yolov8_raw", maps, size
+    yield "channels last", "yolov8_raw", channels_last(maps), size
+    yield "int8", "yolov8_raw", codes, {**size, "quantization": (1 / 6, 0)}
+    yield "", "end2end", [np.vstack([as_end2end(image) for image in range(3)])], {}
+    yield "", "detr", [logits, boxes], {}
+    yield "", "rtdetr", [np.tile(logits[..., :80] - 8, (1, 3, 1)), np.tile(boxes, (1, 3, 1))], {}
+    yield "", "yunet", faces, {**size, "score_threshold": 0.6}
     yield (
-        "scrfd",
+        "",
         "scrfd",
         [np.abs(one).repeat(2, axis=1) for one in faces[3:]],
         {**size, "score_threshold": 0.5},
     )
-
-
-def microseconds(calls, inputs, seconds=0.4):
-    entrants = {name: (call, [[output] for output in inputs]) for name, call in calls.items()}
-    return {name: time * 1e6 for name, time in race(entrants, seconds).items()}
 
 
 def read_once(tensors):
@@ -132,21 +128,11 @@ def read_once(tensors):
         tensor.view(np.uint8).max()
 
 
-def floors():
-    print(f"{'layout':26} {'MB':>5} {'us':>7} {'reading':>8} {'ratio':>6}")
-    for name, layout, tensors, options in layouts():
-        images = [[tensor[k : k + 1] for tensor in tensors] for k in range(3)]
-        calls = {"nonmax": partial(postprocess, layout=layout, **options), "reading": read_once}
-        ours, floor = microseconds(calls, images).values()
-        size = sum(tensor.nbytes for tensor in images[0]) / 1e6
-        print(f"{name:26} {size:5.1f} {ours:7.0f} {floor:8.0f} {ours / floor:6.1f}", flush=True)
-
-
-def numpy_and_opencv(output, layout, floor, overlap, multi_label):
+def numpy_and_opencv(tensors, layout, floor, overlap, multi_label):
     """The quickest recipe without torch: threshold before anything is copied, then OpenCV's NMS."""
     import cv2
 
-    for image in output:
+    for image in tensors[0]:
         if layout == "yolov8":
             rows = image.T[image[4:].max(axis=0) >= floor]
             table = rows[:, 4:]
@@ -159,40 +145,45 @@ def numpy_and_opencv(output, layout, floor, overlap, multi_label):
         cv2.dnn.NMSBoxesBatched(boxes, table[picks, labels], np.int32(labels), floor, overlap)
 
 
-def ultralytics(output, floor, overlap, multi_label):
+def ultralytics(tensors, floor, overlap, multi_label):
     import torch
     import torchvision  # noqa: F401  (Ultralytics uses its faster NMS only if it is imported)
     from ultralytics.utils.nms import non_max_suppression
 
-    non_max_suppression(torch.from_numpy(output), floor, overlap, multi_label=multi_label)
+    non_max_suppression(torch.from_numpy(tensors[0]), floor, overlap, multi_label=multi_label)
 
 
-def peers():
-    os.environ["YOLO_OFFLINE"] = "1"
-    frames, halves = np.split(yolov8(), 3), np.split(anchors(25200).astype(np.float16), 3)
-    for name, layout, inputs, floor, overlap, multi_label in (
-        ("yolov8", "yolov8", frames, 0.25, 0.45, False),
-        ("yolov8, validation", "yolov8", frames, 0.001, 0.7, True),
-        ("yolov8, batch of 32", "yolov8", [np.resize(yolov8(), (32, 84, 8400))], 0.25, 0.45, False),
-        ("yolov5, float16", "yolov5", halves, 0.25, 0.45, False),
-    ):
-        ours = {"score_threshold": floor, "iou_threshold": overlap, "multi_label": multi_label}
-        theirs = {"floor": floor, "overlap": overlap, "multi_label": multi_label}
-        calls = {
-            "nonmax": partial(postprocess, layout=layout, max_detections=300, **ours),
-            "NumPy + OpenCV": partial(numpy_and_opencv, layout=layout, **theirs),
-        }
+def peers(layout, dtype, score_threshold=0.25, iou_threshold=0.45, multi_label=False, **others):
+    """Those that can do the same work."""
+    options, found = {"floor": score_threshold, "overlap": iou_threshold, "multi_label": multi_label}, {}
+    if (layout, dtype) in (
+        ("yolov8", "float32"),
+        ("yolov5", "float32"),
+        ("yolov5", "float16"),
+    ) and not others:
+        found["NumPy + OpenCV"] = partial(numpy_and_opencv, layout=layout, **options)
         if layout == "yolov8":
-            calls["Ultralytics"] = partial(ultralytics, **theirs)
-        times = microseconds(calls, inputs, 1.5)
-        mine = times.pop("nonmax")
-        print(
-            f"{name:26} {mine:7.0f} us",
-            *(f"  {peer} {t / mine:.1f}x" for peer, t in times.items()),
-            flush=True,
-        )
+            found["Ultralytics"] = partial(ultralytics, **options)
+    return found
+
+
+def main():
+    os.environ["YOLO_OFFLINE"] = "1"
+    print("| Layout | MB | µs | Over one read | Times as fast as NumPy + OpenCV | As Ultralytics |")
+    print("|---|---|---|---|---|---|")
+    for variant, layout, tensors, options in layouts():
+        inputs = [[list(own)] for own in zip(*(np.split(tensor, 3) for tensor in tensors), strict=True)]
+        calls = {"nonmax": partial(postprocess, layout=layout, **options), "read": read_once}
+        calls |= peers(layout, tensors[0].dtype.name, **options)
+        times = race({name: (call, inputs) for name, call in calls.items()}, 0.3 * len(calls))
+        ours, size = times["nonmax"], sum(tensor.nbytes for tensor in tensors) / 3e6
+        gains = [
+            f"{times[peer] / ours:.1f}" if peer in times else "" for peer in ("NumPy + OpenCV", "Ultralytics")
+        ]
+        name = ", ".join(filter(None, [f'`"{layout}"`', variant]))
+        cells = name, f"{size:.2f}", f"{ours * 1e6:,.0f}", f"{ours / times['read']:.1f}", *gains
+        print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or ("peers", "floors"):
-        {"peers": peers, "floors": floors}[section]()
+    main()
