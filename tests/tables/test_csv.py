@@ -166,12 +166,12 @@ def test_a_header_alone_whose_cells_would_tell_the_shape(saved, header):
 
 
 @pytest.mark.parametrize("name", ["prediction", "type", "Common name", "vehicle_class"])
-def test_a_column_that_may_hold_classes_is_asked_about(name):
+def test_a_column_that_may_hold_classes_is_asked_about(here, name):
     rows = "".join(f"a.jpg,{label},0,0,9,9,0.5\n" for label in ("cat", "dog", "dog"))
     assert "--class-column" in fails("run", save("a.csv", f"image,{name},x1,y1,x2,y2,score\n{rows}"))
 
 
 @pytest.mark.parametrize("cell", ["[np.float32(0.0), np.int64(0), 9, 9]", "tensor([0., 0., 9., 9.])"])
-def test_a_box_as_python_prints_it(cell):
+def test_a_box_as_python_prints_it(here, cell):
     text = f'xyxy,score\n"{cell}",0.9\n'
     assert succeeds("run", save("a.csv", f'{text}"[0, 0, 9, 9]",0.8\n')).out == text
