@@ -33,6 +33,10 @@ class View:
         close = second.box[axis] - first.box[axis + 2] <= 0.06 * max(*lengths(self.box), *lengths(other.box))
         return close and first.maybe_cut[axis + 2] and second.maybe_cut[axis]
 
+    def is_sliver(self, other, axis):
+        joint = np.ptp([self.box[axis::2], other.box[axis::2]])
+        return other.goes_past(self)[axis::2].any() and lengths(self.box)[axis] < 0.2 * joint
+
 
 def overlapping_axes(a, b):
     return np.maximum(a.box, b.box)[:2] < np.minimum(a.box, b.box)[2:]
@@ -49,6 +53,10 @@ def cut_alike(a, b, metric):
         just_past = np.maximum(piece.box * OUTWARDS, piece.tile * OUTWARDS) + piece.near
         end = np.minimum(other.box * OUTWARDS, just_past)
         ends = [np.where(other.goes_past(piece), end, sides) for sides in ends]
+    for piece, other, at in (a, b, 1), (b, a, 0):
+        narrow = np.tile([piece.is_sliver(other, 1), piece.is_sliver(other, 0)], 2) & ~piece.maybe_cut
+        lacking = (other.box - piece.box) * OUTWARDS
+        ends[at] = np.where(narrow & (lacking > 0), piece.box * OUTWARDS + lacking * 0.2, ends[at])
     return oracle.overlaps([ends[0] * OUTWARDS], [ends[1] * OUTWARDS], metric)[0, 0]
 
 
@@ -77,7 +85,9 @@ def within_both_tiles(a, b, metric):
         for depth in (deep, deep / 16) if a.faces(b, axis) and end - start < deep else ():
             before, after = window.copy(), window.copy()
             before[axis::2], after[axis::2] = (end - depth, end), (start, start + depth)
-            values.append(overlap_of(within(first, before), within(second, after), metric))
+            value = overlap_of(within(first, before), within(second, after), metric)
+            narrow = a.is_sliver(b, axis) or b.is_sliver(a, axis)
+            values.append(value / (value + (1 - value) * 0.2) if narrow else value)
     return max(values)
 
 
@@ -143,13 +153,13 @@ def objects(
     for rows in {tuple(sorted(rows, key=ranks.__getitem__)) for rows in sets.values()}:
         members = sorted([*rows, *(other for row in rows for other in removed[row])])
         in_scene = tiles[scene_of(rows[0])] * OUTWARDS
-        overviewed = (in_scene == in_scene.max(0)).all(1).any()
-        pick, parts, score = _choose(rows, views, scores, areas, overviewed)
+        has_whole_image = (in_scene == in_scene.max(0)).all(1).any()
+        pick, parts, score = _choose(rows, views, scores, areas, has_whole_image)
         found.append(Object(members, rows[0], pick, parts, rounded(score)))
     return sorted(found, key=lambda one: (-one.score, one.best))
 
 
-def _choose(rows, views, scores, areas, overviewed):
+def _choose(rows, views, scores, areas, has_whole_image):
     best = scores[rows[0]]
     confident, pieces = ([row for row in rows if scores[row] >= best * share] for share in (0.3, 0.1))
     hull = np.max([views[row].box * OUTWARDS for row in confident], axis=0)
@@ -160,5 +170,5 @@ def _choose(rows, views, scores, areas, overviewed):
     ends = np.array([views[row].box * OUTWARDS for row in pieces])
     seen = np.where([views[row].cut for row in pieces], -np.inf, ends).max(0)
     still_cut = (ends.max(0) - seen > 0.05 * lengths(ends.max(0) * OUTWARDS)).any()
-    factor = 1 if not still_cut else 0.5 if len(pieces) > 1 else 0.25
-    return max(confident, key=areas.__getitem__), pieces, best * (factor * (0.7 if overviewed else 1))
+    factor = 0.4 if still_cut else 1
+    return max(confident, key=areas.__getitem__), pieces, best * (factor * (0.7 if has_whole_image else 1))

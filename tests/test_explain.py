@@ -210,6 +210,6 @@ def test_joined_polygons_in_words():
     assert why.sentences("ABC") == [
         "kept: it stands for B",
         "joined with A: it matches another tile's view of that object by 1",
-        "kept: its object ends at a tile's border, and no tile saw the rest; it now scores 0.15",
+        "kept: its object ends at a tile's border, and no tile saw the rest; it now scores 0.24",
     ]
     assert [shape.area for shape in why.boxes] == [2100, 90]

@@ -90,6 +90,22 @@ def test_tiles_that_meet_at_a_corner_join_nothing():
     assert len(nonmax.join_tiles(boxes, [1, 1], tiles)) == 2
 
 
+@pytest.mark.parametrize("start", [100, 40])
+def test_the_narrow_tip_of_a_round_object_is_joined_but_no_small_neighbour(start):
+    tiles = [[0, 0, 100, 100], [start, 0, 200, 100]]
+    tip, rest = [98, 42, 100, 58], [max(start, 98), 30, 138, 70]
+    assert nonmax.join_tiles([tip, rest], [0.9, 0.8], tiles).boxes.tolist() == [[98, 30, 138, 70]]
+    assert len(nonmax.join_tiles([[95, 48, 100, 53], rest], [0.9, 0.8], tiles)) == 2
+
+
+def test_boxes_that_name_their_last_pixel_are_joined_in_their_own_scene_only():
+    halves, tiles = [[96, 20, 99, 26], [100, 20, 103, 26]], [[0, 0, 100, 100], [100, 0, 200, 100]]
+    boxes = [*halves, *halves, [90, 70, 100, 80]]  # the second scene's boxes can reach the border
+    joined = nonmax.join_tiles(boxes, [5, 4, 3, 2, 1], [*tiles, *tiles, tiles[0]], groups=[0, 0, 1, 1, 1])
+    assert [rows.tolist() for rows in joined.members] == [[0, 1], [2], [3], [4]]
+    assert joined.boxes[0].tolist() == [96, 20, 103, 26]
+
+
 def test_a_faint_box_never_replaces_a_confident_one():
     piece, whole, tiles = [70, 20, 100, 40], [70, 20, 130, 40], [[0, 0, 100, 100], [60, 0, 160, 100]]
     assert nonmax.stitch([piece, whole], [0.85, 0.018], tiles).tolist() == [0]
@@ -102,7 +118,7 @@ def test_the_edge_of_each_scene_is_no_cut():
     boxes = [[0, 0, 30, 30], [70, 20, 100, 40], [150, 70, 160, 100], [70, 20, 100, 40]]
     tiles = [[0, 0, 100, 100], [0, 0, 100, 100], [60, 0, 160, 100], [0, 0, 100, 100]]
     joined = nonmax.join_tiles(boxes, [0.8] * 4, tiles, groups=["wide", "wide", "wide", "narrow"])
-    assert joined.scores[joined.assignment].tolist() == [0.8, 0.2, 0.8, 0.8]
+    assert joined.scores[joined.assignment].tolist() == [0.8, 0.8 * 0.4, 0.8, 0.8]
 
 
 def test_world_coordinates_and_other_formats_give_the_same_objects():
@@ -206,13 +222,25 @@ def test_classes_and_groups_are_never_joined():
     [
         ([[400, 0, 500, 100]], "row 0: add each tile's origin"),
         ([[9, 0, 0, 9]], "tiles has x2 < x1"),
-        ([], "must have 1 rows"),
+        ([[9, 0, 9, 9]], "a tile of no area in row 0"),
+        ([], r"must have shape \(1, 4\), each box's own tile, not \(0,\)$"),
+        ([3], r"pass grid\[numbers\]"),
     ],
 )
 @pytest.mark.parametrize("method", [nonmax.stitch, nonmax.join_tiles])
 def test_errors(method, tiles, message):
     with pytest.raises(ValueError, match=message):
         method([[5, 5, 20, 20]], [1], tiles)
+
+
+@pytest.mark.parametrize("box_format", ["xywh", "cxcywh"])
+def test_a_grid_of_corners_is_not_read_as_sizes(box_format):
+    grid = nonmax.tile_grid((100, 300), 100, 0)
+    pieces = nonmax.convert([[80, 9, 100, 30], [100, 9, 200, 30], [200, 9, 220, 30]], "xyxy", box_format)
+    with pytest.raises(nonmax.InputError, match=f"tiles holds corners.*'xyxy', '{box_format}'"):
+        nonmax.join_tiles(pieces, [1, 1, 1], grid, box_format=box_format)
+    tiles = nonmax.convert(grid, "xyxy", box_format)
+    assert len(nonmax.join_tiles(pieces, [1, 1, 1], tiles, box_format=box_format)) == 1
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """`join_tiles` and `stitch` on rotated boxes, polygons and masks."""
 
+import cv2
 import naive_tiles
 import numpy as np
 import pytest
@@ -117,6 +118,31 @@ def test_slanted_ships_side_by_side_stay_apart(angle, overlap):
     assert (
         shapely.area(shapely.symmetric_difference(joined.boxes[joined.assignment], moored[owner])).max() < 0.3
     )
+
+
+@pytest.mark.parametrize("pixel", [(1, 1), (0.3, -0.3)], ids=["pixels", "map"])
+@pytest.mark.parametrize("overlap", [0, 0.2])
+def test_opencvs_contours_of_small_objects_are_united(overlap, pixel):
+    """They run through the centres of pixels. Some pieces are a single row or column of them."""
+    labels, rng = np.zeros((SIDE, SIDE), np.uint8), np.random.default_rng(0)
+    for label, centre in enumerate(np.indices((8, 8)).reshape(2, -1).T * 14 + 10, 1):
+        cv2.ellipse(labels, (centre.tolist(), rng.uniform(6, 11, 2).tolist(), rng.uniform(0, 180)), label, -1)
+
+    def contour(mask, origin=(0, 0)):
+        (points,), _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        return (np.pad(points[:, 0], ((0, 2), (0, 0)), "edge") + origin) * pixel + 5e5
+
+    pieces, tiles, owner = [], [], []
+    for x1, y1, x2, y2 in nonmax.tile_grid(SIDE, 40, overlap):
+        for label in np.setdiff1d(seen := labels[y1:y2, x1:x2], 0):
+            pieces.append(contour(seen == label, (x1, y1)))
+            tiles.append(np.sort(np.multiply([[x1, y1], [x2, y2]], pixel), axis=0).ravel() + 5e5)
+            owner.append(label)
+    joined = nonmax.join_tiles(pieces, rng.uniform(0.5, 1, len(pieces)), tiles, box_format="polygon")
+    assert sorted(np.take(owner, joined.indices)) == list(range(1, 65))
+    assert {shape.geom_type for shape in joined.boxes} == {"Polygon"}
+    whole = [shapely.Polygon(contour(labels == owner[row])) for row in joined.indices]
+    assert nonmax.iou(joined.boxes, whole, box_format="polygon", paired=True).min() > 0.75
 
 
 def test_masks_that_are_empty_damaged_or_fill_whole_columns():

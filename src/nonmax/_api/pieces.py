@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nonmax._api.contours import grown
 from nonmax._api.convert import convert
 from nonmax._core.box_formats import BOX_FORMATS
 from nonmax._core.boxes import outlines_of, union_of
@@ -13,11 +14,16 @@ from nonmax._cpu.methods.hull import fit_rotated
 from nonmax._cpu.shapes.polygons import Polygons
 
 
-def as_polygons(given: Given, box_format: str, bounds: np.ndarray, rows: np.ndarray) -> Polygons:
+def as_polygons(
+    given: Given, box_format: str, bounds: np.ndarray, rows: np.ndarray, pixels: np.ndarray | None
+) -> Polygons:
     """By row, though only `rows` are filled in."""
-    outlines = (
-        _of_masks(given, bounds, rows) if box_format == "mask" else outlines_of(given[rows], box_format)
-    )
+    if box_format == "mask":
+        outlines = _of_masks(given, bounds, rows)
+    else:
+        outlines = outlines_of(given[rows], box_format)
+    if pixels is not None:
+        outlines = grown(outlines, pixels[rows])
     some, areas, spans = to_polygons(outlines), np.zeros(len(bounds)), np.zeros((len(bounds), 2), np.int64)
     areas[rows], spans[rows] = some.areas, some.spans
     return Polygons(bounds, bounds, areas, spans, some.xs, some.ys)

@@ -79,16 +79,19 @@ def _of_fuse(run: Run, reasons: Reasons) -> None:
 
 def _of_tiles(run: Run, reasons: Reasons) -> None:
     tiles, box_format = run.arguments["tiles"], run.arguments["box_format"]
-    objects = find_objects(run.found, read_boxes(run.boxes, box_format), tiles, run.threshold, box_format)
+    given, suppressors = read_boxes(run.boxes, box_format), np.full(len(reasons.into), -1, np.int64)
+    objects = find_objects(run.found, given, tiles, run.threshold, box_format, suppressors)
     _why_apart(run, reasons, run.indices, "unmatched")
     survivor_of = np.full(len(objects.best) + 1, -1, np.int64)  # by best row; the last is for -1
     survivor_of[objects.best[run.survivors]] = run.survivors
     _assign(reasons, survivor_of[objects.best], "joined")
-    removed = np.flatnonzero(objects.suppressors >= 0)
-    reasons.give(removed, "overlapped", objects.suppressors[removed])
+    removed = np.flatnonzero(suppressors >= 0)
+    reasons.give(removed, "overlapped", suppressors[removed])
     _name_leaders(run, reasons)
     reasons.give(run.indices[objects.still_cut[objects.best[run.indices]]], "cut")
-    np.copyto(reasons.overlap, objects.matched_by, where=reasons.reason == REASONS["joined"])
+    *pairs, overlaps = objects.joins
+    for rows in pairs:
+        np.maximum.at(reasons.overlap, rows, overlaps * (reasons.reason[rows] == REASONS["joined"]))
 
 
 def _of_soft_nms(run: Run, reasons: Reasons) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nonmax._api.clusters import cluster_detections
+from nonmax._api.contours import without_slits
 from nonmax._api.methods import TILED
 from nonmax._api.objects import Objects, find_objects
 from nonmax._api.pieces import united
@@ -16,8 +17,8 @@ from nonmax._core.validation import read_choice, read_number, read_reals, read_t
 from nonmax._cpu.engine.rank import best_first
 from nonmax.detections import Detections
 
-STILL_CUT, LONE_PIECE = 0.5, 0.25  # of its score: what an object keeps if it is cut, and if in one tile only
-UNCONFIRMED = 0.7  # and if a view of the whole scene does not bear its pieces out
+STILL_CUT = 0.4  # of its score: what an object keeps if even the union of its pieces ends at a cut
+UNCONFIRMED = 0.7  # and if it is in pieces, though one tile is the whole scene
 MAX_TILES = 1 << 24
 MAX_SIDE = 1 << 53  # pixels
 
@@ -112,19 +113,22 @@ def join_tiles(
         given, scores, classes, groups, score_threshold, max_detections, box_format, metric
     )
     weights = found.as_weights("join_tiles")
-    objects = find_objects(found, given, tiles, threshold, box_format)
+    objects = find_objects(found, given, tiles, threshold, box_format, np.full(len(weights), -1, np.int64))
     final = _lowered(weights, objects).astype(found.scores.dtype)
     kept = found.limited(best_first(objects.best == np.arange(len(final)), final))
     parts = np.where(objects.parts, objects.picks, -1)
     merged = united(given, box_format, parts, objects.picks[kept])
+    if box_format == "polygon" and objects.pixels is not None:
+        split = (objects.pixels[kept, 0] > 0) & (np.bincount(parts + 1)[objects.picks[kept] + 1] > 1)
+        merged[split] = without_slits(merged[split], objects.pixels[kept[split], 0])
     return cluster_detections(found, kept, objects.best, merged, final, boxes, classes, groups)
 
 
 def _lowered(scores: np.ndarray, objects: Objects) -> np.ndarray:
     """Pieces are less often right if a tile that should have seen more of their object did not."""
-    pieces = np.bincount(objects.best[objects.parts], minlength=len(scores))
-    shares = np.where(objects.still_cut, np.where(pieces > 1, STILL_CUT, LONE_PIECE), 1.0)
-    return scores * np.where(objects.in_pieces & objects.overviewed, shares * UNCONFIRMED, shares)
+    tiles, shares = objects.tiles, np.where(objects.still_cut, STILL_CUT, 1.0)
+    has_whole_image = ~tiles.least_in_scene(tiles.inner.any(axis=1))[tiles.codes]
+    return scores * np.where(objects.in_pieces & has_whole_image, shares * UNCONFIRMED, shares)
 
 
 @outside_graphs

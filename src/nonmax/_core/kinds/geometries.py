@@ -98,6 +98,17 @@ def from_outlines(outlines: Outlines) -> np.ndarray:
     return geometries
 
 
+def dilated(geometries: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """With round corners: a mitre loses the tip of an outline that doubles back on itself."""
+    return shapely.buffer(geometries, distances, quad_segs=2)
+
+
+def closed(geometries: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Valid geometries, with each gap of under twice the distance filled in."""
+    wider = shapely.buffer(geometries, distances, join_style="mitre")
+    return shapely.union(geometries, shapely.buffer(wider, -distances, join_style="mitre"))
+
+
 def unions(geometries: np.ndarray, clusters: list[np.ndarray]) -> np.ndarray:
     def unite(rows: np.ndarray) -> Any:
         members = geometries[rows]

@@ -7,7 +7,7 @@ import numpy as np
 from nonmax._cpu.compiler import inline, loop, routine
 from nonmax._cpu.compiler.intrinsics import LANES, allocate, maximum, minimum
 from nonmax._cpu.compiler.types import DoubleTable
-from nonmax._cpu.methods.views import OWN, Views, face, may_match, near_at
+from nonmax._cpu.methods.views import OWN, SLIVER, Views, face, is_sliver, may_match, near_at
 from nonmax._cpu.shapes import overlap
 from nonmax._cpu.shapes.polygons import Polygons, enclosed_area
 from nonmax._cpu.shapes.upright import Box, box_area, box_at, intersection
@@ -65,6 +65,8 @@ def _across_seam(seen: OutlineViews, a: int, b: int, window: Box, axis: int) -> 
         for depth in (deep, deep * THIN):
             before, after = _strip(window, axis, end - depth, end), _strip(window, axis, start, start + depth)
             value = maximum(_overlap_within(seen.polygons, first, before, second, after, views.metric), value)
+    if is_sliver(views, a, b, axis) or is_sliver(views, b, a, axis):  # what it lacks counts for less
+        return value / (value + (1 - value) * SLIVER)
     return value
 
 

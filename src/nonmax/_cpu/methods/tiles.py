@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler import inline, kernel, loop, signed
+from nonmax._cpu.compiler import inline, kernel, signed
 from nonmax._cpu.compiler.intrinsics import minimum, on_stack
 from nonmax._cpu.compiler.types import Bools, Doubles, Integers, Rows
 from nonmax._cpu.engine.blocks import Rule
@@ -45,16 +45,16 @@ def matches(views: Views | OutlineViews, labels: Integers, rows: Rows, rule: Rul
 
 
 @kernel
-def link(better: Integers, worse: Integers, tiles: Integers, objects: Integers) -> np.ndarray:
+def link(ones: Integers, others: Integers, tiles: Integers, objects: Integers) -> np.ndarray:
     """Join the pairs in turn, unless an object would get two rows of one tile. Returns which were used.
 
     `objects` names each row's object by one of its rows, and starts as 0, 1, 2...
     """
-    count, used = len(objects), np.zeros(len(better), np.bool_)
+    count, used = len(objects), np.zeros(len(ones), np.bool_)
     after, sizes = objects.copy(), np.ones(count, np.int64)  # `after` leads round the rows of each object
     taken = {-1}  # object * count + tile, for all its rows but the one that names it
-    for pair in range(len(better)):
-        a, b = objects[better[pair]], objects[worse[pair]]
+    for pair in range(len(ones)):
+        a, b = objects[ones[pair]], objects[others[pair]]
         large, small = (a, b) if sizes[a] >= sizes[b] else (b, a)
         row, used[pair] = small, True
         for _ in range(sizes[small]):
@@ -90,7 +90,7 @@ def choose(
         _choose(views, scores, areas, members[edges[segment] : edges[segment + 1]], out)
 
 
-@loop
+@inline
 def _choose(views: Views, scores: np.ndarray, areas: np.ndarray, rows: np.ndarray, out: Choices) -> None:
     """For one object: its best whole view; or else its pieces, and of those the largest."""
     hull, own = on_stack(np.float64), on_stack(np.float64)

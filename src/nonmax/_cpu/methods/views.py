@@ -7,15 +7,17 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler import inline, kernel
+from nonmax._cpu.compiler import inline, kernel, signed
 from nonmax._cpu.compiler.intrinsics import maximum, minimum
-from nonmax._cpu.compiler.types import ArrayOf, DoubleTable, Integers
+from nonmax._cpu.compiler.types import ArrayOf, DoubleTable, Integers, Rows
 from nonmax._cpu.shapes.upright import Box, box_overlap
 
 OWN, MAYBE_CUT, CUT = range(3)  # what a side is
 NEAR_TILE, NEAR_BOX = 0.01, 0.1  # of the tile's side and the box's longer one: the less is near the border
 CUT_SLACK, MAYBE_SLACK = 0.02, 0.1  # of the box's side, added to that: large boxes are placed less exactly
 GAP = 0.06  # of their longest side: pieces further apart than this across a seam are neighbours
+SLIVER = 0.2  # of their joint length: a thinner piece may be just the narrow tip of a rounded object
+STRAY = 0.25  # of the tile's side: how far outside it a detector may put a box
 
 
 class Views(NamedTuple):
@@ -41,9 +43,10 @@ class Views(NamedTuple):
 @inline
 def may_match(views: Views, a: int, b: int) -> bool:
     """Two views of an object are from different tiles, and overlap, or else face each other across a seam."""
+    if views.tiles[a] == views.tiles[b]:
+        return False
     across, down = _overlap_along(views, a, b, 0), _overlap_along(views, a, b, 1)
-    meet = (across or face(views, a, b, 0)) and (down or face(views, a, b, 1))
-    return views.tiles[a] != views.tiles[b] and meet and (across or down)
+    return (across or down) and (across or face(views, a, b, 0)) and (down or face(views, a, b, 1))
 
 
 @inline
@@ -69,25 +72,62 @@ def _cut_alike(views: Views, row: int, other: int) -> Box:
 @inline
 def _shared_side(views: Views, row: int, other: int, side: int) -> float:
     """Where one box goes on past the other's cut, both end just beyond it, so that slivers match too."""
-    inner, outer = (row, other) if views.sides[row, side] > views.sides[other, side] else (other, row)
-    if views.cuts[inner, side] == OWN:
-        return views.sides[row, side]
-    return maximum(views.sides[outer, side], views.bounds[inner, side] * (1 if side < 2 else -1))
+    sides = views.sides
+    inner, outer = (row, other) if sides[row, side] > sides[other, side] else (other, row)
+    if views.cuts[inner, side] != OWN:
+        return maximum(sides[outer, side], views.bounds[inner, side] * (1 if side < 2 else -1))
+    if is_sliver(views, inner, outer, ~side & 1):  # along the seam, what a sliver lacks counts for less
+        return sides[inner, side] + (sides[row, side] - sides[inner, side]) * SLIVER
+    return sides[row, side]
+
+
+@inline
+def is_sliver(views: Views, row: int, other: int, axis: int) -> bool:
+    """Is it a thin piece of the other, which goes on past its cut along this axis?"""
+    sides, low, high = views.sides, axis, axis + 2
+    before = views.cuts[row, low] != OWN and sides[other, low] < sides[row, low]
+    after = views.cuts[row, high] != OWN and sides[other, high] < sides[row, high]
+    joint = -minimum(sides[row, low], sides[other, low]) - minimum(sides[row, high], sides[other, high])
+    return (before or after) and length_at(sides[row], axis) < SLIVER * joint
 
 
 @kernel
-def find_cuts(views: Views, inner: Annotated[np.ndarray, ArrayOf(2, "?")]) -> None:
-    """Fill in `cuts` and `bounds`. Only the borders that are `inner` cut: the others are the scene's edge."""
-    for row in range(len(views.sides)):
-        sides, tile = views.sides[row], views.tiles[row]
-        borders, has_area = views.borders[tile], minimum(length_at(sides, 0), length_at(sides, 1)) > 0
-        for side in range(4):
-            near, length = near_at(views, row, side), length_at(sides, side)
-            gap = sides[side] - borders[side] if inner[tile, side] and has_area else np.inf
-            kind = CUT if gap <= near + CUT_SLACK * length else OWN
-            kind = MAYBE_CUT if kind == OWN and gap <= near + MAYBE_SLACK * length else kind
-            reach = sides[side] if kind == OWN else minimum(sides[side], borders[side]) - near
-            views.cuts[row, side], views.bounds[row, side] = kind, reach if side < 2 else -reach
+def find_cuts(
+    corners: DoubleTable,
+    rows: Rows,
+    inner: Annotated[np.ndarray, ArrayOf(2, "?")],
+    views: Views,
+    gaps: DoubleTable,
+) -> int:
+    """Fill in `views`, and lower `gaps` to how near they come to each border. Only `inner` borders cut.
+
+    Returns the first row that lies outside its tile, or -1.
+    """
+    outside = -1
+    for row in rows:
+        if not _fill(views, row, corners, inner, gaps) and (outside < 0 or row < outside):
+            outside = signed(row)
+    return outside
+
+
+@inline
+def _fill(views: Views, row: int, corners: np.ndarray, inner: np.ndarray, gaps: np.ndarray) -> bool:
+    """Returns whether the row lies in its tile."""
+    sides, tile, inside = views.sides[row], views.tiles[row], True
+    for side in range(4):
+        sides[side] = corners[row, side] if side < 2 else -corners[row, side]
+    borders, has_area = views.borders[tile], minimum(length_at(sides, 0), length_at(sides, 1)) > 0
+    for side in range(4):
+        gap, room = sides[side] - borders[side], length_at(borders, side)
+        inside &= room > 0 and gap <= (1 + STRAY) * room
+        gaps[tile, side] = minimum(gaps[tile, side], gap)
+        near, length = near_at(views, row, side), length_at(sides, side)
+        gap = gap if inner[tile, side] and has_area else np.inf
+        kind = CUT if gap <= near + CUT_SLACK * length else OWN
+        kind = MAYBE_CUT if kind == OWN and gap <= near + MAYBE_SLACK * length else kind
+        reach = sides[side] if kind == OWN else minimum(sides[side], borders[side]) - near
+        views.cuts[row, side], views.bounds[row, side] = kind, reach if side < 2 else -reach
+    return inside or not has_area  # the bounds of an empty shape say nothing
 
 
 @inline
