@@ -10,7 +10,7 @@ import numpy as np
 from nonmax._api.scenes import Tiles
 from nonmax._core.boxes import outlines_of
 from nonmax._core.kinds.kind import Given
-from nonmax._core.kinds.polygons import geometries_module
+from nonmax._core.kinds.polygons import shapely_io
 from nonmax._core.outlines import Outlines
 
 FEWEST_PIXELS = 16  # along a tile's side
@@ -57,7 +57,7 @@ def grown_bounds(bounds: np.ndarray, steps: np.ndarray) -> np.ndarray:
 
 def grown(outlines: Outlines, steps: np.ndarray) -> Outlines:
     """Each takes in the rest of its pixels."""
-    geometries = geometries_module()
+    geometries = shapely_io()
     shapes, some = geometries.from_outlines(outlines), steps[:, 0] > 0
     shapes[some] = geometries.dilated(shapes[some], steps[some, 0] * HALF)
     out: Outlines = geometries.to_outlines(shapes)
@@ -67,4 +67,4 @@ def grown(outlines: Outlines, steps: np.ndarray) -> Outlines:
 
 def without_slits(unions: np.ndarray, sizes: np.ndarray) -> Any:
     """Each seam leaves one between an object's pieces, a pixel wide."""
-    return geometries_module().closed(unions, sizes * HALF)
+    return shapely_io().closed(unions, sizes * HALF)

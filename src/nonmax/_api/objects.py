@@ -10,7 +10,7 @@ from nonmax._api.scenes import Tiles, read_tiles
 from nonmax._core.arrays import ArrayLike
 from nonmax._core.batches import map_batches
 from nonmax._core.box_formats import UPRIGHT
-from nonmax._core.boxes import bounds_of
+from nonmax._core.boxes import bounds_of, read_kind
 from nonmax._core.candidates import Candidates
 from nonmax._core.errors import Argument, InputError, Row
 from nonmax._core.hard_nms import UNRECORDED, hard_nms
@@ -21,7 +21,6 @@ from nonmax._cpu.engine.rank import group_by_label, ranked
 from nonmax._cpu.methods.outline_views import OutlineViews
 from nonmax._cpu.methods.tiles import FAINT, Choices, choose, link, matches
 from nonmax._cpu.methods.views import Views, find_cuts
-from nonmax._cpu.shapes.quads import Quads
 from nonmax._cpu.shapes.upright import OTHER
 
 
@@ -70,7 +69,7 @@ def _read_views(
     found: Candidates, given: Given, box_format: str, tiles: Tiles
 ) -> tuple[Views, Views | OutlineViews, np.ndarray, np.ndarray | None]:
     """By their bounds, and by their true shapes; their areas; and `pixel_steps`."""
-    may_be_turned = type(found.shapes) is Quads  # their bounds in the engine may lie along other axes
+    may_be_turned = read_kind(box_format).may_slant  # their bounds in the engine may lie along other axes
     bounds = bounds_of(given, box_format) if may_be_turned else found.shapes.bounds.astype(np.float64)
     if box_format == "mask":
         _check_mask_sizes(given, found, tiles)

@@ -127,7 +127,7 @@ def join_tiles(
 def _lowered(scores: np.ndarray, objects: Objects) -> np.ndarray:
     """Pieces are less often right if a tile that should have seen more of their object did not."""
     tiles, shares = objects.tiles, np.where(objects.still_cut, STILL_CUT, 1.0)
-    has_whole_image = ~tiles.least_in_scene(tiles.inner.any(axis=1))[tiles.codes]
+    has_whole_image = ~tiles.least_in_scene(tiles.inner.max(axis=1))[tiles.codes]
     return scores * np.where(objects.in_pieces & has_whole_image, shares * UNCONFIRMED, shares)
 
 

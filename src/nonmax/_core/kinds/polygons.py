@@ -34,9 +34,7 @@ class Polygon(Kind):
         if not isinstance(items, np.ndarray) or (items.dtype == object and items.ndim == 1):
             first = next((item for item in items if item is not None), None)
             if (shapely := sys.modules.get("shapely")) and isinstance(first, shapely.Geometry):
-                return geometries_module().read(
-                    items if isinstance(items, np.ndarray) else as_objects(items), name
-                )
+                return shapely_io().read(items if isinstance(items, np.ndarray) else as_objects(items), name)
             return _listed(items, name)
         if items.shape == (0,):
             return np.empty((0, 3, 2))
@@ -53,7 +51,7 @@ class Polygon(Kind):
     def fault(self, given: Given, row: int) -> Fault:
         rings = _as_outlines(given[row : row + 1]).rings_of(0)
         if not rings and _are_geometries(given):
-            return geometries_module().described(given[row]), [", where a polygon belongs"]
+            return shapely_io().described(given[row]), [", where a polygon belongs"]
         if (fewest := min(map(len, rings), default=0)) < 3:
             return "an outline of under three vertices", [f": it has {fewest}"]
         if not np.isfinite(points := np.concatenate(rings)).all():
@@ -72,14 +70,14 @@ class Polygon(Kind):
         return _as_outlines(given)
 
     def union(self, given: Given, seeds: np.ndarray, kept: np.ndarray) -> np.ndarray:
-        geometries, rows = geometries_module(), np.flatnonzero(seeds >= 0)
+        geometries, rows = shapely_io(), np.flatnonzero(seeds >= 0)
         chosen = given[rows]
         if not _are_geometries(chosen):
             chosen = geometries.from_outlines(_as_outlines(chosen))
         return geometries.unions(chosen, members_of(seeds[rows], kept))
 
 
-def geometries_module() -> Any:
+def shapely_io() -> Any:
     with needs_extra("geo"):
         return import_module("nonmax._core.kinds.geometries")
 
@@ -91,7 +89,7 @@ def _are_geometries(given: Given) -> bool:
 def _as_outlines(given: Given) -> Outlines:
     if isinstance(given, Outlines):
         return given
-    return geometries_module().to_outlines(given) if _are_geometries(given) else Outlines.of_array(given)
+    return shapely_io().to_outlines(given) if _are_geometries(given) else Outlines.of_array(given)
 
 
 def _listed(items: Any, name: str) -> Outlines:
@@ -151,11 +149,7 @@ def to_polygons(given: Given) -> Polygons:
     if isinstance(given, Outlines):
         edges = np.diff(given.rings[given.shapes] + 2 * given.shapes) - 2
     else:
-        edges = (
-            geometries_module().edge_counts(given)
-            if _are_geometries(given)
-            else np.full(count, given.shape[1])
-        )
+        edges = shapely_io().edge_counts(given) if _are_geometries(given) else np.full(count, given.shape[1])
     bounds, spans = np.empty((count, 4)), np.empty((count, 2), np.int64)
     out = Polygons(bounds, bounds, np.empty(count), spans, np.empty(0), np.empty(0))
     rows, some = np.arange(count, dtype=np.int64), given
