@@ -143,22 +143,17 @@ def _in_batches(
     if len(batches) == 1 or METHODS[settings.method].needs == "models":  # which must see them all
         return _survivors(predictions, settings)
 
-    def run(rows: slice | np.ndarray) -> Survivors:
-        batch = predictions.take(rows)
-        kept = _survivors(batch, settings)
-        on_progress(len(batch))
-        return replace(kept, rows=rows.start + kept.rows if isinstance(rows, slice) else rows[kept.rows])
+    def run(rows: slice) -> Survivors:
+        kept = _survivors(predictions.take(rows), settings)
+        on_progress(rows.stop - rows.start)
+        return replace(kept, rows=rows.start + kept.rows)
 
     parts = parallel_map(run, batches)
-    rows = np.concatenate([part.rows for part in parts])
-    if parts[0].are_unchanged:
-        return Survivors(np.sort(rows))
-    order = rows.argsort(kind="stable")
     boxes, scores = (
-        None if values[0] is None else np.concatenate(values)[order]
+        None if values[0] is None else np.concatenate(values)
         for values in zip(*((part.boxes, part.scores) for part in parts), strict=True)
     )
-    return Survivors(rows[order], boxes, scores)
+    return Survivors(np.concatenate([part.rows for part in parts]), boxes, scores)
 
 
 def _survivors(predictions: Predictions, settings: Settings) -> Survivors:

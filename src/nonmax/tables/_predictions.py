@@ -130,20 +130,22 @@ class Predictions:
             place=lambda row: self.place(int(np.arange(len(self))[rows][row])),
         )
 
-    def batches(self, size: int) -> Sequence[np.ndarray | slice]:
-        """The rows divided between images, about `size` at a time."""
+    def batches(self, size: int) -> list[slice]:
+        """The rows cut between images, about `size` at a time; or all at once, if an image's lie apart."""
+        whole = [slice(0, len(self))]
         if not self.group_labels or len(self) < 2 * size:
-            return [slice(0, len(self))]
-        images = self.group_labels[0] if len(self.group_labels) == 1 else pl.Series(self.groups)
-        if 4 * len(images.head(size).to_physical().rle()) <= size:
-            lengths, names = images.to_physical().rle().struct.unnest()
-            if names.n_unique() == len(names):
-                return _whole_runs(lengths.to_numpy(), size)
-        # An image's rows lie apart. NumPy sorts 16 bits in linear time, and images may well share a key.
-        keys = images.to_physical().hash().to_numpy().astype(np.uint16)
-        order = keys.argsort(kind="stable")
-        self.boxes  # noqa: B018  (here, or else each thread would stack them)
-        return [order[part] for part in _whole_runs(np.bincount(keys), size)]
+            return whole
+        images = (
+            self.group_labels[0] if len(self.group_labels) == 1 else pl.Series(self.groups)
+        ).to_physical()
+        if 4 * len(images.head(size).rle()) > size:
+            return whole
+        lengths, names = images.rle().struct.unnest()
+        if names.n_unique() < len(names):
+            return whole
+        ends = lengths.cum_sum().to_numpy()
+        cuts = np.unique([0, *ends[ends.searchsorted(np.arange(size, len(self), size))], len(self)])
+        return [slice(int(start), int(stop)) for start, stop in pairwise(cuts)]
 
     def in_image(self, name: str) -> np.ndarray:
         """(N,) which rows have `name` in one of their image columns, with or without folder and suffix."""
@@ -159,13 +161,6 @@ class Predictions:
     def placing_errors(self) -> AbstractContextManager[None]:
         """Have an error about a row name that row's place instead."""
         return _placing_errors(self.place)
-
-
-def _whole_runs(lengths: np.ndarray, size: int) -> list[slice]:
-    """Slices of about `size` that cut none of these runs."""
-    ends = lengths.cumsum(dtype=np.int64)
-    cuts = np.unique([0, *ends[ends.searchsorted(np.arange(size, ends[-1], size))], ends[-1]])
-    return [slice(*ends) for ends in pairwise(cuts.tolist())]
 
 
 @contextmanager
