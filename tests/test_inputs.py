@@ -1,5 +1,7 @@
 """What may be passed in, what comes out, and what is refused with which words."""
 
+import tracemalloc
+
 import numpy as np
 import oracle
 import pandas as pd
@@ -167,3 +169,13 @@ def test_a_list_of_float32_scores_meets_the_threshold_as_their_array_does():
 def test_boxes_from_a_map_whose_y_points_up():
     with pytest.raises(ValueError, match=r"y2 < y1 in row 0: .*swap y1 and y2"):
         nonmax.nms([[5e5, 4e6, 5e5 + 9, 4e6 - 9]], [0.9])
+
+
+def test_too_many_boxes_are_refused_before_any_is_copied():
+    boxes = np.broadcast_to(np.float32([0, 0, 1, 1]), (2**30 + 1, 4))
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="the limit is"):
+        nonmax.nms(boxes, np.ones(2, np.float32))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10**8

@@ -21,6 +21,7 @@ from nonmax._core.labels import NO_LABELS, read_labels
 from nonmax._core.validation import (
     FLOATS,
     NO_LIMIT,
+    read_reals,
     read_score_threshold,
     read_threshold,
 )
@@ -91,7 +92,7 @@ def nms(
     ):
         labels = NO_LABELS if classes is None else classes
         if not boxes.flags.c_contiguous and scores.dtype in FLOATS:  # such as the columns of one (N, 6) array
-            boxes, scores = boxes.copy(), scores.copy()
+            boxes, scores = read_reals(boxes, "boxes"), scores.copy()
             labels = NO_LABELS if classes is None else read_labels(classes, "classes", count)
         lowest = NO_THRESHOLD if score_threshold is None else score_threshold
         limit = NO_LIMIT if max_detections is None else max_detections
