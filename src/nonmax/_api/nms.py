@@ -14,9 +14,8 @@ from nonmax._core.arrays import (
     stays_in_torch,
     to_numpy,
 )
-from nonmax._core.batches import BATCH
 from nonmax._core.candidates import box_candidates
-from nonmax._core.hard_nms import hard_nms
+from nonmax._core.hard_nms import THREADED, hard_nms
 from nonmax._core.labels import NO_LABELS, read_labels
 from nonmax._core.validation import (
     FLOATS,
@@ -29,7 +28,6 @@ from nonmax._cpu.engine.greedy import suppress_boxes
 from nonmax._cpu.shapes.corners import from_intervals
 
 NO_THRESHOLD = -np.inf
-THREADED = 2 * BATCH  # boxes; from here on, work is shared among the cores
 
 
 def nms(

@@ -11,10 +11,10 @@ from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.greedy import suppress
 from nonmax._cpu.engine.partition import Status, suppress_part
 from nonmax._cpu.engine.rank import best_first, ranked
-from nonmax._cpu.engine.strips import SMALLEST, cut, rows_in, unresolved
+from nonmax._cpu.engine.strips import cut, rows_in, unresolved
 from nonmax._cpu.shapes.upright import IOU, Upright
 
-THREADED = 3 * SMALLEST  # rows of one segment: fewer are done before another thread has woken
+THREADED = 2 * BATCH  # rows: fewer are done about as soon as another thread has woken
 UNRECORDED = np.empty(0, np.int64)
 
 
@@ -22,7 +22,7 @@ def hard_nms(candidates: Candidates, threshold: float, suppressors: np.ndarray =
     """The kept rows, best first. Each removed row's entry in `suppressors` becomes its suppressor."""
     shapes, metric, scores, _, rows, _, groups, labels, limit = candidates
     rule = Rule(threshold, metric, metric == IOU and type(shapes) is Upright and suppressors is UNRECORDED)
-    if len(groups) == 0 and (len(rows) < (2 * BATCH if len(labels) else THREADED) or limit < len(rows) // 16):
+    if len(groups) == 0 and (len(rows) < THREADED or limit < len(rows) // 16):
         return suppress(shapes, labels, ranked(scores, rows), rule, limit, limit, suppressors)
     return candidates.limited(_in_batches(candidates, rule, suppressors))
 

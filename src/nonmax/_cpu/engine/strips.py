@@ -10,7 +10,7 @@ from nonmax._cpu.compiler.intrinsics import allocate, scratch
 from nonmax._cpu.compiler.types import Bools, RealTable, Rows
 from nonmax._cpu.engine.rank import rank
 
-SMALLEST = 1 << 12  # shapes in a strip
+SMALLEST = 1 << 13  # shapes in a strip
 SAMPLE = 256
 CROSSING = 0.1  # of the shapes: with more unresolved from the start, strips do not pay
 
