@@ -141,7 +141,7 @@ def test_a_bad_row_gives_its_file_line_and_cause(saved, above, row, cause):
         (b"", "is empty"),
         (CLEAN.encode("cp1252"), "line 2: this is not UTF-8"),
         (CLEAN.encode("utf-16"), "line 1: this is not UTF-8"),
-        ("0,0,10,10,0.5\n", "no header"),
+        ("0,0,10,10,0.5\n", "what the 5 fields are"),
         ("x,y,w,h,score\n0,0,1,1,0.5\n", "--box-format xywh"),
         (
             "my shot,x1,y1,x2,y2,score\na,0,0,1,1,1\nb,0,0,1,1,1\nb,0,0,1,1,1\n",

@@ -67,6 +67,12 @@ def test_weak_evidence_gives_a_question_that_names_only_the_candidates(line, can
     assert [word for word in message.split() if word in files.FORMATS] == candidates
 
 
+@pytest.mark.parametrize("top", ["# a b c d e f", "#a,b,c,d,e,f", "% a b c d e f", "title\n# a b c d e f"])
+def test_a_header_in_a_comment_is_never_denied(top):
+    message = fails("run", save("a.txt", top + "\n" + "0 0 9 9 0.5 1\n" * 3))
+    assert "--columns" in message and "no header" not in message
+
+
 def test_a_header_is_never_denied():
     for name in ("a.csv", "a.txt"):
         message = fails("run", save(name, "1st,2nd,3rd,4th,p\n0,0,1,1,0.5\n"))

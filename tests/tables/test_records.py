@@ -276,3 +276,60 @@ def test_what_tells_records_apart_inside_a_list_is_asked_about(keys, name, group
     assert f"--group-columns {name},{group};" in fails("run", path)
     assert "kept 4 of 6" in succeeds("run", path, "--group-columns", f"{name},{group}").err
     assert "kept 2 of 6" in succeeds("run", path, "--group-columns", group).err
+
+
+def label_studio(*found, rotation=0):
+    shape = {"x": 10, "y": 10, "width": 20, "height": 20, "rotation": rotation}
+    results = [
+        {"type": "rectanglelabels", "score": score, "value": shape | {"rectanglelabels": [label]}}
+        for label, score in found
+    ]
+    return [{"id": 1, "data": {"image": "a.jpg"}, "predictions": [{"result": results}]}]
+
+
+def test_label_studios_classes_are_used_and_its_rotation_refused():
+    found = [("cat", 0.9), ("dog", 0.8), ("cat", 0.7)]
+    assert run(label_studio(*found), "--box-format", "xywh") == label_studio(*found[:2])
+    turned = save("in.json", label_studio(*found, rotation=30))
+    assert "(record 1): value.rotation is 30" in fails("run", turned, "--box-format", "xywh")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("meta.animal", [{"meta": {"animal": label}} for label in "aab"]),
+        ("value.choices", [{"value": {"choices": [label]}} for label in "aab"]),
+        ("value.labels", [{"value": {"labels": [label]}} for label in "ab"]),
+        ("animal", [{"animal": [label]} for label in "aab"]),
+        ("class_ids", [{"class_ids": [label]} for label in (1, 1, 2)]),
+    ],
+)
+def test_a_class_in_a_list_or_an_inner_object_is_asked_about(name, cells):
+    records = [box(0, 0.5, image="a", **cell) for cell in cells]
+    assert f"--class-column {name}" in fails("run", save("in.json", records))
+    assert run(records, "--class-column", name) == [records[0], records[-1]]
+
+
+def labelme(*shapes):
+    listed = [{"label": "a", "score": 0.5, "shape_type": kind, "points": points} for kind, points in shapes]
+    return {"imagePath": "a.jpg", "shapes": listed}
+
+
+def test_labelmes_rectangles_are_compared():
+    first, second = ("rectangle", [[10, 10], [0, 0]]), ("rectangle", [[1, 0], [11, 10]])
+    polygon = "polygon", [[0, 0], [10, 0], [10, 10], [5, 12], [0, 10]]
+    assert run(labelme(polygon, first, second)) == labelme(polygon)
+    assert run(labelme(first, second, polygon)) == labelme(first)
+    assert run(labelme(first, second), "--method", "merge") == labelme(("rectangle", [[0, 0], [11, 10]]))
+    (merged,) = run(labelme(first, polygon), "--method", "merge")["shapes"]
+    assert merged["shape_type"] == "polygon" and [5, 12] in merged["points"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "count", "cause"),
+    [("circle", 2, "'circle'"), ("linestrip", 3, "'linestrip'"), ("polygon", 2, "fewer than three points")],
+)
+def test_a_shape_that_cannot_be_compared_is_refused(kind, count, cause):
+    points = [[0, 0], [9, 0], [9, 9]]
+    message = fails("run", save("in.json", labelme(("polygon", points), (kind, points[:count]))))
+    assert "(record 2)" in message and cause in message

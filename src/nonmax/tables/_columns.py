@@ -58,6 +58,7 @@ class Columns:
     ambiguous: tuple[str, ...] = ()  # unrecognised columns that might name the image
     descriptions: tuple[Description, ...] = ()
     chosen: tuple[str, ...] = ()  # "box" and "groups", if the user named them
+    listed: tuple[str, ...] = ()  # the columns with cells such as ["cat"]
 
     @property
     def numeric(self) -> list[str]:
@@ -95,7 +96,9 @@ class Columns:
         )
 
 
-def find_columns(names: Sequence[str], hints: Hints, kinds: Kinds | None = None) -> Columns:
+def find_columns(
+    names: Sequence[str], hints: Hints, kinds: Kinds | None = None, listed: Sequence[str] = ()
+) -> Columns:
     """Choose among `names`, raising InputError where that would be a guess."""
     box, box_format = _box(names, hints, kinds or {})
     score = _score(names, hints.score_column) if hints.scored else None
@@ -113,7 +116,7 @@ def find_columns(names: Sequence[str], hints: Hints, kinds: Kinds | None = None)
     )
     named = {"box": hints.box_columns, "groups": hints.group_columns}
     chosen = tuple(role for role, given in named.items() if given is not None)
-    columns = Columns(box_format, box, score, label, groups, tile, model, chosen=chosen)
+    columns = Columns(box_format, box, score, label, groups, tile, model, chosen=chosen, listed=tuple(listed))
     columns = replace(columns, descriptions=_descriptions(names, columns, kinds or {}))
     return columns if "groups" in chosen else replace(columns, ambiguous=_ambiguous(names, columns))
 
@@ -150,13 +153,15 @@ def refuse_unrecognised_images(columns: Columns, could_name_images: Callable[[st
 
 def looks_like_images(column: pl.Series, frame: pl.DataFrame, columns: Columns) -> bool:
     """Whether the values of an ambiguous column could be those of an image column."""
+    column = _listed_labels(column)
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Boolean, pl.Null):
         return False
     column = column.fill_nan(None) if column.dtype.is_float() else column
     column = column.str.strip_chars() if column.dtype == pl.String else column
     distinct, filled = column.drop_nulls().n_unique(), column.count()
     name = plain(column.name)
-    if distinct == filled:  # an id or a measurement: there would be nothing to suppress
+    is_class = columns.label is None and usual.LIKELY_CLASSES.fullmatch(name)
+    if distinct == filled and not is_class:  # an id or a measurement: there would be nothing to suppress
         return False
     if 2 * distinct > filled and not usual.MOMENTS.fullmatch(name):
         numbers = column.cast(pl.Float64, strict=False) if column.dtype == pl.String else column
@@ -167,6 +172,21 @@ def looks_like_images(column: pl.Series, frame: pl.DataFrame, columns: Columns) 
         return distinct > 1
     groups = frame.select(other for other in frame if other.name in known)
     return groups.with_columns(column).n_unique() > groups.n_unique()
+
+
+def _listed_labels(column: pl.Series) -> pl.Series:
+    """Lists of labels, such as ["cat"], as text. Any other column stays as it is."""
+    if column.dtype not in (pl.Object, pl.List, pl.Array):
+        return column
+    texts = []
+    for cell in column:
+        items = cell.to_list() if isinstance(cell, pl.Series) else cell if type(cell) is list else [cell]
+        if not all(isinstance(item, str) for item in items) and (
+            len(items) > 1 or not isinstance(items[0], int | float | None)
+        ):
+            return column
+        texts.append(",".join(str(item) for item in items if item is not None) or None)
+    return pl.Series(column.name, texts, pl.String)
 
 
 def _score(names: Sequence[str], given: str | None) -> str:
@@ -188,7 +208,12 @@ def _ambiguous(names: Sequence[str], columns: Columns) -> tuple[str, ...]:
 def within_a_file(names: Sequence[str], columns: Columns) -> tuple[str, ...]:
     """Those of `names` that may tell rows apart even where their file is known."""
     patterns = [usual.MOMENTS] + [usual.MAYBE_CLASSES] * (columns.label is None)  # a file may be a video
-    return tuple(name for name in names if any(pattern.fullmatch(plain(name)) for pattern in patterns))
+    return tuple(
+        name
+        for name in names
+        if any(pattern.fullmatch(plain(name)) for pattern in patterns)
+        or (columns.label is None and ("." in name or name in columns.listed))  # a class under any key
+    )
 
 
 def _descriptions(names: Sequence[str], columns: Columns, kinds: Kinds) -> tuple[Description, ...]:

@@ -6,7 +6,7 @@ import polars as pl
 from nonmax.tables._changes import Change, changes
 from nonmax.tables._columns import Columns, Hints, Kinds, find_columns
 from nonmax.tables._methods import Survivors
-from nonmax.tables._shapes import holds_shapes, kinds_of
+from nonmax.tables._shapes import PEEK, holds_shapes, kinds_of
 
 
 def flattened(frame: pl.DataFrame) -> pl.DataFrame:
@@ -21,7 +21,14 @@ def flattened(frame: pl.DataFrame) -> pl.DataFrame:
 def columns_of(cells: pl.DataFrame, hints: Hints, known: Kinds | None = None) -> Columns:
     """The columns of a flattened frame, by their names and their first cells."""
     visible = [column for column in cells if column.dtype != pl.Struct or holds_shapes(column.name)]
-    return find_columns([column.name for column in visible], hints, {**(known or {}), **kinds_of(visible)})
+    kinds = {**(known or {}), **kinds_of(visible)}
+    listed = [column.name for column in visible if _lists_a_label(column)]
+    return find_columns([column.name for column in visible], hints, kinds, listed)
+
+
+def _lists_a_label(column: pl.Series) -> bool:
+    cells = column.head(PEEK).to_list() if column.dtype in (pl.Object, pl.List(pl.String)) else []
+    return any(type(cell) is list and len(cell) == 1 and type(cell[0]) is str for cell in cells)
 
 
 def edited(frame: pl.DataFrame, survivors: Survivors, columns: Columns, decimal: str = ".") -> pl.DataFrame:

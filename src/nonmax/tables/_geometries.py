@@ -111,6 +111,9 @@ def _from_outlines(cells: list[Any], rows: np.ndarray, name: str) -> np.ndarray:
         return [points for points in parts if len(points) >= 3]
 
     parts = each(rings, cells, rows, f"{name} is not an outline of finite x, y pairs")
+    for row in rows[_sizes(parts) == 0].tolist():
+        if any(map(len, cell_forms.rings_of(cells[row]))):
+            raise InputError(f"{name} has fewer than three points, and so is no polygon", Row(row))
     outlines = list(chain.from_iterable(parts))
     points = np.concatenate([np.empty((0, 2)), *outlines])
     shapes = _assembled(points, _sizes(outlines), np.ones(len(outlines), int), _sizes(parts))

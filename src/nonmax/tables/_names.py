@@ -77,9 +77,11 @@ CLASSES = [
     for prefix in ("", "pred", "predicted", "object", "detection")
     for name in _joined("class category label cls classification species tag", "id idx index name label s es")
 ] + ["detectionname", "trackingname"]
+CLASSES += ["valuerectanglelabels", "rectanglelabels", "polygonlabels"]  # Label Studio
 # These are asked about where no column is sure to hold the classes.
+LIKELY_CLASSES = re.compile(r".*(class|classes|labels?|category|categories|species)(ids?|names?)?")
 MAYBE_CLASSES = re.compile(
-    r"(common|scientific|object|obj|cell)?(name|type)|kind|prediction|.*(class|label|category|species)(id|name)?"
+    rf"((common|scientific|object|obj|cell)?(name|type)|kind|prediction)s?|{LIKELY_CLASSES.pattern}"
 )
 MODELS = _joined("model detector", "id name")
 

@@ -15,7 +15,8 @@ import polars as pl
 from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
 from nonmax._core.errors import InputError, Option, Row
 from nonmax._core.labels import join_labels
-from nonmax.tables._columns import Columns, looks_like_images, refuse_unrecognised_images
+from nonmax.tables._columns import Columns, looks_like_images, matching, refuse_unrecognised_images
+from nonmax.tables._names import ANGLES, plain
 from nonmax.tables._shapes import (
     WHOLE,
     bounds_of,
@@ -183,6 +184,7 @@ def from_frame(frame: pl.DataFrame, columns: Columns, place: Place) -> Predictio
             frame = frame.with_columns(pl.lit(0.0).alias(name) for name in names)
     present = frame if absent is None else frame.filter(~absent)
     refuse_unrecognised_images(columns, lambda name: looks_like_images(present[name], present, columns))
+    _refuse_turned_boxes(frame, columns, place)
     cells = [] if coordinates is not None else _box_cells(frame, columns.box, columns.box_format, place)
     scores = pl.Series(np.ones(len(frame))) if columns.score is None else frame[columns.score]
     scores, *box = numbers_of([scores, *cells], place)
@@ -238,10 +240,24 @@ def _refuse_lone_boxes(frame: pl.DataFrame, columns: Columns, absent: np.ndarray
             ).at(place(row))
 
 
+def _refuse_turned_boxes(frame: pl.DataFrame, columns: Columns, place: Place) -> None:
+    """Refuse, rather than take for upright, a box with an angle beside its coordinates."""
+    outer = plain(columns.box[0].rpartition(".")[0])
+    angles = [outer + angle for angle in ANGLES if angle != "r"] if outer else ["rotation"]
+    for name in matching(frame.columns, angles) if columns.box_format in UPRIGHT else ():
+        if frame[name].dtype.is_numeric() or frame[name].dtype == pl.String:
+            turned = frame[name].cast(pl.String).str.contains("[1-9]").fill_null(False)
+            for row in turned.arg_true()[:1]:
+                raise InputError(
+                    f"{name} is {frame[name][row]}, but {columns.box_format} boxes are upright:"
+                    " give rotated boxes as four corners, or as a centre, a size and an angle"
+                ).at(place(row))
+
+
 def boxes_of(frame: pl.DataFrame, box: Sequence[str], box_format: str, place: Place = str) -> np.ndarray:
     """The shapes in the columns `box`."""
     columns = Columns(box_format, tuple(box), None, None, (), (), None)
-    return from_frame(frame, columns, place).boxes
+    return from_frame(frame[list(dict.fromkeys(box))], columns, place).boxes
 
 
 def concatenate(parts: Sequence[Predictions]) -> Predictions:
@@ -295,8 +311,9 @@ def _code(column: pl.Series) -> np.ndarray:
 
 def _labels(column: pl.Series, place: Place) -> pl.Series:
     column = column.fill_nan(None) if column.dtype.is_float() else column
-    if column.dtype == pl.Object:
-        cells = (cell if cell is None or type(cell) is str else json.dumps(cell) for cell in column)
+    if column.dtype in (pl.Object, pl.List, pl.Array):
+        given = column.to_list()
+        cells = (cell if cell is None or type(cell) is str else json.dumps(cell) for cell in given)
         column = pl.Series(column.name, cells, pl.String)
     if column.null_count() == len(column):  # a column that its writer never fills
         return column.cast(pl.String).fill_null("")

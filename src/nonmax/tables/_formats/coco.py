@@ -31,6 +31,7 @@ EMPTY: dict[str, Any] = {
 }
 SPELLED_OUT = ["bbox_left", "bbox_top", "bbox_width", "bbox_height"]  # names that leave no doubt in a table
 NUSCENES = "translation+size+rotation"
+NO_OUTLINES = ("circle", "line", "linestrip", "point", "points", "mask", "cuboid")  # LabelMe's shape types
 # The lists that give ids their meaning: the key that refers to each, and the key that names an entry.
 CATALOGUES = {"images": ("image_id", "file_name"), "categories": ("category_id", "name")}
 
@@ -42,6 +43,7 @@ class Coco(Records, Tabular):
         self.catalogues: dict[str, list[Any]] = {}  # those that other inputs have added to
         frame, self.paths = frame_of(self.document.values, self.is_known)
         self.frame = frame.hstack(self.inherited(frame.columns)) if len(frame) else pl.DataFrame(schema=EMPTY)
+        self._as_labelme()
         known = self._known_kinds()
         defaults = Hints(score_column="score" if "bbox" in known and "score" in self.frame else None)
         self.columns = columns_of(self.frame, self.hints.over(defaults) if len(frame) else Hints(), known)
@@ -66,6 +68,23 @@ class Coco(Records, Tabular):
         if keys and len(lists) < len(document.lists):
             document.keep_only(lists)
         self.document = document
+
+    def _as_labelme(self) -> None:
+        """Give a rectangle of two corners all four, and refuse the shapes whose points are no outline."""
+        if not {"shape_type", "points"} <= {*self.paths} or self.hints.box_format not in (None, "polygon"):
+            return
+        if list(self.hints.box_columns or ["points"]) != ["points"]:
+            return
+        outlines = [record.get("points") for record in self.document.values]
+        for row, record in enumerate(self.document.values):
+            if (kind := record.get("shape_type")) in NO_OUTLINES:
+                raise InputError(f"shape_type is {kind!r}: only polygons and rectangles are compared").at(
+                    self.place(row)
+                )
+            if _has_two_corners(record):
+                (x1, y1), (x2, y2) = record["points"]
+                outlines[row] = [[x1, y1], [x2, y1], [x2, y2], [x1, y2]]
+        self.frame = self.frame.with_columns(pl.Series("points", outlines, pl.Object))
 
     def _known_kinds(self) -> Kinds:
         """The formats that the file's other keys tell."""
@@ -136,6 +155,11 @@ class Coco(Records, Tabular):
 
     def new_values(self, survivors: Survivors) -> dict[int, dict[Steps, Any]]:
         values = super().new_values(survivors)
+        for at, new in values.items():
+            if ("points",) in new and self.document.values[survivors.rows[at]].get(
+                "shape_type"
+            ) == "rectangle":
+                new |= _rectangle(self.document.values[survivors.rows[at]], new["points",])
         for name, ids in self.renumbered.items():
             for at, row in enumerate(survivors.rows.tolist()):
                 if isinstance(old := self.document.values[row].get(name), int | float | str) and old in ids:
@@ -164,6 +188,19 @@ class Coco(Records, Tabular):
 
     def typed_table(self, survivors: Survivors) -> pl.DataFrame:
         return self.table(survivors, typed=True)
+
+
+def _has_two_corners(record: dict[str, Any]) -> bool:
+    points = record.get("points") if record.get("shape_type") == "rectangle" else None
+    return type(points) is list and [type(point) is list and len(point) for point in points] == [2, 2]
+
+
+def _rectangle(record: dict[str, Any], points: list[list[float]]) -> dict[Steps, Any]:
+    """A LabelMe rectangle's new outline as two corners, if it had two; or as a polygon, if it is now one."""
+    low, high = np.min(points, axis=0), np.max(points, axis=0)
+    if len(points) != 4 or not ((points == low) | (points == high)).all():
+        return {("shape_type",): "polygon"}
+    return {("points",): [low.tolist(), high.tolist()]} if _has_two_corners(record) else {}
 
 
 def _found_nothing(document: Document) -> bool:

@@ -151,7 +151,7 @@ class PlainText(Source):
     def _question(self, candidates: list[Preset]) -> list[Part]:
         sizes = self.sample.list.len().to_numpy()
         usual_size = np.bincount(sizes).argmax()
-        unclear = f"there is no header, and the values do not tell what the {usual_size} fields are"
+        unclear = f"neither known column names nor the values tell what the {usual_size} fields are"
         if (sizes != usual_size).any():
             odd = int((sizes != usual_size).argmax())
             unclear += f" ({self.place(int(self.sampled[odd]))} has {sizes[odd]}; a # before a line skips it)"

@@ -28,7 +28,7 @@ CONTAINERS |= {"objects", "boxes", "instances", "data", "outputs", "output", "it
 KEYS = "image_key", "key"  # the columns for the keys above a list, as they look like an image's name or not
 IMAGE_NAMES = usual.SERIES + usual.IMAGES + usual.FRAMES
 INHERITED = {*IMAGE_NAMES, *usual.CLASSES, *usual.MODELS}
-KNOWN = {*INHERITED, *usual.SCORES, *usual.PACKED_BOXES, *usual.OUTLINES}
+KNOWN = {*INHERITED, *usual.SCORES, *usual.PACKED_BOXES, *usual.OUTLINES, "shapetype"}
 
 
 class Records(Source):
@@ -54,7 +54,7 @@ class Records(Source):
             *(hints.group_columns or ()),
         ]
         return (
-            plain(name.rpartition(".")[2]) in usual.SCORES
+            plain(name.rpartition(".")[2]) in (*usual.SCORES, *usual.ANGLES)
             or plain(name) in KNOWN
             or any(plain(other or "-").startswith(plain(name) or "-") for other in given)
         )
