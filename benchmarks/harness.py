@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from nonmax._build import IS_COMPILED
 from nonmax._core.threads import thread_count
-from nonmax._cpu.compiler.wheel import IS_COMPILED
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))

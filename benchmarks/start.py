@@ -11,7 +11,7 @@ from importlib.metadata import distribution
 
 from harness import duration, print_head, print_row, timed
 
-from nonmax._cpu.compiler.wheel import IS_COMPILED
+from nonmax._build import IS_COMPILED
 
 RUNS = 20
 GIVEN = "import numpy as np; b, s = np.float32([[0, 0, 10, 10], [1, 0, 11, 10]]), np.float32([0.9, 0.8])"

@@ -8,7 +8,7 @@ import pytest
 from processes import finish, run, start
 
 import nonmax
-from nonmax._cpu.compiler.wheel import IS_COMPILED
+from nonmax._build import IS_COMPILED
 
 pytestmark = pytest.mark.skipif(IS_COMPILED, reason="a compiled wheel compiles nothing")
 # The smallest kernel whose answer comes from a function in another file.

@@ -8,11 +8,12 @@ import pytest
 from processes import run
 
 from nonmax import _cpu
+from nonmax._build import IS_COMPILED
 from nonmax._cpu.compiler import wheel
 from nonmax._cpu.compiler.kernels import declared, symbol
 from nonmax._cpu.compiler.types import signatures
 
-compiled = pytest.mark.skipif(not wheel.IS_COMPILED, reason="this install compiles on first use")
+compiled = pytest.mark.skipif(not IS_COMPILED, reason="this install compiles on first use")
 IMPORT_ALL = """
 import importlib, pkgutil, sys, nonmax
 for module in pkgutil.walk_packages(importlib.import_module("nonmax._cpu").__path__, "nonmax._cpu."):

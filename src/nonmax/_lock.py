@@ -3,11 +3,15 @@
 A fork waits for it. The child would otherwise inherit locks of Python's and Numba's that no thread releases.
 """
 
-# Numba logs, so a fork must take the lock of `logging` after ours. The hook registered last runs first.
-import logging  # noqa: F401
 import os
 from threading import RLock
 from typing import Any
+
+from nonmax._build import IS_COMPILED
+
+if not IS_COMPILED:
+    # Numba logs, so a fork must take the lock of `logging` after ours. The hook registered last runs first.
+    import logging  # noqa: F401
 
 loading = RLock()
 fork_waits_for: list[Any] = [loading]  # add to it only while holding `loading`

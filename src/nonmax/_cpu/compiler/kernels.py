@@ -7,12 +7,13 @@ from zlib import crc32
 
 import numpy as np
 
+from nonmax._build import IS_COMPILED
 from nonmax._cpu.compiler import wheel
 from nonmax._cpu.compiler.functions import Function
 from nonmax._cpu.compiler.types import Signature, Type, classes_in, outline, signatures
 from nonmax._lock import loading
 
-if not wheel.IS_COMPILED:
+if not IS_COMPILED:
     from nonmax._cpu.compiler import cache  # noqa: F401 - stamps the sources now, as they are imported
 
 RESULT_DTYPES = tuple(map(np.dtype, ("?", "u1", "i4", "u4", "i8", "f4", "f8")))
@@ -61,7 +62,7 @@ def _spelled(kind: Type) -> str:
 
 
 def _load(function: Callable[..., Any], signature: Signature) -> Callable[..., Any]:
-    if wheel.IS_COMPILED:
+    if IS_COMPILED:
         return getattr(wheel.module(), symbol(function, signature))
     from nonmax._cpu.compiler.backend import jit
 

@@ -65,6 +65,7 @@ def _parts(annotation: Any) -> Iterable[Any]:
     return get_args(annotation) or getattr(annotation, "__annotations__", {}).values()
 
 
+@cache
 def _links(annotation: Any) -> int:
     if get_origin(annotation) is Annotated:
         array = annotation.__metadata__[0]
@@ -72,6 +73,7 @@ def _links(annotation: Any) -> int:
     return max(map(_links, _parts(annotation)), default=1)
 
 
+@cache
 def _alternatives(annotation: Any, link: int) -> list[Type]:
     origin = get_origin(annotation) or annotation
     if origin in (int, float, bool):

@@ -3,7 +3,6 @@
 import os
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 
 import numpy as np
@@ -16,7 +15,6 @@ X86_64 = {
     "baseline": ("x86-64", ""),
 }
 OTHERS = {"baseline": ("generic", "")}
-IS_COMPILED = find_spec(f"{__package__}._baseline") is not None
 
 
 def instruction_sets() -> list[str]:
