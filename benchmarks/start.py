@@ -13,7 +13,7 @@ from harness import duration, print_head, print_row, timed
 
 from nonmax._build import IS_COMPILED
 
-RUNS = 20
+RUNS = 10
 GIVEN = "import numpy as np; b, s = np.float32([[0, 0, 10, 10], [1, 0, 11, 10]]), np.float32([0.9, 0.8])"
 PEAK = "print(next(line for line in open('/proc/self/status') if line.startswith('VmHWM')).split()[1])"
 OURS = "import nonmax; nonmax.nms(b, s)"
