@@ -310,3 +310,16 @@ def test_rectangles_merge_to_boxes_only_if_the_whole_table_has_nothing_else(clie
     frame = pd.DataFrame({"image": np.arange(1600) // 400, "score": 0.5, "geometry": shapely.to_wkb(shapes)})
     kept = assert_as_on_one_machine(frame, [0, 1500, 1550], method="merge")
     assert shapely.from_wkb(kept["geometry"].iloc[-1]).area == (119 if triangles else 121)
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [({"rotation": [0, 30, 0]}, "rotation is 30"), ({"animal": [["cat"], ["dog"], ["cat"]]}, "'animal'")],
+)
+def test_a_folders_angle_or_listed_class_is_never_ignored(client, tmp_path, column, message):
+    cells = {"image": ["a.jpg"] * 3, "x1": [0] * 3, "y1": [0] * 3, "x2": [9] * 3, "y2": [9] * 3}
+    (tmp_path / "in").mkdir()
+    pq.write_table(pa.table(cells | {"score": [0.9, 0.8, 0.7]} | column), tmp_path / "in" / "0.parquet")
+    assert message in fails(
+        "run", tmp_path / "in", "-o", tmp_path / "out", "--scheduler", client.scheduler.address
+    )

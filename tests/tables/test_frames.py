@@ -209,3 +209,17 @@ def test_a_narrow_score_passes_its_own_threshold(dtype):
 def test_one_numbered_image_column():
     frame = pd.DataFrame([[0, 0, 9, 9, 0.5, "a"], [0, 0, 9, 9, 0.7, "b"]])
     assert len(suppress(frame, box_columns=range(4), box_format="xyxy", score_column=4, group_columns=5)) == 2
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        ({"rotation": [0, 30, 0]}, "row 1: rotation is 30"),
+        ({"animal": [["cat"], ["dog"], ["cat"]]}, "'animal'"),
+    ],
+)
+def test_an_angle_or_a_listed_class_is_never_ignored(kind, column, message):
+    cells = {"image": ["a.jpg"] * 3, "x1": [0] * 3, "y1": [0] * 3, "x2": [9] * 3, "y2": [9] * 3}
+    with pytest.raises(ValueError, match=message):
+        suppress(kind(cells | {"score": [0.9, 0.8, 0.7]} | column))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from nonmax._core.box_formats import BOX_FORMATS
+from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
 from nonmax._core.errors import InputError, Option
 from nonmax.tables import _names as usual
 from nonmax.tables._names import plain
@@ -187,6 +187,13 @@ def _listed_labels(column: pl.Series) -> pl.Series:
             return column
         texts.append(",".join(str(item) for item in items if item is not None) or None)
     return pl.Series(column.name, texts, pl.String)
+
+
+def angle_columns(names: Sequence[str], columns: Columns) -> list[str]:
+    """Those of `names` that would turn the table's upright boxes."""
+    outer = plain(columns.box[0].rpartition(".")[0])
+    angles = [outer + angle for angle in usual.ANGLES if angle != "r"] if outer else ["rotation"]
+    return matching(names, angles) if columns.box_format in UPRIGHT else []
 
 
 def _score(names: Sequence[str], given: str | None) -> str:

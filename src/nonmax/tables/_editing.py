@@ -22,11 +22,11 @@ def columns_of(cells: pl.DataFrame, hints: Hints, known: Kinds | None = None) ->
     """The columns of a flattened frame, by their names and their first cells."""
     visible = [column for column in cells if column.dtype != pl.Struct or holds_shapes(column.name)]
     kinds = {**(known or {}), **kinds_of(visible)}
-    listed = [column.name for column in visible if _lists_a_label(column)]
+    listed = [column.name for column in visible if lists_a_label(column)]
     return find_columns([column.name for column in visible], hints, kinds, listed)
 
 
-def _lists_a_label(column: pl.Series) -> bool:
+def lists_a_label(column: pl.Series) -> bool:
     cells = column.head(PEEK).to_list() if column.dtype in (pl.Object, pl.List(pl.String)) else []
     return any(type(cell) is list and len(cell) == 1 and type(cell[0]) is str for cell in cells)
 

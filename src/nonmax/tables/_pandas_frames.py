@@ -9,7 +9,8 @@ import polars as pl
 
 from nonmax._core.errors import InputError
 from nonmax.tables._changes import Change, changes
-from nonmax.tables._columns import Columns, Hints, find_columns
+from nonmax.tables._columns import Columns, Hints, angle_columns, find_columns
+from nonmax.tables._editing import lists_a_label
 from nonmax.tables._methods import Survivors
 from nonmax.tables._shapes import PEEK, WHOLE, holds_shapes, kinds_of, parsed, spelled_like
 from nonmax.tables._tiling import TILE_NAME
@@ -23,15 +24,15 @@ def names_of(frame: pd.DataFrame) -> list[str]:
 
 def columns_of(frame: pd.DataFrame, hints: Hints) -> Columns:
     """The frame's columns, by their names and their first cells."""
-    kinds = {}
+    kinds, listed = {}, []
     for position, name in enumerate(map(str, frame.columns)):
         column = frame.iloc[:, position]
         if column.dtype.name == "geometry":  # GeoPandas
             kinds[name] = "polygon"
         if column.dtype.kind not in "iufbMm":
-            kinds |= kinds_of(
-                [_objects((column.dropna() if holds_shapes(name) else column).iloc[:PEEK]).alias(name)]
-            )
+            first = _objects((column.dropna() if holds_shapes(name) else column).iloc[:PEEK]).alias(name)
+            kinds |= kinds_of([first])
+            listed += [name] * lists_a_label(first)
     active = str(getattr(frame, "active_geometry_name", None))
     if (
         active in kinds
@@ -40,13 +41,15 @@ def columns_of(frame: pd.DataFrame, hints: Hints) -> Columns:
         and kinds[active] == "polygon"
     ):
         hints = replace(hints, box_columns=[active])
-    return find_columns(names_of(frame), hints, kinds)
+    return find_columns(names_of(frame), hints, kinds, listed)
 
 
 def to_polars(frame: pd.DataFrame, columns: Columns, describing: bool = False) -> pl.DataFrame:
     """The columns that `columns` names, with labels as integer codes unless their text matters."""
     cells = {name: coded(column_of(frame, name)) for name in columns.ambiguous}
-    cells |= {name: coded(_by_value(column_of(frame, name))) for name in columns.labels}
+    by_value = [*columns.labels, *(name for name in columns.listed if name in cells)]
+    cells |= {name: coded(_by_value(column_of(frame, name))) for name in by_value}
+    cells |= {name: _values(column_of(frame, name)) for name in angle_columns(names_of(frame), columns)}
     for name in columns.labels:
         column = column_of(frame, name)
         if name == columns.model or (name in columns.groups and _may_name_tiles(column)):

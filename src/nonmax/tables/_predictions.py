@@ -15,8 +15,12 @@ import polars as pl
 from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
 from nonmax._core.errors import InputError, Option, Row
 from nonmax._core.labels import join_labels
-from nonmax.tables._columns import Columns, looks_like_images, matching, refuse_unrecognised_images
-from nonmax.tables._names import ANGLES, plain
+from nonmax.tables._columns import (
+    Columns,
+    angle_columns,
+    looks_like_images,
+    refuse_unrecognised_images,
+)
 from nonmax.tables._shapes import (
     WHOLE,
     bounds_of,
@@ -242,9 +246,7 @@ def _refuse_lone_boxes(frame: pl.DataFrame, columns: Columns, absent: np.ndarray
 
 def _refuse_turned_boxes(frame: pl.DataFrame, columns: Columns, place: Place) -> None:
     """Refuse, rather than take for upright, a box with an angle beside its coordinates."""
-    outer = plain(columns.box[0].rpartition(".")[0])
-    angles = [outer + angle for angle in ANGLES if angle != "r"] if outer else ["rotation"]
-    for name in matching(frame.columns, angles) if columns.box_format in UPRIGHT else ():
+    for name in angle_columns(frame.columns, columns):
         if frame[name].dtype.is_numeric() or frame[name].dtype == pl.String:
             turned = frame[name].cast(pl.String).str.contains("[1-9]").fill_null(False)
             for row in turned.arg_true()[:1]:

@@ -22,7 +22,7 @@ import pyarrow.parquet as pq
 from nonmax._core.errors import InputError
 from nonmax.tables._atomic import new_folder
 from nonmax.tables._cluster.graph import suppress
-from nonmax.tables._columns import Hints
+from nonmax.tables._columns import Hints, angle_columns
 from nonmax.tables._editing import columns_of, flattened
 from nonmax.tables._formats.arrow import geometry_kinds, to_polars, with_column
 from nonmax.tables._formats.parquet import dataset_of
@@ -104,7 +104,9 @@ class Folder:
             raise error.at(path) from None
         except (pa.ArrowException, ValueError) as error:
             raise InputError(f"{path}: {error}") from None
-        plain = tuple(name for name in columns.ambiguous if not head[name].dtype.is_nested())
+        plain = tuple(
+            name for name in columns.ambiguous if name in columns.listed or not head[name].dtype.is_nested()
+        )
         self.columns = replace(columns, ambiguous=plain)
         self.partitions = [Partition(pieces, self.schema) for pieces in _packed(fragments)]
         self.rows = sum(piece.rows for partition in self.partitions for piece in partition.pieces)
@@ -134,7 +136,8 @@ class Folder:
     def _survivors(self) -> list[Any]:
         columns = self.columns
         changed = self.settings.changed_columns(columns)
-        names = list(dict.fromkeys([*columns.numeric, *columns.labels, *columns.ambiguous, *changed]))
+        checked = *columns.ambiguous, *angle_columns(self.schema.names, columns)
+        names = list(dict.fromkeys([*columns.numeric, *columns.labels, *checked, *changed]))
         pieces = [partition.pieces for partition in self.partitions]
         places = Places([[(piece.fragment.path, *piece[1:]) for piece in part] for part in pieces])
         with dask.config.set({"dataframe.convert-string": False}):  # which would turn lists into text
