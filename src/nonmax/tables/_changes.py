@@ -10,9 +10,10 @@ import nonmax
 from nonmax._core.box_formats import UPRIGHT
 from nonmax._core.boxes import to_shapes
 from nonmax._core.errors import InputError, Option
+from nonmax.tables._cell_values import numbers_of
 from nonmax.tables._columns import Columns, Description
 from nonmax.tables._methods import Survivors
-from nonmax.tables._predictions import boxes_of, numbers_of
+from nonmax.tables._predictions import boxes_of
 from nonmax.tables._shapes import (
     bounds_of,
     corner_keys,

@@ -1,8 +1,6 @@
 """From a table's cells to the engine's arrays."""
 
-import json
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -12,9 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
-from nonmax._core.errors import InputError, Option, Row
+from nonmax._core.box_formats import UPRIGHT
+from nonmax._core.errors import InputError, Option
 from nonmax._core.labels import join_labels
+from nonmax.tables._cell_values import Place, box_cells, labels_of, numbers_of
 from nonmax.tables._columns import (
     Columns,
     angle_columns,
@@ -24,15 +23,12 @@ from nonmax.tables._columns import (
 from nonmax.tables._shapes import (
     WHOLE,
     bounds_of,
-    corner_keys,
     geometries,
     is_absent,
     kinds_of,
     parsed,
     read_shapes,
 )
-
-Place = Callable[[int], str]  # where a row is, for messages: "boxes.csv, line 7"
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +104,7 @@ class Predictions:
             raise InputError(
                 "fusing needs each box's model: give one file a model, or name a", Option("model_column")
             )
-        labels = _labels(self.model_labels, self.place) if len(self) else self.model_labels
+        labels = labels_of(self.model_labels, self.place) if len(self) else self.model_labels
         if isinstance(labels.dtype, pl.Enum):  # which also knows the models that found nothing
             return _code(labels), len(labels.dtype.categories)
         numbers = labels.cast(pl.String).cast(pl.Float64, strict=False)
@@ -189,15 +185,15 @@ def from_frame(frame: pl.DataFrame, columns: Columns, place: Place) -> Predictio
     present = frame if absent is None else frame.filter(~absent)
     refuse_unrecognised_images(columns, lambda name: looks_like_images(present[name], present, columns))
     _refuse_turned_boxes(frame, columns, place)
-    cells = [] if coordinates is not None else _box_cells(frame, columns.box, columns.box_format, place)
+    cells = [] if coordinates is not None else box_cells(frame, columns.box, columns.box_format, place)
     scores = pl.Series(np.ones(len(frame))) if columns.score is None else frame[columns.score]
     scores, *box = numbers_of([scores, *cells], place)
     return Predictions(
         coordinates=pl.DataFrame(box) if coordinates is None else coordinates,
         scores=scores.to_numpy(),
         box_format=columns.box_format,
-        class_labels=None if columns.label is None else _labels(frame[columns.label], place),
-        group_labels=[_labels(frame[name], place) for name in columns.groups],
+        class_labels=None if columns.label is None else labels_of(frame[columns.label], place),
+        group_labels=[labels_of(frame[name], place) for name in columns.groups],
         tiles=_matrix(numbers_of([frame[name] for name in columns.tile], place)) if columns.tile else None,
         model_labels=None if columns.model is None else frame[columns.model],
         place=place,
@@ -311,102 +307,5 @@ def _code(column: pl.Series) -> np.ndarray:
     return column.to_numpy().astype(np.int64, copy=False)
 
 
-def _labels(column: pl.Series, place: Place) -> pl.Series:
-    column = column.fill_nan(None) if column.dtype.is_float() else column
-    if column.dtype in (pl.Object, pl.List, pl.Array):
-        given = column.to_list()
-        cells = (cell if cell is None or type(cell) is str else json.dumps(cell) for cell in given)
-        column = pl.Series(column.name, cells, pl.String)
-    if column.null_count() == len(column):  # a column that its writer never fills
-        return column.cast(pl.String).fill_null("")
-    refuse(column.is_null(), place, lambda row: f"{column.name} is empty")
-    return column.rechunk()
-
-
-def _box_cells(frame: pl.DataFrame, box: Sequence[str], box_format: str, place: Place) -> list[pl.Series]:
-    """A column a coordinate, also out of one column of lists or of text such as "[10, 20, 30, 40]"."""
-    if len(box) > 1:
-        return [frame[name] for name in box]
-    column = frame[box[0]]
-    width = 2 if box_format == "point" else BOX_FORMATS[box_format].columns
-    if column.is_empty():
-        return [pl.Series(dtype=pl.Float64)] * width
-    if column.dtype == pl.Object:
-        texts = [None if cell is None else str(parsed(cell)) for cell in column]
-        column = pl.Series(column.name, texts, pl.String)
-    if column.dtype == pl.String and (keys := corner_keys(parsed(column[0]))[1]):
-        patterns = {key: rf"""['"]{pl.escape_regex(key)}['"]\s*:\s*([^,}}]*)""" for key in keys}
-        return [
-            column.str.extract(pattern).alias(f"{column.name}.{key}") for key, pattern in patterns.items()
-        ]
-    if column.dtype in (pl.String, pl.Null):
-        # Python prints np.float32(1.5), and the 32 is no coordinate.
-        text = column.cast(pl.String).str.replace_all(r"\b(np\.\w+|array|tensor)\(", "(")
-        lists = text.str.extract_all(r"""[^\s,;"'\[\]()]+""")
-    elif isinstance(column.dtype, pl.List | pl.Array):
-        lists = column.cast(pl.List(column.dtype.inner))
-    else:
-        raise InputError(f"{column.name} holds {column.dtype}, not lists of {width} numbers")
-    sizes = lists.list.len().fill_null(0)
-    width = 3 if box_format == "point" and sizes[0] == 3 else width
-    refuse(sizes != width, place, lambda row: f"{column.name} has {sizes[row]} numbers, not {width}")
-    return [lists.list.get(index) for index in range(width)]
-
-
-def numbers_of(cells: list[pl.Series], place: Place) -> list[pl.Series]:
-    """The columns as floats. Text may have spaces around it, and decimal commas throughout."""
-    for column in cells:
-        if column.dtype == pl.Object:
-            row = next((row for row, cell in enumerate(column) if isinstance(cell, list | dict)), 0)
-            raise InputError(_not_a_number(column.name, str(column[row])), Row(row)).at(place(row))
-        if not (column.dtype.is_numeric() or column.dtype in (pl.String, pl.Null)):
-            raise InputError(f"{column.name} holds {column.dtype}, not numbers")
-    numbers = _floats(cells)
-    if not any(column.has_nulls() for column in numbers):
-        return numbers
-    texts = [column.cast(pl.String).str.strip_chars() for column in cells]
-    written = pl.concat(
-        [text for text, column in zip(texts, cells, strict=True) if column.dtype == pl.String] or texts
-    )
-    commas = written.filter(written.str.contains(",", literal=True))
-    could_be_thousands = commas.str.contains(r"^-?[1-9]\d{0,2},\d{3}$").all()
-    mixed = not commas.is_empty() and written.str.contains(".", literal=True).any()
-    if not could_be_thousands and not mixed:
-        texts = [text.str.replace(",", ".", literal=True) for text in texts]
-    numbers = _floats(
-        [text if cell.dtype == pl.String else cell for text, cell in zip(texts, cells, strict=True)]
-    )
-    bad = [
-        (int(column.is_null().arg_true()[0]), index)
-        for index, column in enumerate(numbers)
-        if column.has_nulls()
-    ]
-    if bad:
-        row, index = min(bad)
-        raise InputError(_not_a_number(cells[index].name, texts[index][row]), Row(row)).at(place(row))
-    return numbers
-
-
-def _not_a_number(name: str, text: str | None) -> str:
-    if not text:
-        return f"{name} is empty"
-    if re.fullmatch(r"-?[\d.]*,[\d.,]*", text):
-        return f"{name} is {text!r}, which is ambiguous here: use one decimal mark and no thousands separator"
-    return f"{name} is {text[:40]!r}, not a number"
-
-
-def _floats(cells: list[pl.Series]) -> list[pl.Series]:
-    # As one query, the columns are parsed in parallel.
-    frame = pl.DataFrame({str(index): column for index, column in enumerate(cells)})
-    return frame.with_columns(pl.exclude(pl.Float16, pl.Float32).cast(pl.Float64, strict=False)).get_columns()
-
-
 def _matrix(columns: list[pl.Series]) -> np.ndarray:
     return np.stack([column.to_numpy() for column in columns], axis=1)
-
-
-def refuse(bad: pl.Series | np.ndarray, place: Place, cause: Callable[[int], str]) -> None:
-    """Raise the error of the first bad row, if there is one."""
-    if bad.any():
-        row = int(pl.Series(bad).arg_true()[0])
-        raise InputError(cause(row), Row(row)).at(place(row))

@@ -8,7 +8,8 @@ import polars as pl
 
 from nonmax._api.methods import METHODS
 from nonmax._core.errors import InputError, Option
-from nonmax.tables._predictions import Predictions, refuse
+from nonmax.tables._cell_values import refuse
+from nonmax.tables._predictions import Predictions
 from nonmax.tables._shapes import geometries
 
 if TYPE_CHECKING:

@@ -13,6 +13,7 @@ import polars as pl
 from nonmax._core.errors import InputError, Option, Part
 from nonmax.tables import _names as usual
 from nonmax.tables._atomic import new_folder
+from nonmax.tables._cell_values import refuse
 from nonmax.tables._changes import changes
 from nonmax.tables._columns import Hints, find_columns, has_boxes, matching
 from nonmax.tables._editing import updated
@@ -21,7 +22,7 @@ from nonmax.tables._formats.presets import PRESETS
 from nonmax.tables._formats.source import Parts, Source, write_bytes
 from nonmax.tables._inputs import read_bytes, text_of
 from nonmax.tables._methods import Survivors
-from nonmax.tables._predictions import boxes_of, refuse
+from nonmax.tables._predictions import boxes_of
 
 FILLED = r"^[ \t,;]*([^\s,;#]|#[A-Z/0]+[!?]|#N/A)"  # neither blank nor a comment, which #DIV/0! is not
 DOTA_NOTES = ["imagesource:", "gsd:"]  # above its labels
