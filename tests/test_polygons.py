@@ -46,6 +46,14 @@ def test_utm_and_degrees(origin, unit):
     check(polygons, shapely.polygons(polygons - polygons[0, 0]))  # exact, and spares Shapely its own rounding
 
 
+@pytest.mark.parametrize(("origin", "unit"), [((500_000, 9_000_000), 0.1), ((-179.9, -80), 1e-6)])
+@pytest.mark.parametrize("vertices", [4, 7])
+def test_crossings_keep_their_precision_in_utm_and_degrees(origin, unit, vertices):
+    rings = np.random.default_rng(0).random((30, vertices, 2)) * unit + origin
+    wanted = of_geometries([*map(even_odd, rings - rings[0, 0])])
+    np.testing.assert_allclose(nonmax.iou(rings, rings, **POLYGON), wanted, rtol=0, atol=1e-13)
+
+
 def test_every_way_to_pass_them(monkeypatch):
     monkeypatch.setattr("nonmax._core.kinds.polygons.VERTICES_A_TASK", 100)
     polygons, scores = scenes.outlines(np.random.default_rng(1), 90, 9)

@@ -25,8 +25,9 @@ def as_polygons(
     if pixels is not None:
         outlines = grown(outlines, pixels[rows])
     some, areas, spans = to_polygons(outlines), np.zeros(len(bounds)), np.zeros((len(bounds), 2), np.int64)
-    areas[rows], spans[rows] = some.areas, some.spans
-    return Polygons(bounds, bounds, areas, spans, some.xs, some.ys)
+    boxes = np.zeros_like(bounds)
+    boxes[rows], areas[rows], spans[rows] = some.boxes, some.areas, some.spans
+    return Polygons(bounds, boxes, areas, spans, some.xs, some.ys)
 
 
 def _of_masks(masks: np.ndarray, bounds: np.ndarray, rows: np.ndarray) -> Outlines:

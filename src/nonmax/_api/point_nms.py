@@ -69,7 +69,7 @@ def point_candidates(
         raise InputError(Argument("radius"), f"must be from 0 to {FURTHEST:g}, not {radius:g}")
     most_squared = _most_squared(radius) if distance == "euclidean" else math.inf
     shapes = Points(np.empty((len(given), 4)), given, radius, most_squared)
-    bound_points(shapes, *_widest_axes(given))
+    bound_points(shapes)
 
     def error(row: int) -> InputError:
         fault = "a point too far for float64" if np.isfinite(given[row]).all() else "a NaN or infinite number"
@@ -94,12 +94,3 @@ def _read_points(points: ArrayLike) -> np.ndarray:
         hint = ": if the points are columns, pass points.T" * (given.shape[:-1] in ((2,), (3,)))
         raise InputError(Argument("points"), f"must have shape (N, 2) or (N, 3), not {given.shape}{hint}")
     return given.astype(np.float64, copy=False)
-
-
-def _widest_axes(points: np.ndarray) -> list[int]:
-    """The two along which most of the points lie furthest apart."""
-    if points.shape[1] == 2 or len(points) == 0:
-        return [0, 1]
-    sample = np.sort(points[:: len(points) // 64 + 1], axis=0)
-    with np.errstate(all="ignore"):
-        return np.argsort(sample[len(sample) // 4] - sample[len(sample) * 3 // 4])[:2].tolist()

@@ -12,12 +12,12 @@ from nonmax._core.arrays import to_numpy
 from nonmax._core.errors import Argument, InputError, Option, Part, Row
 from nonmax._core.extras import needs_extra
 from nonmax._core.kinds.kind import Fault, Given, Kind, as_objects, members_of
-from nonmax._core.outlines import Outlines, offsets
+from nonmax._core.outlines import Outlines
 from nonmax._core.threads import parallel_map, slices
 from nonmax._core.validation import read_reals
 from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.shapes.even_odd import MOST_CROSSINGS
-from nonmax._cpu.shapes.polygons import Polygons, write_polygons
+from nonmax._cpu.shapes.polygons import Polygons, make_room, write_polygons
 
 VERTICES_A_TASK = 1 << 17
 VERTEX_SHAPES = (2,), (1, 2)  # the second is that of OpenCV's contours
@@ -148,29 +148,31 @@ def to_polygons(given: Given) -> Polygons:
     count, end = len(given), 0
     if isinstance(given, Outlines):
         edges = np.diff(given.rings[given.shapes] + 2 * given.shapes) - 2
+    elif _are_geometries(given):
+        edges = shapely_io().edge_counts(given).astype(np.int64)
     else:
-        edges = shapely_io().edge_counts(given) if _are_geometries(given) else np.full(count, given.shape[1])
-    bounds, spans = np.empty((count, 4)), np.empty((count, 2), np.int64)
-    out = Polygons(bounds, bounds, np.empty(count), spans, np.empty(0), np.empty(0))
-    rows, some = np.arange(count, dtype=np.int64), given
+        edges = np.full(count, given.shape[1], np.int64)
+    bounds, areas, spans = np.empty((count, 4)), np.empty(count), np.empty((count, 2), np.int64)
+    rows, some, xs, ys = np.arange(count, dtype=np.int64), given, None, None
 
     def write(part: slice) -> int:
         outlines = _as_outlines(some[part])
         return write_polygons(outlines.points, outlines.rings, outlines.shapes, rows[part], out)
 
     while True:
-        starts = offsets((np.maximum(edges, 0) + 3 & -4) + 1) + end
-        out.spans[rows, 0], out.spans[rows, 1], end = starts[:-1], starts[1:] - 1, starts[-1]
-        out = out._replace(xs=_grown(out.xs, end + LANES), ys=_grown(out.ys, end + LANES))
-        each = VERTICES_A_TASK * len(rows) // (int(end - starts[0]) + 1) + 1
-        if not any(parallel_map(write, slices(len(rows), each))):
+        start, end = end, make_room(edges, rows, spans, end)
+        xs, ys = _grown(xs, end + LANES), _grown(ys, end + LANES)
+        out = Polygons(bounds, bounds, areas, spans, xs, ys)
+        if not any(
+            parallel_map(write, slices(len(rows), VERTICES_A_TASK * len(rows) // (end - start + 1) + 1))
+        ):
             return out
-        rows = np.flatnonzero(out.areas < 0).astype(np.int64)
-        some, edges = given[rows], out.spans[rows, 1] - out.spans[rows, 0]
+        rows = np.flatnonzero(areas < 0).astype(np.int64)
+        some, edges = given[rows], spans[rows, 1] - spans[rows, 0]
 
 
-def _grown(values: np.ndarray, size: int) -> np.ndarray:
-    if not len(values):
+def _grown(values: np.ndarray | None, size: int) -> np.ndarray:
+    if values is None:
         return np.empty(size)
     values.resize(size, refcheck=False)  # where it can, without a copy
     return values

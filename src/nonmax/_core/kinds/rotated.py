@@ -13,7 +13,6 @@ from nonmax._core.validation import FLOAT64
 from nonmax._cpu.methods.fusion import Means, enclose, vote
 from nonmax._cpu.shapes import quads
 from nonmax._cpu.shapes.polygons import Polygons
-from nonmax._cpu.shapes.prisms import Prisms
 from nonmax._cpu.shapes.quads import ANCHOR, RECORD, XS, YS, Quads
 
 FLAT = 1e-6  # a quadrilateral that is crossed this slightly is a rounded straight line
@@ -25,10 +24,10 @@ class Rotated(RowKind):
     may_slant = True
     sizes: tuple[str, ...] = ("width", "height")
 
-    def shapes(self, given: np.ndarray, metric: str = "iou") -> Quads | Prisms:
+    def shapes(self, given: np.ndarray, metric: str = "iou") -> Quads:
         bounds, records = np.empty((len(given), 4)), np.empty((len(given), RECORD))
         quads.from_rotated(given, self.quarter_turn, bounds, records)
-        return Quads(bounds, records)
+        return Quads(bounds, records, self.columns == 7 and metric != "iou_bev")
 
     def finite_fault(self, given: np.ndarray, row: int) -> Fault:
         if not (negative := given[row, len(self.sizes) : -1] < 0).any():
@@ -71,12 +70,6 @@ class Lidar(Rotated):
     metrics = ("iou", "ios", "iou_bev")
     sizes = ("length", "width", "height")
 
-    def shapes(self, given: np.ndarray, metric: str = "iou") -> Quads | Prisms:
-        footprints = super().shapes(given)
-        if metric == "iou_bev":
-            return footprints
-        return Prisms(footprints.bounds, footprints.records, given.astype(FLOAT64, copy=False))
-
 
 class Quad(RowKind):
     may_slant = True
@@ -84,7 +77,7 @@ class Quad(RowKind):
     def shapes(self, given: np.ndarray, metric: str = "iou") -> Quads | Polygons:
         bounds, records = np.empty((len(given), 4)), np.empty((len(given), RECORD))
         crossed = quads.from_corners(given, bounds, records)
-        return to_polygons(self.outlines(given)) if crossed else Quads(bounds, records)
+        return to_polygons(self.outlines(given)) if crossed else Quads(bounds, records, False)
 
     def check_together(
         self, given: np.ndarray, shapes: Any, rows: np.ndarray, groups: np.ndarray, name: str

@@ -9,7 +9,7 @@ from nonmax._cpu.compiler.intrinsics import LANES, allocate, maximum, minimum
 from nonmax._cpu.compiler.types import DoubleTable
 from nonmax._cpu.methods.views import OWN, SLIVER, Views, face, is_sliver, may_match, near_at
 from nonmax._cpu.shapes import overlap
-from nonmax._cpu.shapes.polygons import Polygons, enclosed_area
+from nonmax._cpu.shapes.polygons import Polygons, enclosed_area, local_origin
 from nonmax._cpu.shapes.upright import Box, box_area, box_at, intersection
 
 THIN = 1 / 16  # of the depth of a strip beside a seam
@@ -95,8 +95,9 @@ def _crop(polygons: Polygons, row: int, window: Box, out: Polygons, place: int) 
     """Press an outline into the window, and write it from the window's corner. What lay outside is flat."""
     first, last, at = polygons.spans[row, 0], polygons.spans[row, 1] + 1, out.spans[place, 0]
     xs, ys = allocate(3 * (last - first), np.float64), allocate(3 * (last - first), np.float64)
-    count = _clamp(polygons.xs[first:last], polygons.ys[first:last], window.x1, window.x2, xs, ys)
-    count = _clamp(ys[:count], xs[:count], window.y1, window.y2, out.ys[at:], out.xs[at:])
+    x, y = local_origin(box_at(polygons.boxes, row))
+    count = _clamp(polygons.xs[first:last], polygons.ys[first:last], window.x1 - x, window.x2 - x, xs, ys)
+    count = _clamp(ys[:count], xs[:count], window.y1 - y, window.y2 - y, out.ys[at:], out.xs[at:])
     out.bounds[place, 2], out.bounds[place, 3] = window.x2 - window.x1, window.y2 - window.y1
     out.areas[place] = enclosed_area(out.xs[at : at + count], out.ys[at : at + count])
     out.spans[place, 1] = at + (count + 2 & -4)

@@ -14,14 +14,13 @@ from nonmax._cpu.shapes.masks import Masks
 from nonmax._cpu.shapes.points import Points
 from nonmax._cpu.shapes.polygons import Polygons
 from nonmax._cpu.shapes.poses import Poses
-from nonmax._cpu.shapes.prisms import Prisms
 from nonmax._cpu.shapes.quads import Quads
 from nonmax._cpu.shapes.runs import Runs
 from nonmax._cpu.shapes.tabulated import Tabulated
 from nonmax._cpu.shapes.upright import Upright
 
 # The kinds that kernels are compiled for: those that can `follow`, those with a `box_format`, and all.
-Boxes = Upright | Quads | Cuboids | Prisms
+Boxes = Upright | Quads | Cuboids
 Geometry = Boxes | Polygons | Masks | Runs
 AnyShapes = Geometry | Points | Poses | Tabulated
 
@@ -54,7 +53,7 @@ def follow(shapes: Any, row: int, boxes: np.ndarray, quarter_turn: float) -> Non
 
 
 @kernel
-def mean_coverage(shapes: Quads | Prisms | Polygons, step: int) -> float:
+def mean_coverage(shapes: Quads | Polygons, step: int) -> float:
     """Of every `step`-th shape that has an area. NaN if none has."""
     summed = count = 0.0
     for row in range(0, len(shapes.bounds), step):

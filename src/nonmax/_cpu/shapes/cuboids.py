@@ -4,15 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler.intrinsics import maximum, minimum
+from nonmax._cpu.compiler import inline, kernel, loop, unsigned
+from nonmax._cpu.compiler.intrinsics import maximum, minimum, where
 from nonmax._cpu.compiler.types import DoubleTable
 from nonmax._cpu.shapes.upright import ratio
 
+SAMPLE = 256  # pairs
+SCATTER = 2654435761  # a prime: its multiples pair the rows as if at random
+
 
 class Cuboids(NamedTuple):
-    bounds: DoubleTable  # the projections, along whichever axis keeps them furthest apart
-    boxes: DoubleTable
-    axes: tuple[int, int]  # of the projections
+    bounds: DoubleTable
+    boxes: DoubleTable  # x1, y1, z1, x2, y2, z2
+    depth: int  # the axis that the bounds leave out
 
     def coverage(self, row: int) -> float:
         return 1.0
@@ -26,19 +30,46 @@ class Cuboids(NamedTuple):
         return ratio(shared, volume_a, volume_b, metric)
 
     def follow(self, row: int, boxes: np.ndarray, quarter_turn: float) -> None:
-        for side in range(4):
-            self.bounds[row, side] = boxes[row, self.axes[side & 1] + 3 * (side >> 1)]
+        _project(boxes[row], self.depth, self.bounds[row])
 
 
 def cuboids(boxes: np.ndarray) -> Cuboids:
-    """From float64 rows of x1, y1, z1, x2, y2, z2."""
-    with np.errstate(all="ignore"):
-        sizes, sample = boxes[:, 3:] - boxes[:, :3], boxes[:: len(boxes) // 64 + 1]
-        middle = np.sort(sample[:, :3], axis=0)[len(sample) // 4 : len(sample) - len(sample) // 4]
-        apart = (middle[-1:] - middle[:1]).sum(0) / (sample[:, 3:] - sample[:, :3]).sum(0)
-        u, v, depth = np.argsort(-apart).tolist()
-        bounds = boxes.take([u, v, u + 3, v + 3], axis=1)
-        flat = sizes[:, depth] == 0
-        bounds[flat, 2] = np.minimum(bounds[flat, 0], bounds[flat, 2])
-        bounds[~(sizes[:, depth] >= 0) | np.isinf(sizes[:, depth]) | np.isinf(sizes[:, u])] = np.nan
-    return Cuboids(bounds, boxes, (u, v))
+    bounds = np.empty((len(boxes), 4))
+    return Cuboids(bounds, boxes, _project_all(boxes, bounds))
+
+
+@kernel
+def _project_all(boxes: DoubleTable, bounds: DoubleTable) -> int:
+    depth = shallowest_axis(boxes, 0.0)
+    for row in range(len(boxes)):
+        _project(boxes[row], depth, bounds[row])
+    return depth
+
+
+@inline
+def _project(box: np.ndarray, depth: int, bounds: np.ndarray) -> None:
+    """The bounds are empty for a box without depth, and not finite if that is at fault."""
+    (u, v), size = other_axes(depth), box[unsigned(depth + 3)] - box[unsigned(depth)]
+    x1, x2 = box[u], box[u + 3]
+    bounds[0], bounds[1] = where((size >= 0) & (size < np.inf) & (x2 - x1 < np.inf), x1, np.nan), box[v]
+    bounds[2], bounds[3] = where(size == 0, minimum(x1, x2), x2), box[v + 3]
+
+
+@inline
+def other_axes(axis: int) -> tuple[int, int]:
+    return int(axis == 0), 2 - int(axis == 2)
+
+
+@loop
+def shallowest_axis(shapes: np.ndarray, reach: float) -> int:
+    """The axis that least keeps 3-D boxes apart, or points that have this reach. No outlier can decide it."""
+    count, high, shallowest, most = len(shapes), shapes.shape[1] - 3, 0, 0.0
+    for axis in range(3):
+        nearness = 0.0
+        for row in range(0, count, count // SAMPLE + 1):
+            low, other = shapes[row, axis], shapes[(row + 1) * SCATTER % count, axis]
+            size = shapes[row, high + axis] - low + reach
+            nearness += minimum(size / (size + abs(other - low)), 1.0)
+        if nearness >= most:
+            shallowest, most = axis, nearness
+    return shallowest

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler import inline, kernel, unsigned
+from nonmax._cpu.compiler import inline, kernel
 from nonmax._cpu.compiler.intrinsics import Value, maximum
 from nonmax._cpu.compiler.types import DoubleTable
+from nonmax._cpu.shapes.cuboids import other_axes, shallowest_axis
 
 
 class Points(NamedTuple):
@@ -30,12 +31,25 @@ def is_within(shapes: Points, dx: Value, dy: Value, dz: float) -> Value:
 
 
 @kernel
-def bound_points(shapes: Points, u: int, v: int) -> None:
-    """Along the axes `u` and `v`; by NaN for a point that is not finite."""
+def bound_points(shapes: Points) -> None:
+    """By NaN for a point that is not finite."""
     bounds, points, radius, _ = shapes
-    for row in range(len(points)):
-        x, y = points[row, unsigned(u)], points[row, unsigned(v)]
-        fault = 0 * points[row, unsigned(3 - u - v)] if points.shape[1] > 2 else 0.0
-        reach = radius / 2 + (radius + abs(x) + abs(y)) * 2.0**-50 + 2.0**-100 + fault
-        bounds[row, 0], bounds[row, 1] = x - reach, y - reach
-        bounds[row, 2], bounds[row, 3] = x + reach, y + reach
+    if points.shape[1] == 2:
+        for row in range(len(points)):
+            _bound(points[row, 0], points[row, 1], radius, bounds, row)
+    else:
+        depth = shallowest_axis(points, radius)
+        u, v = other_axes(depth)
+        for row in range(len(points)):
+            _bound(points[row, u] + 0 * points[row, depth], points[row, v], radius, bounds, row)
+
+
+@inline
+def _bound(x: float, y: float, radius: float, bounds: np.ndarray, row: int) -> None:
+    reach = radius / 2 + (radius + abs(x) + abs(y)) * 2.0**-50 + 2.0**-100
+    bounds[row, 0], bounds[row, 1], bounds[row, 2], bounds[row, 3] = (
+        x - reach,
+        y - reach,
+        x + reach,
+        y + reach,
+    )

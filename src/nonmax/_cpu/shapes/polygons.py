@@ -28,7 +28,7 @@ from nonmax._cpu.compiler.intrinsics import (
 from nonmax._cpu.compiler.types import Doubles, DoubleTable, Integers, IntegerTable, RealTable
 from nonmax._cpu.shapes.edges import NOISE, Edges, signed_areas, without_noise
 from nonmax._cpu.shapes.even_odd import MOST_CROSSINGS, even_odd
-from nonmax._cpu.shapes.upright import Box, box_area, box_at, intersection, ratio
+from nonmax._cpu.shapes.upright import Box, Point, box_area, box_at, intersection, ratio
 
 LANE_NUMBERS = np.arange(LANES, dtype=np.int64)
 FEW_PAIRS = 1 << 15  # of edges: with more, it pays to look first at which chains lie over each other
@@ -41,7 +41,10 @@ Span = tuple[int, int]  # of edges: the first, and the one after the last
 
 
 class Polygons(NamedTuple):
-    """A shape's rings are as `even_odd` leaves them, then NaNs up to a whole number of fours of edges."""
+    """A shape's rings are as `even_odd` leaves them, then NaNs up to a whole number of fours of edges.
+
+    They are relative to the `local_origin` of its box, so that crossings keep their precision in UTM.
+    """
 
     bounds: DoubleTable
     boxes: DoubleTable  # the same array, unless the bounds have been turned
@@ -59,10 +62,12 @@ class Polygons(NamedTuple):
             return 0.0
         a, b = (self.spans[better, 0], self.spans[better, 1]), (self.spans[worse, 0], self.spans[worse, 1])
         area_a, area_b, edges_a, edges_b = self.areas[better], self.areas[worse], a[1] - a[0], b[1] - b[0]
+        (xa, ya), (xb, yb) = local_origin(p), local_origin(q)
+        pair = Pair(self.xs, self.ys, xa - xb, ya - yb)
         if edges_a * edges_b <= FEW_PAIRS:
-            shared = abs(_sum_over_pairs(self.xs, self.ys, a, b))
+            shared = abs(_sum_over_pairs(pair, a, b))
         else:
-            shared = _shared_by_long_outlines(self.xs, self.ys, a, b, area_a + area_b)
+            shared = _shared_by_long_outlines(pair, a, b, area_a + area_b)
         around = (minimum(p.x2, q.x2) - maximum(p.x1, q.x1)) * (maximum(p.y2, q.y2) - minimum(p.y1, q.y1))
         noise = NOISE * around * (1 + (edges_a + edges_b) / 8)
         if minimum(area_a, area_b) <= noise:  # a slanting line, whose area is rounding
@@ -72,13 +77,30 @@ class Polygons(NamedTuple):
         return ratio(without_noise(shared, minimum(area_a, area_b), noise), area_a, area_b, metric)
 
 
+class Pair(NamedTuple):
+    """The vertices of two outlines, and what brings those of the first to the origin of the second."""
+
+    xs: np.ndarray
+    ys: np.ndarray
+    dx: float
+    dy: float
+
+
+@inline
+def local_origin(box: Box) -> Point:
+    """The low corner, along an axis where subtracting it is exact: so shared vertices stay shared."""
+    x1, y1, x2, y2 = box
+    return where(x2 - x1 <= abs(x1) / 2, x1, 0.0), where(y2 - y1 <= abs(y1) / 2, y1, 0.0)
+
+
 @loop
-def _sum_over_pairs(xs: np.ndarray, ys: np.ndarray, a: Span, b: Span) -> float:
+def _sum_over_pairs(pair: Pair, a: Span, b: Span) -> float:
     """Four edges of `a` meet four of `b` at once, if any of them lie over each other."""
-    summed = repeat(0.0)
+    (xs, ys, dx, dy), summed = pair, repeat(0.0)
     for i in range(a[0], a[1], 4):
-        edges = _edges(load_down(xs, i), load_down(ys, i), load_down(xs, i + 1), load_down(ys, i + 1))
-        low, high = _x_range(xs, i, i + 4)
+        x, y = load_down(xs, i) + dx, load_down(ys, i) + dy
+        edges = _edges(x, y, load_down(xs, i + 1) + dx, load_down(ys, i + 1) + dy)
+        low, high = _x_range(xs, i, i + 4, dx)
         for first in range(b[0], b[1], LANES):
             start, end = load(xs, first), load(xs, first + 1)
             lanes = bits(((start > low) | (end > low)) & ((start < high) | (end < high)))
@@ -99,56 +121,56 @@ def _edges(x1: Vector, y1: Vector, x2: Vector, y2: Vector) -> Edges:
 
 
 @inline
-def _x_range(xs: np.ndarray, first: int, last: int) -> tuple[float, float]:
+def _x_range(xs: np.ndarray, first: int, last: int, dx: float) -> tuple[float, float]:
     low, high = np.inf, -np.inf
     for vertex in range(first, last + 1):
         low, high = minimum(xs[unsigned(vertex)], low), maximum(xs[unsigned(vertex)], high)
-    return low, high
+    return low + dx, high + dx
 
 
 @routine
-def _shared_by_long_outlines(xs: np.ndarray, ys: np.ndarray, a: Span, b: Span, both: float) -> float:
+def _shared_by_long_outlines(pair: Pair, a: Span, b: Span, both: float) -> float:
     """Where many edges lie over each other, as in a comb, by a sweep for the area that only one covers."""
     chains_a, chains_b = (a[1] - a[0] + CHAIN - 1) // CHAIN, (b[1] - b[0] + CHAIN - 1) // CHAIN
     lows, highs = scratch(chains_b + LANES, np.float64), scratch(chains_b + LANES, np.float64)
     for chain in range(len(lows)):
         first = b[0] + chain * CHAIN
-        lows[chain], highs[chain] = _x_range(xs, first, minimum(first + CHAIN, b[1]))
-    pairs, _ = _over_chains(xs, ys, a, b, lows, highs, False)
+        lows[chain], highs[chain] = _x_range(pair.xs, first, minimum(first + CHAIN, b[1]), 0.0)
+    pairs, _ = _over_chains(pair, a, b, lows, highs, False)
     if pairs > STACKED * (chains_a + chains_b):
-        most = minimum(CROSSINGS_A_PAIR * pairs, MOST_CROSSINGS)
-        apart_xs, apart_ys, finished = even_odd(_concatenated(xs, a, b), _concatenated(ys, a, b), most)
+        xs, ys = _concatenated(pair.xs, a, b, pair.dx), _concatenated(pair.ys, a, b, pair.dy)
+        apart_xs, apart_ys, finished = even_odd(xs, ys, minimum(CROSSINGS_A_PAIR * pairs, MOST_CROSSINGS))
         if finished:
             return (both - enclosed_area(apart_xs, apart_ys)) / 2
-    return abs(_over_chains(xs, ys, a, b, lows, highs, True)[1])
+    return abs(_over_chains(pair, a, b, lows, highs, True)[1])
 
 
 @loop
 def _over_chains(
-    xs: np.ndarray, ys: np.ndarray, a: Span, b: Span, lows: np.ndarray, highs: np.ndarray, measure: bool
+    pair: Pair, a: Span, b: Span, lows: np.ndarray, highs: np.ndarray, measure: bool
 ) -> tuple[int, float]:
     """How many pairs of chains lie over each other and, if asked to `measure`, the sum over their edges."""
     pairs, summed = 0, 0.0
     for i in range(a[0], a[1], CHAIN):
         chain = i, minimum(i + CHAIN, a[1])
-        low, high = _x_range(xs, chain[0], chain[1])
+        low, high = _x_range(pair.xs, chain[0], chain[1], pair.dx)
         for first in range(0, len(lows) - LANES, LANES):
             lanes = bits((load(highs, first) > low) & (load(lows, first) < high))
             pairs += bit_count(lanes)
             while measure and lanes:
                 j = b[0] + (first + lowest_bit(lanes)) * CHAIN
                 lanes &= lanes - 1
-                summed += _sum_over_pairs(xs, ys, chain, (j, minimum(j + CHAIN, b[1])))
+                summed += _sum_over_pairs(pair, chain, (j, minimum(j + CHAIN, b[1])))
     return pairs, summed
 
 
 @routine
-def _concatenated(values: np.ndarray, a: Span, b: Span) -> np.ndarray:
-    """One coordinate of the rings of both shapes, from a vertex of theirs."""
+def _concatenated(values: np.ndarray, a: Span, b: Span, shift_a: float) -> np.ndarray:
+    """One coordinate of the rings of both shapes."""
     joined, size = allocate(a[1] - a[0] + b[1] - b[0] + 4, np.float64), 0
-    for first, last in (a, b):
+    for (first, last), shift in ((a, shift_a), (b, 0.0)):
         for vertex in range(first, last + 1):
-            joined[size], size = values[vertex] - values[a[0]], size + 1
+            joined[size], size = values[vertex] + shift, size + 1
         joined[size], size = np.nan, size + 1
     return joined
 
@@ -161,6 +183,15 @@ def enclosed_area(xs: np.ndarray, ys: np.ndarray) -> float:
         strip = (xs[edge + 1] - xs[edge]) * ((ys[edge] - ys[0]) + (ys[edge + 1] - ys[0]))
         twice += strip if strip == strip else 0.0
     return abs(twice) / 2
+
+
+@kernel
+def make_room(edges: Integers, rows: Integers, spans: IntegerTable, end: int) -> int:
+    """Give each of `rows` a span for so many edges, from `end` on. Returns the new end."""
+    for at in range(len(rows)):
+        room = maximum(edges[at], 0) + 3 & -4
+        spans[rows[at], 0], spans[rows[at], 1], end = end, end + room, end + room + 1
+    return end
 
 
 @kernel
@@ -231,7 +262,10 @@ def _wind_once(
     box, at_fault = Box(x1, y1, x2, y2), (Box(np.nan, np.nan, np.nan, np.nan), np.nan, 0)
     if not box_area(box) < 1e300:
         return at_fault
-    area = _star_shaped_area(xs, ys, edges, x1 / 2 + x2 / 2, y1 / 2 + y2 / 2) if one_ring else -1.0
+    x, y = local_origin(box)
+    for vertex in range(edges + 1):
+        xs[vertex], ys[vertex] = xs[vertex] - x, ys[vertex] - y
+    area = _star_shaped_area(xs, ys, edges, x1 / 2 + x2 / 2 - x, y1 / 2 + y2 / 2 - y) if one_ring else -1.0
     if area >= 0:
         return box, area, edges
     if one_ring and edges <= SHORT_RING and _is_simple(xs, ys, edges, TOLERANCE * box_area(box)):

@@ -1,4 +1,4 @@
-"""Quadrilaterals that do not cross themselves, rotated boxes among them, and their true overlap."""
+"""Quadrilaterals that do not cross themselves, rotated and lidar boxes among them."""
 
 import math
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from nonmax._cpu.shapes.edges import NOISE, Edges, signed_areas, without_noise
 from nonmax._cpu.shapes.upright import Point, box_area, box_at, intersection, ratio
 
 # A record holds the corners around an anchor, the first x again after the last, and each edge's slope.
-XS, YS, SLOPES, ANCHOR, AREA, SIZE, RECORD = 0, 5, 9, 13, 15, 16, 17
+XS, YS, SLOPES, ANCHOR, AREA, SIZE, Z, HEIGHT, RECORD = 0, 5, 9, 13, 15, 16, 17, 18, 19
 EQUAL = 1e-3  # enclosing rectangles this close in area differ only by the rounding of float32 corners
 EPSILON = 2.0**-52
 SINE_TERMS = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8, 0, -1))
@@ -31,26 +31,31 @@ Four = tuple[float, float, float, float]
 class Quads(NamedTuple):
     """Corners are kept relative to a point of their own, so that world coordinates cost no precision."""
 
-    bounds: DoubleTable
+    bounds: DoubleTable  # two lidar boxes overlap no more than their footprints do
     records: DoubleTable
+    by_volume: bool
 
     def coverage(self, row: int) -> float:
         return self.records[row, AREA] / box_area(box_at(self.bounds, row))
 
     def overlap(self, better: int, worse: int, metric: int) -> float:
-        shared = shared_area(self.bounds, self.records, better, worse)
-        return ratio(shared, self.records[better, AREA], self.records[worse, AREA], metric)
+        if not intersection(box_at(self.bounds, better), box_at(self.bounds, worse)) > 0:
+            return 0.0
+        a, b = self.records[better], self.records[worse]
+        shared = _shared_area(a, b)
+        if not self.by_volume:
+            return ratio(shared, a[AREA], b[AREA], metric)
+        height = minimum((a[HEIGHT] + b[HEIGHT]) / 2 - abs(a[Z] - b[Z]), minimum(a[HEIGHT], b[HEIGHT]))
+        return ratio(shared * maximum(height, 0.0), a[AREA] * a[HEIGHT], b[AREA] * b[HEIGHT], metric)
 
     def follow(self, row: int, boxes: np.ndarray, quarter_turn: float) -> None:
-        write_rotated(boxes, row, quarter_turn, self.bounds, self.records)
+        cos, sin = _direction(boxes[row, 2 * size_column(boxes)], quarter_turn)
+        _write_turned(boxes[row], size_column(boxes), cos, sin, self.records[row], self.bounds[row])
 
 
 @inline
-def shared_area(bounds: np.ndarray, records: np.ndarray, one: int, other: int) -> float:
-    """From all 16 pairs of edges at once."""
-    if not intersection(box_at(bounds, one), box_at(bounds, other)) > 0:
-        return 0.0
-    a, b = records[one], records[other]
+def _shared_area(a: np.ndarray, b: np.ndarray) -> float:
+    """Of two records, from all 16 pairs of edges at once."""
     dx, dy = b[ANCHOR] - a[ANCHOR], b[ANCHOR + 1] - a[ANCHOR + 1]
     edges_a = Edges(load_down(a, XS), load_down(a, XS + 1), load_down(a, YS), load_down(a, SLOPES))
     edges_b = Edges(
@@ -62,7 +67,7 @@ def shared_area(bounds: np.ndarray, records: np.ndarray, one: int, other: int) -
 
 @kernel
 def from_rotated(boxes: RealTable, quarter_turn: float, bounds: DoubleTable, records: DoubleTable) -> None:
-    """Of rotated boxes, or the footprints of lidar boxes. `quarter_turn` is as in the box formats."""
+    """Of rotated or lidar boxes. `quarter_turn` is as in the box formats."""
     cos, sin, angle = scratch(len(boxes), np.float64), scratch(len(boxes), np.float64), 2 * size_column(boxes)
     for row in range(len(boxes)):
         sin[row] = boxes[row, angle]
@@ -79,21 +84,16 @@ def size_column(boxes: np.ndarray) -> int:
 
 
 @inline
-def write_rotated(
-    boxes: np.ndarray, row: int, quarter_turn: float, bounds: np.ndarray, records: np.ndarray
-) -> None:
-    cos, sin = _direction(boxes[row, 2 * size_column(boxes)], quarter_turn)
-    _write_turned(boxes[row], size_column(boxes), cos, sin, records[row], bounds[row])
-
-
-@inline
 def _write_turned(
     box: np.ndarray, sizes: int, cos: float, sin: float, record: np.ndarray, bounds: np.ndarray
 ) -> None:
     width, height = np.float64(box[sizes]), np.float64(box[sizes + 1])
     ux, uy, vx, vy = cos * width / 2, sin * width / 2, -sin * height / 2, cos * height / 2
     xs, ys = (-ux - vx, ux - vx, ux + vx, vx - ux), (-uy - vy, uy - vy, uy + vy, vy - uy)
-    sound = (width >= 0) & (height >= 0) & (sizes == 2 or (math.isfinite(box[2]) and 0 <= box[5] < np.inf))
+    sound = (width >= 0) & (height >= 0)
+    if sizes == 3:
+        record[Z], record[HEIGHT] = box[2], box[5]
+        sound &= math.isfinite(box[2]) & (0 <= box[5] < np.inf)
     anchor = (np.float64(box[0]), np.float64(box[1])) if sound else (np.nan, np.nan)
     _write(xs, ys, anchor, width * height, record, bounds)
 
