@@ -4,7 +4,8 @@
 
 The boxes are one continuous scene in world coordinates, about six to an object, and every file has boxes
 from all over it. With --images they belong to images of about 1,000 boxes instead. The folders go to the
-temporary directory, which needs about 150 bytes a box.
+temporary directory, which needs about 150 bytes a box. --check compares the result with `nonmax.nms` in this
+process, row for row, in about 70 bytes of memory a box.
 """
 
 import argparse
@@ -18,12 +19,14 @@ import distributed
 import numpy as np
 import polars as pl
 
-from nonmax.tables import suppress
+import nonmax
 from nonmax.tables._cluster.folders import Folder, connected
 from nonmax.tables._columns import Hints
 from nonmax.tables._methods import Settings
 
 FILE_ROWS = 1_000_000
+CORNERS = ["xmin", "ymin", "xmax", "ymax"]
+CLASSES = 3
 
 
 def write_scene(folder: Path, count: int, images: bool) -> None:
@@ -37,9 +40,9 @@ def write_scene(folder: Path, count: int, images: bool) -> None:
         centre = rng.uniform(0, side, (objects, 2))[owner] + size * rng.normal(0, 0.08, (rows, 2))
         corners = np.hstack([centre - size / 2, centre + size / 2]) + (0 if images else 5e6)
         columns = {
-            **dict(zip(["xmin", "ymin", "xmax", "ymax"], corners.T, strict=True)),
+            **dict(zip(CORNERS, corners.T, strict=True)),
             "score": rng.random(rows, np.float32),
-            "label": rng.integers(0, 3, objects, np.int32)[owner],
+            "label": rng.integers(0, CLASSES, objects, np.int32)[owner],
             "image": rng.integers(0, count // 1000 + 1 if images else 1, objects)[owner],
         }
         pl.DataFrame(columns).write_parquet(folder / f"{part:05}.parquet", compression="snappy")
@@ -49,6 +52,23 @@ def peak_memory() -> float:
     """The most that any worker has held, in GB, as Dask samples it twice a second."""
     peaks = distributed.get_client().run(lambda dask_worker: max(dask_worker.monitor.quantities["memory"]))
     return max(peaks.values()) / 1e9
+
+
+def compare(given: Path, output: Path) -> None:
+    """A class at a time and then a column at a time, so that 100 million boxes fit in memory."""
+    labels = pl.read_parquet(given, columns=["label"])["label"].to_numpy()
+    kept = np.zeros(len(labels), bool)
+    for label in range(CLASSES):
+        rows = pl.scan_parquet(given).filter(label=label).collect(engine="streaming")
+        boxes, scores = rows.select(CORNERS).to_numpy(order="c"), rows["score"].to_numpy()
+        images = rows["image"].to_numpy()
+        del rows
+        kept[np.flatnonzero(labels == label)[nonmax.nms(boxes, scores, 0.5, groups=images)]] = True
+        del boxes, scores, images
+    for name in pl.scan_parquet(given).collect_schema():
+        expected = pl.read_parquet(given, columns=[name]).filter(kept)
+        assert pl.read_parquet(output, columns=[name]).equals(expected), f"{name} is not one machine's"
+    print(f"  one machine keeps the same {kept.sum():,} rows, in the same order", flush=True)
 
 
 def race(root: Path, count: int, images: bool, check: bool) -> None:
@@ -63,8 +83,7 @@ def race(root: Path, count: int, images: bool, check: bool) -> None:
         flush=True,
     )
     if check:
-        assert pl.read_parquet(output).equals(suppress(pl.read_parquet(given))), "not one machine's rows"
-        print("  the same rows as on one machine")
+        compare(given, output)
     shutil.rmtree(output)
     with connected(None, 2, "2GB"):
         start = time.perf_counter()
@@ -80,7 +99,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--boxes", type=int, nargs="+", default=[10_000_000, 100_000_000])
     parser.add_argument("--images", action="store_true")
-    parser.add_argument("--check", action="store_true", help="compare with one machine, if the table fits it")
+    parser.add_argument("--check", action="store_true")
     options = parser.parse_args()
     for count in options.boxes:
         with tempfile.TemporaryDirectory() as root:
