@@ -5,7 +5,7 @@
 The boxes are one continuous scene in world coordinates, about six to an object, and every file has boxes
 from all over it. With --images they belong to images of about 1,000 boxes instead. The folders go to the
 temporary directory, which needs about 150 bytes a box. --check compares the result with `nonmax.nms` in this
-process, row for row, in about 70 bytes of memory a box.
+process, row for row, in about 50 bytes of memory a box.
 """
 
 import argparse

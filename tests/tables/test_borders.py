@@ -16,7 +16,7 @@ from nonmax.tables._predictions import Predictions
 def in_cells(boxes, scores, leaves, settings):
     """The kept rows, and how many rows the outermost cell had to see."""
     scene = Predictions(pl.DataFrame(boxes), scores, "xyxy", None, [], None, None, str)
-    extents = extents_of(np.zeros(len(boxes)), boxes, "xyxy")
+    extents = extents_of(np.zeros(len(boxes)), scene, slice(None))
     root = divide(extents, np.ones(len(boxes)), leaves, [IMAGE, X, Y])
     shares, kept, seen = root.share_out(extents, np.arange(len(boxes))), [], []
 

@@ -24,6 +24,7 @@ from nonmax.tables import suppress
 from nonmax.tables._cluster import folders
 
 CORNERS = ["xmin", "ymin", "xmax", "ymax"]
+IN_THIS_PROCESS = {"scheduler": "sync", "dataframe.shuffle.method": "tasks"}
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +109,7 @@ def test_scenes_with_ties_however_they_are_partitioned(seed):
         "score_threshold": [None, 0.2, None][seed % 3],
         "max_detections": [None, None, None, 50][seed % 4],
     }
-    with dask.config.set({"scheduler": "sync", "dataframe.shuffle.method": "tasks"}):
+    with dask.config.set(IN_THIS_PROCESS):
         assert_as_on_one_machine(
             frame, [0, *np.sort(rng.integers(0, 2500, 8))], rng.choice([0, 0.25, 0.5]), **options
         )
@@ -126,7 +127,7 @@ def test_every_kind_of_box_across_borders(box_format):
         "xyzxyz": [x1, y1, scores, x2, y2, scores + 1],
     }.get(box_format, [x1, y1, x2 - x1, y2 - y1])
     frame = pd.DataFrame(np.stack(coordinates, 1)).add_prefix("c").assign(score=scores)
-    with dask.config.set({"scheduler": "sync", "dataframe.shuffle.method": "tasks"}):
+    with dask.config.set(IN_THIS_PROCESS):
         assert_as_on_one_machine(
             frame, list(range(0, 2000, 250)), 0.3, box_format=box_format, box_columns=frame.columns[:-1]
         )
@@ -298,7 +299,7 @@ def test_a_folder_of_geoparquet(client, tmp_path, monkeypatch, method):
 
 def test_a_column_that_seldom_repeats_is_asked_about_as_on_one_machine():
     frame = chain(20_000, np.ones(20_000)).assign(shot=np.minimum(np.arange(20_000), 19_998))
-    with dask.config.set(scheduler="sync"), pytest.raises(ValueError, match="'shot' tell images apart"):
+    with dask.config.set(IN_THIS_PROCESS), pytest.raises(ValueError, match="'shot' tell images apart"):
         suppress(split(frame, [0]))
 
 
@@ -323,3 +324,56 @@ def test_a_folders_angle_or_listed_class_is_never_ignored(client, tmp_path, colu
     assert message in fails(
         "run", tmp_path / "in", "-o", tmp_path / "out", "--scheduler", client.scheduler.address
     )
+
+
+def in_tiles(named, polygons=False):
+    """Two scenes in overlapping tiles, in each tile's own coordinates, with a tile that has nothing."""
+    rng = np.random.default_rng(4)
+    origins, corners = rng.integers(0, 4, (1500, 2)) * 50, rng.integers(0, 70, (1500, 2))
+    boxes, scenes = np.hstack([corners, corners + 30.0]), rng.choice(["a", "b"], 1500)
+    if named:
+        tiles = {"image": [f"{scene}__100__{x}___{y}" for scene, (x, y) in zip(scenes, origins, strict=True)]}
+    else:
+        tiles = (
+            table(np.hstack([origins, origins + 100]), 0)[CORNERS].add_prefix("tile_").assign(image=scenes)
+        )
+    frame = table(boxes, rng.random(1500).round(2), **tiles)
+    frame.loc[700, [*CORNERS, "score"]] = np.nan
+    return (
+        frame.assign(geometry=shapely.to_wkb(shapely.box(*frame[CORNERS].to_numpy().T)))
+        if polygons
+        else frame
+    )
+
+
+@pytest.mark.parametrize("method", ["nms", "soft", "join"])
+@pytest.mark.parametrize(("named", "polygons"), [(False, False), (True, False), (True, True)])
+def test_tiles_are_shifted_into_their_scene(named, polygons, method):
+    frame = in_tiles(named, polygons)
+    with dask.config.set(IN_THIS_PROCESS):
+        kept = assert_as_on_one_machine(frame, list(range(0, 1500, 250)), shift=True, method=method)
+    assert set(kept["image"]) == {"a", "b"} and kept["xmax"].max() > 200 and np.isnan(kept["xmax"][700])
+
+
+def test_named_tiles_meet_in_their_scene():
+    frame = chain(40, np.ones(40)).assign(image=[f"P1__1__0___{y % 4}" for y in range(40)])
+    with dask.config.set(IN_THIS_PROCESS):
+        assert len(assert_as_on_one_machine(frame, [0, 10, 20, 30], tile_size=512)) == 20
+
+
+def test_names_of_which_only_some_are_tiles_are_refused():
+    frame = in_tiles(False).assign(image=["a__100__0___0"] * 1000 + ["b"] * 500)
+    with dask.config.set(IN_THIS_PROCESS), pytest.raises(ValueError, match="only some of the images"):
+        suppress(split(frame, [0, 1000]), shift=True).compute()
+
+
+def test_shifting_a_folder(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(folders, "PARTITION_ROWS", 250)
+    frame = in_tiles(True).astype({"image": "category"})
+    (tmp_path / "in").mkdir()
+    frame.to_parquet(tmp_path / "in" / "a.parquet", row_group_size=250)
+    succeeds(
+        "run", tmp_path / "in", "-o", tmp_path / "out", "--shift", "--scheduler", client.scheduler.address
+    )
+    succeeds("run", tmp_path / "in" / "a.parquet", "-o", tmp_path / "one.parquet", "--shift")
+    assert pq.read_table(tmp_path / "out").to_pylist() == pq.read_table(tmp_path / "one.parquet").to_pylist()

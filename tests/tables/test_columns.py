@@ -1,5 +1,6 @@
 """Finding the columns, and asking where that would be a guess."""
 
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -102,7 +103,6 @@ def pile(**columns):
         {"name": list("aabb")},
         {"id": list("aabb")},
         {"name": list("aabb"), "label": list("cccc")},
-        {"name": ["cat", "cat", "dog", "dog"], "image": list("aaaa")},
         {"time": [0.04, 0.08, 0.12, 0.12]},
         {"timestamp": ["10:00", "10:01", "10:02", "10:02"], "camera": list("aaaa")},
         {"aufnahme": list("aabc"), "camera": list("aaaa")},
@@ -115,7 +115,7 @@ def test_unrecognised_image_column_is_asked_about(columns):
     with pytest.raises(ValueError, match=f"{name!r} tell images apart"):
         suppress(pile(**columns), class_agnostic=True)
     assert len(suppress(pile(**columns), group_columns=name)) == len(set(columns[name]))
-    assert len(suppress(pile(**columns), group_columns=[])) == 1
+    assert len(suppress(pile(**columns), group_columns=[], class_agnostic=True)) == 1
 
 
 @pytest.mark.parametrize(
@@ -137,3 +137,28 @@ def test_other_columns_are_not_asked_about(columns):
 def test_a_column_that_follows_the_class_or_the_image_is_not_asked_about():
     assert len(suppress(pile(cls=[0, 0, 1, 1], name=["cat", "cat", "dog", "dog"]))) == 2
     assert len(suppress(pile(image=list("aabb"), timestamp=[1, 1, 2, 2]))) == 2
+
+
+@pytest.mark.parametrize("kind", [pl.DataFrame, lambda frame: pd.DataFrame(frame.to_dict(as_series=False))])
+@pytest.mark.parametrize("groups", [None, [], "image", "flight"])
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"name": ["cat", "cat", "dog", "dog"]},
+        {"vehicle_type": [1, 1, 2, 2]},
+        {"found.art": list("aabb")},
+        {"animal": [["cat"], ["cat"], ["dog"], ["dog"]]},
+    ],
+)
+def test_what_may_be_classes_is_asked_about_however_the_images_are_known(kind, groups, column):
+    (name,), frame = column, kind(pile(image=list("aaaa"), flight=[7] * 4, **column))
+    with pytest.raises(ValueError, match=f"{name!r} hold classes"):
+        suppress(frame, group_columns=groups)
+    assert len(suppress(frame, group_columns=groups, class_column=name)) == 2
+    assert len(suppress(frame, group_columns=groups, class_column="")) == 1
+    assert len(suppress(frame, group_columns=groups, class_agnostic=True)) == 1
+
+
+def test_what_cannot_be_classes_within_an_image_is_not_asked_about():
+    assert len(suppress(pile(flight=list("aabb"), type=list("xxyy")), group_columns="flight")) == 2
+    assert len(suppress(pile(**{"tile.id": [1, 1, 2, 2]}), group_columns=[])) == 1

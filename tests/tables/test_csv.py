@@ -175,3 +175,14 @@ def test_a_column_that_may_hold_classes_is_asked_about(here, name):
 def test_a_box_as_python_prints_it(here, cell):
     text = f'xyxy,score\n"{cell}",0.9\n'
     assert succeeds("run", save("a.csv", f'{text}"[0, 0, 9, 9]",0.8\n')).out == text
+
+
+def test_the_answer_about_images_leaves_the_question_about_classes(saved):
+    rows = [f"{flight},{kind},0,0,9,9,0.5\n" for flight in "ab" for kind in ("car", "car", "bus")]
+    path = saved("flight,type,x1,y1,x2,y2,score\n" + "".join(rows))
+    assert "--group-columns flight" in fails("run", path)
+    for answer, images in [(["--group-columns", "flight"], 2), (["--one-image"], 1)]:
+        assert "--class-column type; if not, --class-column ''" in fails("run", path, *answer)
+        assert f"kept {2 * images} of 6" in succeeds("run", path, *answer, "--class-column", "type").err
+        for none in (["--class-column", ""], ["--class-agnostic"]):
+            assert f"kept {images} of 6" in succeeds("run", path, *answer, *none).err

@@ -314,3 +314,10 @@ def test_files_in_different_coordinate_systems_are_not_joined():
         crs = {"type": "name", "properties": {"name": f"EPSG:{zone}"}}
         write_polygons(f"{zone}.geojson", [[[0, 0], [1, 0], [1, 1], [0, 1]]], crs=crs)
     assert "differ in their CRS" in fails("run", "32632.geojson", "32633.geojson", "--method", "fuse")
+
+
+def test_converting_gives_no_box_to_an_image_without_detections():
+    path = save("a.csv", "image,x1,y1,x2,y2,score\na,1,1,9,9,0.5\nb,,,,,\n")
+    succeeds("run", path, "-o", "a.json")
+    found = {"image_id": "a", "category_id": 1, "bbox": [1, 1, 8, 8], "score": 0.5}
+    assert json.loads(Path("a.json").read_text()) == [found, {"image_id": "b", "category_id": 1}]

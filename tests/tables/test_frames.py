@@ -1,9 +1,10 @@
-"""`suppress` on pandas and Polars frames."""
+"""`suppress` on pandas and Polars frames, and Arrow tables."""
 
 import numpy as np
 import oracle
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import torch
 from scenes import clusters, real_candidates
@@ -223,3 +224,27 @@ def test_an_angle_or_a_listed_class_is_never_ignored(kind, column, message):
     cells = {"image": ["a.jpg"] * 3, "x1": [0] * 3, "y1": [0] * 3, "x2": [9] * 3, "y2": [9] * 3}
     with pytest.raises(ValueError, match=message):
         suppress(kind(cells | {"score": [0.9, 0.8, 0.7]} | column))
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("method", ["nms", "soft-linear", "merge"])
+def test_an_image_without_detections_stays_without(kind, method):
+    cells = {"x1": [0, 1], "y1": [0, 0], "x2": [9, 10], "y2": [9, 9], "score": [0.8, 0.9]}
+    frame = kind({"image": list("aab")} | {name: [*values, None] for name, values in cells.items()})
+    kept = pa.table(suppress(frame, method=method)).select(["image", *cells]).to_pylist()
+    assert kept[-1] == {"image": "b"} | dict.fromkeys(cells) and kept[-2]["x1"] == (method != "merge")
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float16])
+def test_a_type_too_narrow_for_the_new_values_is_widened(kind, dtype):
+    box = dict(zip(["x1", "y1", "x2", "y2"], np.array([[0], [0], [9], [9]], dtype), strict=True))
+    frame = kind({"image": ["P1__1__70001___0"], "score": [0.9], **box})
+    assert pa.table(suppress(frame, shift=True))["x2"].to_pylist() == [70010]
+
+
+def test_an_arrow_table_keeps_its_types_and_metadata():
+    cells = {"x1": [0, 1], "y1": [0, 0], "x2": [9, 10], "y2": [9, 9], "score": pa.array([0.5, 1], "float32")}
+    table = pa.table(cells | {"label": pa.array(["cat"] * 2).dictionary_encode()}, metadata={"by": "me"})
+    assert suppress(table).equals(table[1:], check_metadata=True)
+    assert suppress(table, method="merge")["x1"].to_pylist() == [0]

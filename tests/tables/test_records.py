@@ -268,7 +268,7 @@ def test_what_tells_the_format_of_a_bbox():
 
 @pytest.mark.parametrize(
     ("keys", "name", "group"),
-    [(["a.mp4", "b.mp4"], "time", "image_key"), (["cat", "dog"], "shot", "key"), (None, "name", "list")],
+    [(["a.mp4", "b.mp4"], "time", "image_key"), (["cat", "dog"], "shot", "key"), (None, "slice", "list")],
 )
 def test_what_tells_records_apart_inside_a_list_is_asked_about(keys, name, group):
     records = [{name: value, "x1": 0, "y1": 0, "x2": 9, "y2": 9, "score": 0.5} for value in "ppq"]

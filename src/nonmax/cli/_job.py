@@ -64,6 +64,7 @@ class Reading:
             model_column=self.model_column,
             columns=options.names(self.columns),
             layer=self.layer,
+            class_agnostic=vars(self).get("class_agnostic", False),
         )
 
     @cached_property

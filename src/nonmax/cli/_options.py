@@ -62,7 +62,7 @@ BoxColumns = Annotated[
     str | None, Option(metavar="A,B,C,D", help="The box's columns, or one column of lists or shapes.")
 ]
 ScoreColumn = Annotated[str | None, Option(metavar="NAME", help="The column of scores.")]
-ClassColumn = Annotated[str | None, Option(metavar="NAME", help="The column of classes.")]
+ClassColumn = Annotated[str | None, Option(metavar="NAME", help="The column of classes, or '' if none is.")]
 GroupColumns = Annotated[
     str | None, Option(metavar="A,B", help="The column, or the columns together, that name each box's image.")
 ]

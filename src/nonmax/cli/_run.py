@@ -6,7 +6,6 @@ from typing import Annotated
 
 from typer import Option
 
-from nonmax._api.methods import METHODS
 from nonmax._core.errors import InputError
 from nonmax.cli._job import Job, with_shared_options
 from nonmax.cli._terminal import progress, say
@@ -113,8 +112,7 @@ def _in_memory(job: Job, output: Path | None) -> None:
     passing = 0 if predictions.absent is None else int(predictions.absent.sum())
     summary = f"kept {len(kept.rows) - passing:,} of {len(predictions) - passing:,} boxes"
     say(summary + f", and {passing:,} without a shape to compare" * bool(passing))
-    by_tile = not (settings.shift or settings.tile_size) and METHODS[settings.method].needs != "tiles"
-    if by_tile and any(map(names_tiles, predictions.group_labels)):
+    if not settings.unites_tiles and any(map(names_tiles, predictions.group_labels)):
         say(
             "the images seem to be tiles, each taken by itself: --shift puts them together,"
             " or --tile-size if the coordinates are the scene's already"

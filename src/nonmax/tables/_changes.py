@@ -83,10 +83,20 @@ def changes(kept: pl.DataFrame, columns: Columns, survivors: Survivors) -> dict[
     return found
 
 
+def holds(dtype: Any, values: np.ndarray) -> bool:
+    """Whether a column of this NumPy type can take these numbers. Half precision is too little for most."""
+    if dtype.kind == "f" and dtype.itemsize > 2:
+        return True
+    with np.errstate(all="ignore"):
+        return dtype.kind in "iuf" and np.array_equal(values.astype(dtype), values)
+
+
 def _differ(new: np.ndarray, old: np.ndarray, box_format: str) -> np.ndarray:
     if box_format == "polygon":
         return geometries().differ(new, old)
-    return new != old if box_format == "mask" else (new != old).any(axis=1)
+    if box_format == "mask":
+        return new != old
+    return ((new != old) & ~np.isnan(old)).any(axis=1)  # a row without a shape gets none
 
 
 def _filled(column: pl.Series) -> np.ndarray:

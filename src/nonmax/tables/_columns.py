@@ -1,6 +1,6 @@
 """Finding which columns hold the shapes, scores, classes and images."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -24,13 +24,14 @@ class Hints:
     box_format: str | None = None
     box_columns: Sequence[str] | None = None
     score_column: str | None = None
-    class_column: str | None = None
+    class_column: str | None = None  # "": there is none
     group_columns: Sequence[str] | None = None  # empty: all rows are one image
     tile_columns: Sequence[str] | None = None
     model_column: str | None = None
     columns: Sequence[str] | None = None  # the fields of text without a header
     layer: str | None = None  # of a GeoPackage
     scored: bool = True  # False for labels
+    class_agnostic: bool = False  # so that no column need be asked about as classes
 
     def over(self, defaults: "Hints") -> "Hints":
         """These hints, with `defaults` wherever they are silent."""
@@ -55,7 +56,8 @@ class Columns:
     groups: tuple[str, ...]
     tile: tuple[str, ...]
     model: str | None
-    ambiguous: tuple[str, ...] = ()  # unrecognised columns that might name the image
+    maybe_images: tuple[str, ...] = ()  # unrecognised columns, which are asked about if their values vary
+    maybe_classes: tuple[str, ...] = ()
     descriptions: tuple[Description, ...] = ()
     chosen: tuple[str, ...] = ()  # "box" and "groups", if the user named them
     listed: tuple[str, ...] = ()  # the columns with cells such as ["cat"]
@@ -75,18 +77,21 @@ class Columns:
         return list(dict.fromkeys(name for description in self.descriptions for name in description.names))
 
     @property
+    def ambiguous(self) -> list[str]:
+        return list(dict.fromkeys(self.maybe_images + self.maybe_classes))
+
+    @property
     def name_files(self) -> bool:
         """Whether images go by their own names: a frame's number recurs in every video."""
         return bool(matching(self.groups, usual.IMAGES))
 
-    def renamed(self, names: dict[str, str]) -> "Columns":
-        """With the labels under new names."""
-        groups, ambiguous = (
-            tuple(names.get(name, name) for name in part) for part in (self.groups, self.ambiguous)
+    def not_asking(self, names: Collection[str]) -> "Columns":
+        """With these known to hold neither images nor classes."""
+        images, classes = (
+            tuple(name for name in part if name not in names)
+            for part in (self.maybe_images, self.maybe_classes)
         )
-        return replace(
-            self, label=self.label and names.get(self.label, self.label), groups=groups, ambiguous=ambiguous
-        )
+        return replace(self, maybe_images=images, maybe_classes=classes)
 
     def __str__(self) -> str:
         what = "shape" if self.box_format in (*WHOLE, "point", "interval") else "box"
@@ -105,20 +110,27 @@ def find_columns(
     if hints.group_columns is not None:
         groups = tuple(_named(names, name) for name in hints.group_columns)
     else:
-        groups = tuple(matching(names, usual.SERIES + usual.IMAGES + usual.FRAMES))
+        groups = tuple(matching(names, usual.GROUPS))
     if hints.tile_columns is not None:
         tile = tuple(_named(names, name) for name in hints.tile_columns)
     else:
         tile = next(iter(_complete(names, usual.BOXES["xyxy"], usual.TILE_PREFIXES)), ())
-    label, model = (
-        next(iter(matching(names, spellings)), None) if given is None else _named(names, given)
-        for given, spellings in [(hints.class_column, usual.CLASSES), (hints.model_column, usual.MODELS)]
-    )
+    label = _first(names, hints.class_column, usual.CLASSES)
+    model = _first(names, hints.model_column, usual.MODELS)
     named = {"box": hints.box_columns, "groups": hints.group_columns}
     chosen = tuple(role for role, given in named.items() if given is not None)
     columns = Columns(box_format, box, score, label, groups, tile, model, chosen=chosen, listed=tuple(listed))
     columns = replace(columns, descriptions=_descriptions(names, columns, kinds or {}))
-    return columns if "groups" in chosen else replace(columns, ambiguous=_ambiguous(names, columns))
+
+    described = (name for kind, box in columns.descriptions if kind != "centre" for name in box)
+    taken = {*columns.numeric, *columns.labels, *described}
+    others = tuple(name for name in names if name not in taken and plain(name) not in usual.DETAILS)
+    if "groups" not in chosen:
+        columns = replace(columns, maybe_images=moments(others) if columns.name_files else others)
+    if label is None and hints.class_column is None and not hints.class_agnostic:
+        classes = (name for name in others if name in listed or _may_hold_classes(name))
+        columns = replace(columns, maybe_classes=tuple(classes))
+    return columns
 
 
 def has_boxes(names: Sequence[str], hints: Hints) -> bool:
@@ -138,21 +150,26 @@ def has_boxes(names: Sequence[str], hints: Hints) -> bool:
     return len(names) > 1 and (packed or (whole and (scored or not hints.scored)))
 
 
-def refuse_unrecognised_images(columns: Columns, could_name_images: Callable[[str], bool]) -> None:
-    """Ask, rather than let boxes of different images suppress each other."""
-    for name in filter(could_name_images, columns.ambiguous):
-        classes = ("; if it holds classes,", Option("class_column", name)) if columns.label is None else ()
+def refuse_unrecognised(frame: pl.DataFrame, columns: Columns) -> None:
+    """Ask, rather than let boxes of different images or classes suppress each other."""
+    for name in columns.ambiguous:
+        if not _tells_rows_apart(frame[name], frame, columns):
+            continue
+        as_classes = Option("class_column", name)
+        if name not in columns.maybe_images:
+            question = f"does the column {name!r} hold classes? If so pass"
+            raise InputError(question, as_classes, "; if not,", Option("class_column", ""))
         raise InputError(
             f"does the column {name!r} tell images apart? If so pass",
             Option("group_columns", [name, *columns.groups]),
             "; if not,",
             Option("group_columns", list(columns.groups)),
-            *classes,
+            *(("; if it holds classes,", as_classes) if columns.label is None else ()),
         )
 
 
-def looks_like_images(column: pl.Series, frame: pl.DataFrame, columns: Columns) -> bool:
-    """Whether the values of an ambiguous column could be those of an image column."""
+def _tells_rows_apart(column: pl.Series, frame: pl.DataFrame, columns: Columns) -> bool:
+    """Whether an ambiguous column has values that repeat, and that vary within an image."""
     column = _listed_labels(column)
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Boolean, pl.Null):
         return False
@@ -160,7 +177,7 @@ def looks_like_images(column: pl.Series, frame: pl.DataFrame, columns: Columns) 
     column = column.str.strip_chars() if column.dtype == pl.String else column
     distinct, filled = column.drop_nulls().n_unique(), column.count()
     name = plain(column.name)
-    is_class = columns.label is None and usual.LIKELY_CLASSES.fullmatch(name)
+    is_class = column.name in columns.maybe_classes and usual.LIKELY_CLASSES.fullmatch(name)
     if distinct == filled and not is_class:  # an id or a measurement: there would be nothing to suppress
         return False
     if 2 * distinct > filled and not usual.MOMENTS.fullmatch(name):
@@ -205,22 +222,15 @@ def _score(names: Sequence[str], given: str | None) -> str:
     return inner[0] if score is None else score
 
 
-def _ambiguous(names: Sequence[str], columns: Columns) -> tuple[str, ...]:
-    described = (name for kind, box in columns.descriptions if kind != "centre" for name in box)
-    taken = {*columns.numeric, *columns.labels, *described}
-    others = [name for name in names if name not in taken and plain(name) not in usual.DETAILS]
-    return within_a_file(others, columns) if columns.name_files else tuple(others)
+def moments(names: Sequence[str]) -> tuple[str, ...]:
+    """Those of `names` that may tell images apart even where their file is known: it may be a video."""
+    return tuple(name for name in names if usual.MOMENTS.fullmatch(plain(name)))
 
 
-def within_a_file(names: Sequence[str], columns: Columns) -> tuple[str, ...]:
-    """Those of `names` that may tell rows apart even where their file is known."""
-    patterns = [usual.MOMENTS] + [usual.MAYBE_CLASSES] * (columns.label is None)  # a file may be a video
-    return tuple(
-        name
-        for name in names
-        if any(pattern.fullmatch(plain(name)) for pattern in patterns)
-        or (columns.label is None and ("." in name or name in columns.listed))  # a class under any key
-    )
+def _may_hold_classes(name: str) -> bool:
+    if "." in name and not plain(name).startswith((*usual.TILE_PREFIXES, *usual.GROUPS)):
+        return True  # in an inner object, a class may be under any key
+    return bool(usual.MAYBE_CLASSES.fullmatch(plain(name)))
 
 
 def _descriptions(names: Sequence[str], columns: Columns, kinds: Kinds) -> tuple[Description, ...]:
@@ -362,6 +372,12 @@ def matching(names: Sequence[str], spellings: list[str]) -> list[str]:
     return sorted(
         (name for name in names if plain(name) in spellings), key=lambda name: spellings.index(plain(name))
     )
+
+
+def _first(names: Sequence[str], given: str | None, spellings: list[str]) -> str | None:
+    if given is None:
+        return next(iter(matching(names, spellings)), None)
+    return _named(names, given) if given else None
 
 
 def _single(names: Sequence[str], given: str | None, spellings: list[str], option: str) -> str | None:

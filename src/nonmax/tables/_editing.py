@@ -73,7 +73,7 @@ def _spelled_as(old: pl.Series, new: pl.Series, decimal: str) -> pl.Series:
         if isinstance(old.dtype, pl.List):
             new = new.arr.to_list()
         same = new.cast(old.dtype, strict=False)
-        return same if old.dtype.is_float() or same.cast(new.dtype).equals(new) else new
+        return same if old.dtype in (pl.Float32, pl.Float64) or same.cast(new.dtype).equals(new) else new
     if new.dtype.is_nested():
         return "[" + new.arr.to_list().cast(pl.List(pl.String)).list.join(", ") + "]"
     unchanged = old.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64) == new

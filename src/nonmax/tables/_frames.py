@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import polars as pl
@@ -38,7 +39,7 @@ def suppress(
     tile_columns: Sequence[str] | None = None,
     model_column: str | None = None,
 ) -> Frame:
-    """Suppress the rows of a pandas, GeoPandas, Polars or Dask frame, per image and class.
+    """Suppress the rows of a pandas, GeoPandas, Polars or Dask frame or an Arrow table, per image and class.
 
     Columns are found by their usual names, in any letter case. Rows are compared by their polygon or mask if
     they have one, else by their box. An option left at None takes the default of the method's own function.
@@ -63,7 +64,7 @@ def suppress(
         box_columns: a name a coordinate, or of one column of lists or shapes. Boxes named here are
             compared even where the rows have polygons.
         score_column: the column of scores.
-        class_column: the column of classes.
+        class_column: the column of classes; "" if there is none.
         group_columns: the columns that together name a box's image; [] if all rows are one image.
         tile_columns: for "stitch" and "join", the four columns with the corners of each box's tile.
         model_column: for "fuse", the column that names each box's model.
@@ -103,7 +104,7 @@ def suppress(
     hints = Hints(
         box_format, box, _name(score_column), _name(class_column), groups, tile, _name(model_column)
     )
-    return _by_kind(frame, hints, settings)
+    return _by_kind(frame, replace(hints, class_agnostic=class_agnostic), settings)
 
 
 def _by_kind(frame: Any, hints: Hints, settings: Settings) -> Any:
@@ -113,11 +114,15 @@ def _by_kind(frame: Any, hints: Hints, settings: Settings) -> Any:
         return _polars(frame.collect(), hints, settings).lazy()
     if _is_frame_of("pandas", frame):
         return _pandas(frame, hints, settings)
+    if _is_frame_of("pyarrow", frame, "Table"):
+        return _arrow(frame, hints, settings)
     if _is_frame_of("dask.dataframe", frame):
         from nonmax.tables import _cluster as cluster
 
         return cluster.suppress(frame, cluster.columns_of(frame, hints), settings)
-    raise TypeError(f"frame must be a pandas, Polars or Dask data frame, not {type(frame).__name__}")
+    raise TypeError(
+        f"frame must be a pandas, Polars or Dask data frame or an Arrow table, not {type(frame).__name__}"
+    )
 
 
 def _polars(frame: pl.DataFrame, hints: Hints, settings: Settings) -> pl.DataFrame:
@@ -134,8 +139,18 @@ def _pandas(frame: Any, hints: Hints, settings: Settings) -> Any:
     return pandas_frames.edited(frame, survivors(predictions, settings), columns)
 
 
-def _is_frame_of(module: str, frame: object) -> bool:
-    return module in sys.modules and isinstance(frame, sys.modules[module].DataFrame)
+def _arrow(table: Any, hints: Hints, settings: Settings) -> Any:
+    from nonmax.tables._formats import arrow
+
+    cells = flattened(arrow.to_polars(table))
+    columns = columns_of(cells, hints, arrow.geometry_kinds(table.schema, cells))
+    kept = survivors(from_frame(cells, columns, "row {}".format), settings)
+    table = arrow.edited(table, cells, kept, columns)
+    return table.replace_schema_metadata(arrow.restated(table.schema.metadata, kept.boxes is None))
+
+
+def _is_frame_of(module: str, frame: object, kind: str = "DataFrame") -> bool:
+    return module in sys.modules and isinstance(frame, getattr(sys.modules[module], kind))
 
 
 def _name(given: object) -> str | None:

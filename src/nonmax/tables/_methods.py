@@ -50,10 +50,16 @@ class Settings:
     def changes_shapes(self) -> bool:
         return self.shift or "boxes" in METHODS[self.method].changes
 
+    @property
+    def unites_tiles(self) -> bool:
+        """Whether images that are named as tiles count as their scene."""
+        return self.shift or self.tile_size is not None or METHODS[self.method].needs == "tiles"
+
     def changed_columns(self, columns: Columns) -> list[str]:
         """The columns whose cells may change."""
         scores = [columns.score] if columns.score and METHODS[self.method].changes else []
-        return scores + [*columns.box, *columns.describing] * self.changes_shapes
+        shapes = [*columns.box, *columns.describing] * self.changes_shapes
+        return scores + shapes + [*columns.groups] * self.shift
 
     def arguments(self, predictions: Predictions) -> dict[str, Any]:
         """The keyword arguments of the method's function."""
@@ -215,7 +221,8 @@ def _refuse_options(predictions: Predictions, settings: Settings) -> None:
 
 
 def _tiles(predictions: Predictions, settings: Settings) -> dict[str, Any]:
-    tiles, box_format = predictions.tiles, predictions.box_format
+    box_format = predictions.box_format
+    tiles = predictions.tiles if len(predictions) else np.empty((0, 4))  # no rows, so no names of tiles
     if tiles is None:
         columns = "add the columns tile_xmin, tile_ymin, tile_xmax and tile_ymax, or name them with"
         raise InputError(

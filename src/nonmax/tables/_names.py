@@ -81,7 +81,8 @@ CLASSES += ["valuerectanglelabels", "rectanglelabels", "polygonlabels"]  # Label
 # These are asked about where no column is sure to hold the classes.
 LIKELY_CLASSES = re.compile(r".*(class|classes|labels?|category|categories|species)(ids?|names?)?")
 MAYBE_CLASSES = re.compile(
-    rf"((common|scientific|object|obj|cell)?(name|type)|kind|prediction)s?|{LIKELY_CLASSES.pattern}"
+    r"((common|scientific|object|obj|cell)?name|prediction)s?|(.*type|kind|cat|taxon)s?(id|name)?|"
+    + LIKELY_CLASSES.pattern
 )
 MODELS = _joined("model detector", "id name")
 
@@ -92,6 +93,7 @@ IMAGES = _joined(
 )
 FRAMES = _joined("frame page", "id idx index no num number")
 SERIES = _joined("video sequence seq clip camera cam scene folder document", "id name path file")
+GROUPS = SERIES + IMAGES + FRAMES
 
 # A column that may pick an image out of a video or a volume, or may only say when each row was logged.
 MOMENTS = re.compile(
@@ -103,7 +105,7 @@ DETAILS = {
     *_joined("track tracker object detection annotation box row building", "id idx index"),
     *["", "index", "unnamed0", "fid", "uuid", "geometry", "geom", "wkt", "segmentation", "keypoints", "mask"],
     *["area", "iscrowd", "width", "height", "w", "h", "imagewidth", "imageheight"],
-    *["objectness", "objecttype"],
+    *["objectness", "objecttype", "shapetype", "geomtype", "geometrytype"],
     *OUTLINES,
     *SCORES,
     *CLASSES,

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 
 from nonmax._core.errors import InputError
-from nonmax.tables._changes import Change, changes
+from nonmax.tables._changes import Change, changes, holds
 from nonmax.tables._columns import Columns, Hints, angle_columns, find_columns
 from nonmax.tables._editing import lists_a_label
 from nonmax.tables._methods import Survivors
@@ -63,6 +63,12 @@ def to_polars(frame: pd.DataFrame, columns: Columns, describing: bool = False) -
     ]
     for name in [*columns.numeric, *(columns.describing if describing else ())]:
         cells[name] = (_objects if name in whole else _values)(column_of(frame, name))
+    if columns.score and column_of(frame, columns.score).hasnans:  # in a row of nothing else, NaN is empty
+        numbers = [name for name in (*columns.box, columns.score) if name not in whole]
+        empty = pl.Series(
+            np.all([column_of(frame, name).isna() for name in (*columns.box, columns.score)], 0)
+        )
+        cells |= {name: cells[name].set(empty, None) for name in numbers}
     return pl.DataFrame(cells)
 
 
@@ -71,7 +77,7 @@ def edited(frame: pd.DataFrame, survivors: Survivors, columns: Columns) -> pd.Da
     frame = frame.take(survivors.rows)
     if survivors.are_unchanged:
         return frame
-    cells = to_polars(frame, replace(columns, ambiguous=()), describing=survivors.boxes is not None)
+    cells = to_polars(frame, columns.not_asking(columns.ambiguous), describing=survivors.boxes is not None)
     for name, change in changes(cells, columns, survivors).items():
         position = names_of(frame).index(name)
         if position >= frame.shape[1]:
@@ -98,9 +104,12 @@ def _updated(old: pd.Series, change: Change) -> pd.Series:
     if len(at) < len(old):
         values, new = old.to_numpy(float, copy=True, na_value=np.nan), values
         values[at] = new
-    whole = pd.api.types.is_integer_dtype(old) and bool((values[at] % 1 == 0).all())
     series = pd.Series(values, old.index)
-    return series.astype(old.dtype) if whole or pd.api.types.is_float_dtype(old) else series
+    return (
+        series.astype(old.dtype)
+        if holds(getattr(old.dtype, "numpy_dtype", old.dtype), values[at])
+        else series
+    )
 
 
 def _may_name_tiles(column: Any) -> bool:

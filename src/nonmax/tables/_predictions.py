@@ -14,21 +14,8 @@ from nonmax._core.box_formats import UPRIGHT
 from nonmax._core.errors import InputError, Option
 from nonmax._core.labels import join_labels
 from nonmax.tables._cell_values import Place, box_cells, labels_of, numbers_of
-from nonmax.tables._columns import (
-    Columns,
-    angle_columns,
-    looks_like_images,
-    refuse_unrecognised_images,
-)
-from nonmax.tables._shapes import (
-    WHOLE,
-    bounds_of,
-    geometries,
-    is_absent,
-    kinds_of,
-    parsed,
-    read_shapes,
-)
+from nonmax.tables._columns import Columns, angle_columns, refuse_unrecognised
+from nonmax.tables._shapes import WHOLE, bounds_of, geometries, is_absent, kinds_of, parsed, read_shapes
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,8 +169,7 @@ def from_frame(frame: pl.DataFrame, columns: Columns, place: Place) -> Predictio
         if absent.all():
             names = [name for name in columns.numeric if (name,) != columns.box]
             frame = frame.with_columns(pl.lit(0.0).alias(name) for name in names)
-    present = frame if absent is None else frame.filter(~absent)
-    refuse_unrecognised_images(columns, lambda name: looks_like_images(present[name], present, columns))
+    refuse_unrecognised(frame if absent is None else frame.filter(~absent), columns)
     _refuse_turned_boxes(frame, columns, place)
     cells = [] if coordinates is not None else box_cells(frame, columns.box, columns.box_format, place)
     scores = pl.Series(np.ones(len(frame))) if columns.score is None else frame[columns.score]
@@ -253,9 +239,12 @@ def _refuse_turned_boxes(frame: pl.DataFrame, columns: Columns, place: Place) ->
 
 
 def boxes_of(frame: pl.DataFrame, box: Sequence[str], box_format: str, place: Place = str) -> np.ndarray:
-    """The shapes in the columns `box`."""
+    """The shapes in the columns `box`. A row that lacks its numbers has NaN."""
     columns = Columns(box_format, tuple(box), None, None, (), (), None)
-    return from_frame(frame[list(dict.fromkeys(box))], columns, place).boxes
+    found = from_frame(frame[list(dict.fromkeys(box))], columns, place)
+    if found.absent is None or found.boxes.ndim != 2:
+        return found.boxes
+    return np.where(found.absent[:, None], np.nan, found.boxes)
 
 
 def concatenate(parts: Sequence[Predictions]) -> Predictions:

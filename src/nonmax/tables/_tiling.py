@@ -33,7 +33,7 @@ def in_scene(predictions: Predictions, settings: "Settings") -> Predictions:
     joins = METHODS[settings.method].needs == "tiles"
     if settings.tile_size is not None and not settings.tile_size > 0:
         raise InputError(Option("tile_size"), "must be above 0")
-    if not (joins or settings.shift or settings.tile_size) or not len(predictions):
+    if not settings.unites_tiles or not len(predictions):
         return predictions
     scales = np.ones(len(predictions))
     if named := [labels for labels in predictions.group_labels if names_tiles(labels)]:

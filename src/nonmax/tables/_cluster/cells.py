@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._core.box_formats import BOX_FORMATS
-from nonmax.tables._shapes import bounds_of
+from nonmax.tables._predictions import Predictions
 
 IMAGE, X, Y = range(3)
 CUT = [name for name in BOX_FORMATS if name != "mask"]  # the formats whose scenes may be cut
@@ -30,10 +30,12 @@ class Extents(NamedTuple):
         return rows.compress(below), rows.compress(~below | (self.high[axis][rows] >= cut))
 
 
-def extents_of(images: np.ndarray, boxes: np.ndarray, box_format: str) -> Extents:
-    """A shape that cannot be cut apart from its image gets no extent."""
-    bounds = bounds_of(boxes, box_format) if box_format in CUT else np.zeros((len(boxes), 4))
-    x1, y1, x2, y2 = bounds.astype(float, copy=False).T
+def extents_of(images: np.ndarray, predictions: Predictions, rows: np.ndarray | slice) -> Extents:
+    """`predictions` has the shapes of `rows`. The other rows, and masks and the like, reach across no cut."""
+    bounds = np.zeros((4, len(images)))
+    if predictions.box_format in CUT:
+        bounds[:, rows] = predictions.bounds.T
+    x1, y1, x2, y2 = bounds
     return Extents((images, x1, y1), (images, x2, y2))
 
 

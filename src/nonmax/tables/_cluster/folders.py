@@ -7,7 +7,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,19 +61,24 @@ class Partition:
         return pa.concat_tables(tables)
 
     def frame(self, names: list[str]) -> pd.DataFrame:
-        """These columns, indexed by position. "bbox.xmin" may be a field of a struct."""
+        """These columns, indexed by position."""
         outer = [name if name in self.schema.names else name.rpartition(".")[0] for name in names]
         stored = self.table(list(dict.fromkeys(outer)))
-        fields = stored.flatten()
-        table = pa.table({name: (stored if name in stored.column_names else fields)[name] for name in names})
+        table = pa.table({name: _column(stored, name) for name in names})
         return table.to_pandas(ignore_metadata=True, use_threads=False)
 
     def write(self, kept: pd.DataFrame, changed: list[str], path: Path) -> int:
         table = self.table().take(kept.index.to_numpy())
         for name in changed if len(kept) else ():
-            table = with_column(table, name, pa.array(kept[name], from_pandas=kept[name].dtype.kind != "f"))
+            empty = _column(table, name).is_null().to_numpy()  # which pandas cannot tell from NaN
+            table = with_column(table, name, pa.array(kept[name].to_numpy(), mask=empty))
         pq.write_table(table, path)
         return len(table)
+
+
+def _column(table: pa.Table, name: str) -> pa.ChunkedArray:
+    """A name such as "bbox.xmin" may be that of a struct's field."""
+    return (table if name in table.column_names else table.flatten())[name]
 
 
 @dataclass(frozen=True)
@@ -104,20 +109,19 @@ class Folder:
             raise error.at(path) from None
         except (pa.ArrowException, ValueError) as error:
             raise InputError(f"{path}: {error}") from None
-        plain = tuple(
-            name for name in columns.ambiguous if name in columns.listed or not head[name].dtype.is_nested()
-        )
-        self.columns = replace(columns, ambiguous=plain)
+        nested = [name for name, dtype in head.schema.items() if dtype.is_nested()]
+        self.columns = columns.not_asking({*nested} - {*columns.listed})
+        numbered = [name for name in columns.groups if head[name].dtype.is_numeric()]  # and so not as tiles
+        self.changed = [name for name in settings.changed_columns(columns) if name not in numbered]
         self.partitions = [Partition(pieces, self.schema) for pieces in _packed(fragments)]
         self.rows = sum(piece.rows for partition in self.partitions for piece in partition.pieces)
 
     def suppress(self, output: Path, step: Callable[[str], None] = lambda step: None) -> int:
         """Write the survivors, a file a partition, on the current cluster, and return their number."""
-        changed = self.settings.changed_columns(self.columns)
         with new_folder(output, lambda name: bool(PART_NAME.fullmatch(name))) as folder:
             step(f"sampling {self.rows:,} boxes")
             writes = [
-                dask.delayed(partition.write)(kept, changed, folder / f"part-{number:05}.parquet")
+                dask.delayed(partition.write)(kept, self.changed, folder / f"part-{number:05}.parquet")
                 for number, (partition, kept) in enumerate(
                     zip(self.partitions, self._survivors(), strict=True)
                 )
@@ -135,9 +139,8 @@ class Folder:
 
     def _survivors(self) -> list[Any]:
         columns = self.columns
-        changed = self.settings.changed_columns(columns)
         checked = *columns.ambiguous, *angle_columns(self.schema.names, columns)
-        names = list(dict.fromkeys([*columns.numeric, *columns.labels, *checked, *changed]))
+        names = list(dict.fromkeys([*columns.numeric, *columns.labels, *checked, *self.changed]))
         pieces = [partition.pieces for partition in self.partitions]
         places = Places([[(piece.fragment.path, *piece[1:]) for piece in part] for part in pieces])
         with dask.config.set({"dataframe.convert-string": False}):  # which would turn lists into text

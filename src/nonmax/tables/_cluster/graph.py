@@ -8,6 +8,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 from dask.dataframe.dispatch import concat
 
 from nonmax._api.methods import METHODS
@@ -16,11 +17,11 @@ from nonmax.tables import _names as usual
 from nonmax.tables import _pandas_frames as pandas_frames
 from nonmax.tables._cluster.borders import resolve
 from nonmax.tables._cluster.cells import CUT, IMAGE, Cell, Extents, X, Y, divide, extents_of
-from nonmax.tables._columns import Columns, Hints, looks_like_images, refuse_unrecognised_images
-from nonmax.tables._methods import Settings, survivors
+from nonmax.tables._columns import Columns, Hints, refuse_unrecognised
+from nonmax.tables._methods import Settings, Survivors, survivors
 from nonmax.tables._predictions import Predictions, from_frame
 from nonmax.tables._shapes import PEEK, geometries
-from nonmax.tables._tiling import in_scene, names_tiles
+from nonmax.tables._tiling import in_scene, names_tiles, scenes_of
 
 # The columns that a row carries on its way: its index, its number in the input, and where it goes next.
 INDEX, ROW, DESTINATION = "__nonmax_index", "__nonmax_row", "__nonmax_destination"
@@ -40,11 +41,15 @@ class Job:
     columns: Columns
     settings: Settings
     place: Callable[[int, int], str]
+    index: str  # the column in which the index travels
+    tile_names: tuple[str, ...] = ()  # the image columns that count as the scenes of the tiles that they name
     among_polygons: bool = False  # rectangles count as boxes only if the whole table has nothing else
 
     def number(self, part: pd.DataFrame, partition_info: dict[str, int] | None = None) -> pd.DataFrame:
         first = partition_info["number"] << POSITION_BITS if partition_info else 0
-        return part.assign(**{INDEX: part.index, ROW: first + np.arange(len(part))}).reset_index(drop=True)
+        return part.assign(**{self.index: part.index, ROW: first + np.arange(len(part))}).reset_index(
+            drop=True
+        )
 
     def sample(self, part: pd.DataFrame) -> pd.DataFrame:
         """Some rows, weighted by how many they stand for. Among them is one of each kind that matters."""
@@ -59,7 +64,7 @@ class Job:
         return part.take(rows).assign(**{DESTINATION: len(part) / max(len(rows), 1)})
 
     def send_to_cells(self, part: pd.DataFrame, root: Cell) -> pd.DataFrame:
-        shares = list(root.share_out(self.extents(part, self.predictions(part)), np.arange(len(part))))
+        shares = list(root.share_out(self.extents(part), np.arange(len(part))))
         leaves = np.repeat(np.arange(len(shares), dtype=np.int32), list(map(len, shares)))
         return part.take(np.concatenate(shares)).assign(**{DESTINATION: leaves})
 
@@ -69,39 +74,62 @@ class Job:
         numbers = rows[ROW].to_numpy()
         if not (numbers[1:] > numbers[:-1]).all():  # input order breaks ties, and a crossing box counts once
             rows = rows.take(np.unique(numbers, return_index=True)[1])
-        # The sample has settled these.
-        predictions = replace(self.predictions(rows), groups_chosen=True, among_polygons=self.among_polygons)
+        predictions = self.predictions(rows)
         if not cell.has_borders:
-            kept = pandas_frames.edited(rows, survivors(predictions, self.settings), self.columns)
-            return kept, rows.take([])
-        absent = np.zeros(len(rows), bool) if predictions.absent is None else predictions.absent
-        present = np.flatnonzero(~absent)
-        predictions = predictions.present()
-        extents = extents_of(np.empty(0), predictions.boxes, predictions.box_format)  # no image has a border
-        final, pending = resolve(predictions, self.settings, cell.crossed_by(extents))
-        return rows.take(np.append(present[final], np.flatnonzero(absent))), rows.take(present[pending])
+            self.refuse_mixed_names(predictions)
+            return pandas_frames.edited(rows, survivors(predictions, self.settings), self.columns), rows.take(
+                []
+            )
+        scene, present = self.scene(predictions)
+        crossing = cell.crossed_by(extents_of(np.zeros(len(scene)), scene, slice(None)))
+        kept, pending = np.ones(len(rows), bool), np.zeros(len(rows), bool)  # a row without a shape stays
+        kept[present], pending[present] = resolve(scene, self.settings, crossing)
+        final = Survivors(np.flatnonzero(kept))
+        if self.settings.shift:
+            boxes = predictions.boxes.astype(np.result_type(predictions.boxes, scene.boxes))
+            boxes[present] = scene.boxes
+            final = replace(final, boxes=boxes[kept], shifted=True)
+        return pandas_frames.edited(rows, final, self.columns), rows.take(np.flatnonzero(pending))
+
+    def as_it_came(self, part: pd.DataFrame, index_name: Any) -> pd.DataFrame:
+        part = part.take(part[ROW].to_numpy().argsort(kind="stable"))
+        return part.set_index(self.index).rename_axis(index_name).drop(columns=ROW)
 
     def predictions(self, rows: pd.DataFrame) -> Predictions:
-        columns = replace(self.columns, ambiguous=())
+        columns = self.columns.not_asking(self.columns.ambiguous)  # the sample settles that
         numbers = rows[ROW].to_numpy()
         cells = pandas_frames.to_polars(rows, columns)
-        return from_frame(
+        found = from_frame(
             cells, columns, lambda row: self.place(*divmod(int(numbers[row]), 1 << POSITION_BITS))
         )
+        return replace(found, among_polygons=self.among_polygons)
 
-    def extents(self, rows: pd.DataFrame, predictions: Predictions) -> Extents:
+    def scene(self, predictions: Predictions) -> tuple[Predictions, np.ndarray | slice]:
+        """The rows that have a shape, in their scene's coordinates; and which they are."""
+        self.refuse_mixed_names(predictions)
+        rows = slice(None) if predictions.absent is None else ~predictions.absent
+        return in_scene(predictions.present(), self.settings), rows
+
+    def refuse_mixed_names(self, predictions: Predictions) -> None:
+        """A task sees only some names, and must read them as the others do."""
+        if _tile_names(predictions, self.settings) not in (None, self.tile_names):
+            raise InputError("only some of the images are named as tiles: on Dask, run those by themselves")
+
+    def extents(self, rows: pd.DataFrame) -> Extents:
         images = np.zeros(len(rows))
         for name in self.columns.groups:
             codes, labels = pd.factorize(pandas_frames.column_of(rows, name), use_na_sentinel=False)
-            if pd.api.types.is_numeric_dtype(labels):  # 1 in one partition is 1.0 in another
+            if name in self.tile_names:
+                labels = pd.Index(scenes_of(pl.Series(list(map(str, labels)))).to_list(), object)
+            elif pd.api.types.is_numeric_dtype(labels):  # 1 in one partition is 1.0 in another
                 labels = labels.astype(float) + 0.0
             images = images * np.pi + pd.util.hash_pandas_object(labels).to_numpy(float)[codes]
-        return extents_of(images, predictions.boxes, predictions.box_format)
+        return extents_of(images, *self.scene(self.predictions(rows)))
 
 
 def columns_of(frame: Any, hints: Hints) -> Columns:
     """The frame's columns. Only cells tell a polygon, so this may read the first rows."""
-    labels = usual.CLASSES + usual.MODELS + usual.SERIES + usual.IMAGES + usual.FRAMES
+    labels = usual.CLASSES + usual.MODELS + usual.GROUPS
     others = (name for name, dtype in frame.dtypes.items() if dtype.kind not in "iufbMm")
     head = frame._meta
     if any(usual.plain(str(name)) not in labels for name in others):
@@ -119,24 +147,17 @@ def suppress(
             Option("method", settings.method),
             "does not run on Dask: fuse the images in batches that fit in memory",
         )
-    if settings.shift:
-        raise InputError(
-            Option("shift", True), "does not run on Dask: add each tile's origin to its boxes first"
-        )
-    index_name = frame.index.name
-    # The index travels as a column, and may be one that tells images apart.
-    travelling = (
-        {} if index_name is None or str(index_name) in map(str, frame.columns) else {str(index_name): INDEX}
-    )
-    job = Job(columns.renamed(travelling), settings, place)
+    index_name = frame.index.name  # under which it may tell images apart
+    is_taken = index_name is None or str(index_name) in map(str, frame.columns)
+    job = Job(columns, settings, place, INDEX if is_taken else str(index_name))
     frame = _with_room_for_changes(frame, columns, settings).optimize()  # fixes the number of partitions
     numbered = frame.map_partitions(job.number, meta=job.number(frame._meta), enforce_metadata=False)
     meta = numbered._meta
     survivors(job.predictions(meta), settings)  # a bad option fails here, not on a worker
 
     sample = numbered.map_partitions(job.sample, meta=job.sample(meta), enforce_metadata=False).compute()
+    job = _settled(job, sample)
     root = _cells(sample, numbered.npartitions, job)
-    job = replace(job, among_polygons=job.predictions(sample).upright().box_format == "polygon")
     sent = numbered.map_partitions(
         job.send_to_cells, root, meta=job.send_to_cells(meta, root), enforce_metadata=False
     )
@@ -146,32 +167,48 @@ def suppress(
     kept = kept.assign(**{DESTINATION: kept[ROW] // (1 << POSITION_BITS)})
     home = _shuffle(kept, frame.npartitions)
     return home.map_partitions(
-        _as_it_came, index_name, meta=frame._meta, enforce_metadata=False
+        job.as_it_came, index_name, meta=frame._meta, enforce_metadata=False
     ).clear_divisions()
 
 
 def _with_room_for_changes(frame: Any, columns: Columns, settings: Settings) -> Any:
-    """Dask needs the types in advance, so integers that may become fractions are floats from the start."""
-    changing = settings.changed_columns(columns)
-    integers = [name for name, dtype in frame.dtypes.items() if str(name) in changing and dtype.kind in "iu"]
-    return frame.astype(dict.fromkeys(integers, float)) if integers else frame
+    """Dask needs the types in advance, so a type that may not hold the new values is widened at the start."""
+    wider = {}
+    for name, dtype in frame.dtypes.items():
+        if str(name) in settings.changed_columns(columns):
+            if isinstance(dtype, pd.CategoricalDtype):
+                wider[name] = dtype.categories.dtype
+            elif str(name) not in columns.groups and (dtype.kind in "iu" or dtype == np.float16):
+                wider[name] = float
+    return frame.astype(wider) if wider else frame
+
+
+def _settled(job: Job, sample: pd.DataFrame) -> Job:
+    """Ask the questions that need the whole table, and tell the tasks the answers."""
+    refuse_unrecognised(pandas_frames.to_polars(sample, job.columns), job.columns)
+    predictions = job.predictions(sample).present()
+    job.settings.arguments(in_scene(predictions, job.settings))
+    return replace(
+        job,
+        columns=replace(job.columns, chosen=(*job.columns.chosen, "groups")),
+        tile_names=_tile_names(predictions, job.settings) or (),
+        among_polygons=predictions.upright().box_format == "polygon",
+    )
+
+
+def _tile_names(predictions: Predictions, settings: Settings) -> tuple[str, ...] | None:
+    """The image columns that name tiles, if that matters and the rows can tell."""
+    if not settings.unites_tiles or not len(predictions := predictions.present()):
+        return None
+    return tuple(labels.name for labels in predictions.group_labels if names_tiles(labels))
 
 
 def _cells(sample: pd.DataFrame, leaves: int, job: Job) -> Cell:
-    cells, ungrouped = pandas_frames.to_polars(sample, job.columns), replace(job.columns, groups=())
-    refuse_unrecognised_images(job.columns, lambda name: looks_like_images(cells[name], cells, ungrouped))
-    predictions = job.predictions(sample)
-    if METHODS[job.settings.method].needs and any(map(names_tiles, predictions.group_labels)):
-        raise InputError(
-            "the images are tiles: on Dask, give their scene a column, and name it with",
-            Option("group_columns"),
-        )
-    in_scene(predictions, job.settings)
     cuts = job.settings.method == "nms" and job.columns.box_format in CUT  # no other method crosses borders
     if job.columns.box_format == "polygon" and job.settings.metric not in (None, "iou", "ios"):
         cuts = False  # such a metric needs rectangles, which `survivors` checks
-    axes, extents = [IMAGE, X, Y] if cuts else [IMAGE], job.extents(sample, predictions)
-    return divide(extents, sample[DESTINATION].to_numpy(), leaves, axes)
+    axes = [IMAGE, X, Y] if cuts else [IMAGE]
+    return divide(job.extents(sample), sample[DESTINATION].to_numpy(), leaves, axes)
 
 
 def _shuffle(frame: Any, partitions: int) -> Any:
@@ -202,8 +239,3 @@ def _resolved(root: Cell, shuffled: Any, job: Job) -> list[Any]:
 
 def _joined(*parts: pd.DataFrame) -> pd.DataFrame:
     return concat(list(parts), ignore_index=True)  # unlike pandas' own, it unites categories
-
-
-def _as_it_came(part: pd.DataFrame, index_name: Any) -> pd.DataFrame:
-    part = part.take(part[ROW].to_numpy().argsort(kind="stable"))
-    return part.set_index(INDEX).rename_axis(index_name).drop(columns=ROW)

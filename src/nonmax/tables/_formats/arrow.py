@@ -11,7 +11,7 @@ import polars as pl
 from nonmax._core.errors import InputError
 from nonmax._core.extras import needs_extra
 from nonmax.tables._changes import changes
-from nonmax.tables._columns import Kinds
+from nonmax.tables._columns import Columns, Kinds
 from nonmax.tables._editing import columns_of, flattened, updated
 from nonmax.tables._formats.source import Parts, Source, renaming
 from nonmax.tables._methods import Survivors
@@ -30,15 +30,7 @@ class ArrowSource(Source):
         self.columns = columns_of(self.frame, self.hints, known or geometry_kinds(table.schema, self.frame))
 
     def kept(self, survivors: Survivors) -> pa.Table:
-        """The surviving rows with their new values."""
-        mask = np.zeros(len(self.stored), bool)
-        mask[survivors.rows] = True
-        table = self.stored.filter(pl.Series(mask).to_arrow())
-        if not survivors.are_unchanged:
-            cells = self.frame[survivors.rows]
-            for name, change in changes(cells, self.columns, survivors).items():
-                table = with_column(table, name, updated(cells[name], change).to_arrow())
-        return table
+        return edited(self.stored, self.frame, survivors, self.columns)
 
     def stacked(self, parts: Parts) -> pa.Table:
         """The survivors of several sources, under this one's names and metadata."""
@@ -54,6 +46,18 @@ class ArrowSource(Source):
             raise InputError(f"the inputs' columns do not go together: {error}") from None
         same = len(parts) == 1 and parts[0][1].boxes is None
         return table.replace_schema_metadata(restated(self.stored.schema.metadata, same))
+
+
+def edited(table: pa.Table, cells: pl.DataFrame, survivors: Survivors, columns: Columns) -> pa.Table:
+    """The surviving rows with their new values. `cells` is the table as Polars has it, flattened."""
+    mask = np.zeros(len(table), bool)
+    mask[survivors.rows] = True
+    table = table.filter(pl.Series(mask).to_arrow())
+    if not survivors.are_unchanged:
+        cells = cells[survivors.rows]
+        for name, change in changes(cells, columns, survivors).items():
+            table = with_column(table, name, updated(cells[name], change).to_arrow())
+    return table
 
 
 def to_polars(table: pa.Table) -> pl.DataFrame:
@@ -85,10 +89,10 @@ def with_column(table: pa.Table, name: str, values: pa.Array) -> pa.Table:
 
 
 def _fitted(values: pa.Array, wanted: pa.DataType) -> pa.Array:
-    """`values` in the column's own type, unless that would round them to whole numbers."""
+    """`values` in the column's own type, unless that would round them to whole numbers or half precision."""
     if isinstance(wanted, pa.BaseExtensionType):
         return wanted.wrap_array(values.cast(wanted.storage_type))
-    if pa.types.is_floating(values.type) and not pa.types.is_floating(wanted):
+    if pa.types.is_floating(values.type) and wanted not in (pa.float32(), pa.float64()):
         return values
     try:
         return values.cast(wanted)

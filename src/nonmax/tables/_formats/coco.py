@@ -241,7 +241,7 @@ def spelled_out(table: pl.DataFrame, columns: Columns) -> pl.DataFrame:
     is_xywh = ("xywh", ("bbox",)) in ((columns.box_format, columns.box), *columns.descriptions)
     if not is_xywh or table.schema.get("bbox") != pl.Array(pl.Float64, 4):
         return table
-    box = pl.DataFrame(boxes_of(table, ["bbox"], "xywh"), schema=SPELLED_OUT, orient="row")
+    box = pl.DataFrame(boxes_of(table, ["bbox"], "xywh"), schema=SPELLED_OUT, orient="row").fill_nan(None)
     at = table.columns.index("bbox")
     return pl.DataFrame([*table.get_columns()[:at], *box, *table.get_columns()[at + 1 :]])
 
@@ -265,7 +265,8 @@ def write_table(table: pl.DataFrame, columns: Columns, output: Path | None) -> N
         "category_id": cells[columns.label] if columns.label else pl.repeat(1, len(cells), eager=True),
     }
     if box_format is not None:
-        coco["bbox"] = pl.Series(nonmax.convert(boxes_of(cells, box, box_format), box_format, "xywh"))
+        boxes = pl.Series(nonmax.convert(boxes_of(cells, box, box_format), box_format, "xywh"))
+        coco["bbox"] = pl.select(pl.when(boxes.arr.first().is_not_nan()).then(boxes)).to_series()
     if columns.score is not None:
         coco["score"] = cells[columns.score]
     taken = [*images, columns.label, columns.score, *box]

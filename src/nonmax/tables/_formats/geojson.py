@@ -50,15 +50,11 @@ class GeoJson(Records):
     def _as_qupath(self, shapes: list[Any]) -> None:
         frame, columns = self.frame, self.columns
         if "groups" not in columns.chosen:
-            planes = tuple(name for name in PLANE if name in frame)
-            ambiguous = tuple(name for name in columns.ambiguous if name not in planes)
-            columns = replace(columns, groups=columns.groups + planes, ambiguous=ambiguous)
+            columns = replace(columns, groups=columns.groups + tuple(name for name in PLANE if name in frame))
         if columns.label == "classification.name":
             frame = frame.with_columns(pl.col(columns.label).cast(pl.String).fill_null(""))  # unclassified
-        own = tuple(
-            name for name in columns.ambiguous if not name.startswith(("measurements.", "classification."))
-        )
-        columns = replace(columns, ambiguous=own)
+        own = [name for name in frame.columns if name.startswith(("measurements.", "classification."))]
+        columns = columns.not_asking([*PLANE, *own])
         if frame.schema.get("objectType") == pl.String and columns.score:
             # The region that was searched is exported with its detections, and has no score.
             regions = ((frame["objectType"] == "annotation") & frame[columns.score].is_null()).to_list()

@@ -13,7 +13,7 @@ import polars as pl
 from nonmax._core.errors import InputError
 from nonmax.tables import _names as usual
 from nonmax.tables._changes import changes
-from nonmax.tables._columns import Hints, has_boxes, matching, within_a_file
+from nonmax.tables._columns import Hints, has_boxes, matching, moments
 from nonmax.tables._formats.json_columns import column
 from nonmax.tables._formats.json_text import Document, Listing, Steps, with_values
 from nonmax.tables._formats.source import Parts, Source, write_bytes
@@ -26,8 +26,7 @@ LINES = (".jsonl", ".ndjson", ".geojsonl")
 CONTAINERS = {"annotations", "predictions", "detections", "results", "result", "features", "images", "frames"}
 CONTAINERS |= {"objects", "boxes", "instances", "data", "outputs", "output", "items"}
 KEYS = "image_key", "key"  # the columns for the keys above a list, as they look like an image's name or not
-IMAGE_NAMES = usual.SERIES + usual.IMAGES + usual.FRAMES
-INHERITED = {*IMAGE_NAMES, *usual.CLASSES, *usual.MODELS}
+INHERITED = {*usual.GROUPS, *usual.CLASSES, *usual.MODELS}
 KNOWN = {*INHERITED, *usual.SCORES, *usual.PACKED_BOXES, *usual.OUTLINES, "shapetype"}
 
 
@@ -118,10 +117,9 @@ class Records(Source):
             lists = self.frame.select(*groups, pl.Series("list", self.owners + 1))
             if not groups or lists.select(groups).n_unique() < lists.n_unique():
                 self.frame, groups = self.frame.with_columns(lists["list"]), (*groups, "list")
-        ambiguous = tuple(name for name in columns.ambiguous if name not in (*groups, *keys))
         if (count > 1 or groups != columns.groups) and groups != ("key",):  # such a key may be a class
-            ambiguous = within_a_file(ambiguous, columns)
-        self.columns = replace(columns, groups=groups, ambiguous=ambiguous)
+            columns = replace(columns, maybe_images=moments(columns.maybe_images))
+        self.columns = replace(columns, groups=groups).not_asking([*groups, *keys])
 
     def new_values(self, survivors: Survivors) -> dict[int, dict[Steps, Any]]:
         """What changes in each surviving record, by its place among them."""
@@ -197,7 +195,7 @@ def _scalars(holder: dict[Any, Any]) -> Iterator[tuple[str, Any]]:
     for key, value in holder.items():
         if isinstance(value, str | int | float):
             yield key, value
-        elif type(value) is dict and plain(key) in (*IMAGE_NAMES, *usual.TILE_PREFIXES):
+        elif type(value) is dict and plain(key) in (*usual.GROUPS, *usual.TILE_PREFIXES):
             yield from (
                 (f"{key}.{name}", inner)
                 for name, inner in value.items()
