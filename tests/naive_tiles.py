@@ -1,5 +1,6 @@
 """The rule of docs/tiles.md in its most naive form: every pair, and sets."""
 
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -18,6 +19,9 @@ class View:
     """A box with its tile, in a scene: which of its sides are cut, or may be."""
 
     def __init__(self, box, tile, scene, shape):
+        if shape is not None:  # what sticks out of the tile is not seen
+            reaches_in = box[[2, 3, 0, 1]] * OUTWARDS < tile * OUTWARDS
+            box = np.where(reaches_in, np.minimum(box * OUTWARDS, tile * OUTWARDS) * OUTWARDS, box)
         self.box, self.tile, self.shape = box, tile, shape
         self.near = np.minimum(0.01 * lengths(tile), 0.1 * lengths(box).max())
         inner = ((scene - tile) * OUTWARDS > 0.001 * lengths(tile)) & lengths(box).all()
@@ -67,7 +71,11 @@ def overlap_of(a, b, metric):
     return shared and round(shared / whole, 12)  # so that all which are 1 tie
 
 
-def within_both_tiles(a, b, metric):
+def lenient(value, weight):
+    return value / (value + (1 - value) * weight)
+
+
+def within_both_tiles(a, b, metric, fitted):
     """Of two views that have a `shape`; and, where tiles only touch, of the strips beside the seam."""
 
     def within(view, window):
@@ -75,20 +83,21 @@ def within_both_tiles(a, b, metric):
         return shapely.transform(cropped, lambda points: points - window[:2])
 
     def limits(view):
-        return np.where(view.maybe_cut, np.minimum(view.box * OUTWARDS, view.tile * OUTWARDS), np.inf)
+        return np.where(view.maybe_cut, view.box * OUTWARDS, np.inf)
 
     window = np.min([limits(a), limits(b), np.maximum(a.box * OUTWARDS, b.box * OUTWARDS)], axis=0) * OUTWARDS
     values = [overlap_of(within(a, window), within(b, window), metric)]
+    if fitted and (a.maybe_cut | b.maybe_cut).any():
+        values.append(lenient(values[0], 0.5))
     for axis in 0, 1:
         first, second = (a, b) if a.box[axis] < b.box[axis] else (b, a)
         end, start, deep = limits(first)[axis + 2], -limits(second)[axis], max(a.near[axis], b.near[axis])
         for depth in (deep, deep / 16) if a.faces(b, axis) and end - start < deep else ():
             before, after = window.copy(), window.copy()
             before[axis::2], after[axis::2] = (end - depth, end), (start, start + depth)
-            value = overlap_of(within(first, before), within(second, after), metric)
-            narrow = a.is_sliver(b, axis) or b.is_sliver(a, axis)
-            values.append(value / (value + (1 - value) * 0.2) if narrow else value)
-    return max(values)
+            values.append(overlap_of(within(first, before), within(second, after), metric))
+    narrow = any(a.is_sliver(b, axis) or b.is_sliver(a, axis) for axis in (0, 1))
+    return lenient(max(values), 0.2) if narrow else max(values)
 
 
 class Object(NamedTuple):
@@ -108,14 +117,15 @@ def objects(
     groups=None,
     score_threshold=None,
     metric="iou",
+    fitted=False,
 ):
-    """By falling score, of upright `boxes` or an array of Shapely geometries."""
+    """By falling score, of upright `boxes` or an array of Shapely geometries, which may be `fitted` boxes."""
     shapes = boxes if boxes.dtype == object else None
     boxes = boxes.astype(float) if shapes is None else shapely.bounds(shapes)
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(1) if shapes is None else shapely.area(shapes)
     tiles, rounded, scores = np.asarray(tiles, float), scores.dtype.type, scores.astype(float)
     rivals, scene_of = oracle.rivals(len(scores), classes, groups), oracle.rivals(len(scores), groups)
-    match = cut_alike if shapes is None else within_both_tiles
+    match = cut_alike if shapes is None else partial(within_both_tiles, fitted=fitted)
 
     def overlap(a, b):
         if shapes is None:

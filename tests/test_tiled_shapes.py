@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import shapely
 import shapely.affinity
+import tiled
 from pycocotools import mask as coco
 
 import nonmax
@@ -54,7 +55,8 @@ def ships(centres, angle):
 
 def check_against_the_oracle(given, geometries, scores, tiles, box_format, threshold=0.5, metric="iou"):
     options = {"box_format": box_format, "metric": metric}
-    expected = naive_tiles.objects(geometries, scores, tiles, threshold, metric=metric)
+    fitted = box_format not in ("polygon", "mask")
+    expected = naive_tiles.objects(geometries, scores, tiles, threshold, metric=metric, fitted=fitted)
     joined = nonmax.join_tiles(given, scores, tiles, threshold, **options)
     assert [rows.tolist() for rows in joined.members] == [one.members for one in expected]
     assert joined.scores.tolist() == [one.score for one in expected]
@@ -145,6 +147,20 @@ def test_opencvs_contours_of_small_objects_are_united(overlap, pixel):
     assert nonmax.iou(joined.boxes, whole, box_format="polygon", paired=True).min() > 0.75
 
 
+@pytest.mark.parametrize("overlap", [0, 0.2])
+@pytest.mark.parametrize("angle", [0, 20, 45])
+@pytest.mark.parametrize("fitted_to", ["pieces", "contours"])
+def test_small_rotated_boxes_are_joined_but_no_neighbours(fitted_to, angle, overlap):
+    cars = tiled.slanted_car_park(np.random.default_rng(0), 480, angle)
+    boxes, tiles, owner = tiled.fit_rotated(
+        cars, nonmax.tile_grid(480, 160, overlap), fitted_to == "contours"
+    )
+    joined = nonmax.join_tiles(boxes, np.linspace(0.5, 1, len(boxes)), tiles, box_format="cxcywh_deg")
+    assert len(boxes) > len(cars) + 40
+    assert len(joined) - len(cars) <= 1  # a tip of a few pixels, where four tiles meet
+    np.testing.assert_array_equal(owner[joined.indices][joined.assignment], owner)
+
+
 def test_masks_that_are_empty_damaged_or_fill_whole_columns():
     masks = np.zeros((3, 10, 40), np.uint8)
     masks[0, :, 15:20] = masks[1, :, 20:26] = 1
@@ -161,9 +177,37 @@ def test_nothing(box_format):
     assert len(nonmax.join_tiles([], [], [], box_format=box_format)) == 0
 
 
-def test_masks_in_their_tiles_own_pixels_are_refused():
-    with pytest.raises(nonmax.InputError, match="a mask of its tile's size in row 1: paste each"):
-        nonmax.join_tiles(np.ones((2, 9, 20)), [1, 1], [[0, 0, 20, 9], [5, 0, 25, 9]], box_format="mask")
+def encoded(masks):
+    return [coco.encode(np.asfortranarray(mask, np.uint8)) for mask in masks]
+
+
+@pytest.mark.parametrize("form", [np.array, list, encoded])
+@pytest.mark.parametrize("seed", range(2))
+def test_masks_of_their_tiles_size_give_what_those_of_the_scenes_do(seed, form):
+    pieces, scores, tiles = noisy_pieces(seed)
+    masks = as_masks(pieces)
+    own = [mask[y1:y2, x1:x2] for mask, (x1, y1, x2, y2) in zip(masks, tiles, strict=True)]
+    if form is not np.array:  # with a pass over the whole image
+        own[0], tiles[0] = masks[0], [0, 0, SIDE, SIDE]
+    options = {"box_format": "mask", "groups": np.zeros(len(own), int)}
+    expected, joined = (nonmax.join_tiles(given, scores, tiles, **options) for given in (masks, form(own)))
+    np.testing.assert_array_equal(joined.assignment, expected.assignment)
+    np.testing.assert_array_equal(coco.decode(list(joined.boxes)).transpose(2, 0, 1), expected.boxes)
+    why = (
+        nonmax.explain(given, scores, method="stitch", tiles=tiles, **options) for given in (masks, form(own))
+    )
+    assert next(why).sentences() == next(why).sentences()
+
+
+def test_masks_of_their_tiles_size_in_a_vast_scene():
+    tiles = np.add([[0, 0, 20, 9], [20, 0, 40, 9]], 10**6)
+    (mask,) = nonmax.join_tiles(np.ones((2, 9, 20)), [1, 1], tiles, box_format="mask").boxes
+    assert mask["size"] == [10**6 + 9, 10**6 + 40]
+    assert nonmax.iou([mask], [mask], box_format="mask") == 1
+    with pytest.raises(nonmax.InputError, match="in row 0: a mask of its tile's size needs a tile in whole"):
+        nonmax.join_tiles(np.ones((2, 9, 20)), [1, 1], tiles + 0.5, box_format="mask")
+    with pytest.raises(nonmax.InputError, match="values other than 0 and 1 in row 1"):
+        nonmax.join_tiles(np.ones((2, 9, 20)) / [[[1]], [[2]]], [1, 1], tiles, box_format="mask")
 
 
 @pytest.mark.parametrize(("box_format", "shape"), [("xywh", (4,)), ("cxcywh_deg", (5,)), ("polygon", (5, 2))])

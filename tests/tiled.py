@@ -2,8 +2,10 @@
 
 from functools import cache
 
+import cv2
 import numpy as np
 import scenes
+import shapely
 
 import nonmax
 
@@ -45,6 +47,32 @@ def detect(rng, objects, size, tile, overlap, jitter=0.0, sliver=0.0):
     seen = nonmax.iou(boxes, objects[owner], paired=True) >= sliver
     boxes += rng.normal(0, jitter, boxes.shape) * np.tile(boxes[:, 2:] - boxes[:, :2], 2)
     return boxes.clip(low, high)[seen], rng.uniform(0.4, 1, seen.sum()), tiles[seen], owner[seen]
+
+
+def slanted_car_park(rng, side, angle):
+    """Shapely rectangles of about 20 x 9 pixels, in rows that are turned by `angle` degrees and 3 apart."""
+    places = (np.indices((side // 12, side // 6)).reshape(2, -1).T - (side // 24, side // 12)) * (25, 12.3)
+    centres = (places + rng.uniform(-0.3, 0.3, places.shape)) @ (1, 1j) * np.exp(1j * np.radians(angle))
+    centres = centres[np.maximum(abs(centres.real), abs(centres.imag)) < side / 2 - 15] + side / 2 * (1 + 1j)
+    rest = rng.uniform((19, 8.5, angle - 1), (22, 10, angle + 1), (len(centres), 3))
+    corners = nonmax.convert(np.column_stack([centres.real, centres.imag, rest]), "cxcywh_deg", "xyxyxyxy")
+    return shapely.polygons(corners.reshape(-1, 4, 2))
+
+
+def fit_rotated(objects, grid, to_contours):
+    """OpenCV's box around each piece, or around its pixels' centres; its tile; and its object."""
+    in_tile, owner = shapely.STRtree(objects).query(shapely.box(*grid.T), "intersects")
+    boxes, seen = [], []
+    for piece in shapely.intersection(objects[owner], shapely.box(*grid[in_tile].T)):
+        points = shapely.get_coordinates(piece)
+        if to_contours:
+            points = np.indices((26, 26)).reshape(2, -1).T + points.min(0).astype(int)
+            points = points[shapely.contains_xy(piece, points + 0.5)]
+        seen.append(piece.area > 4 and len(points) > 0)
+        if seen[-1]:
+            centre, size, angle = cv2.minAreaRect(points.astype(np.float32))
+            boxes.append([*centre, *size, angle])
+    return np.array(boxes), grid[in_tile[seen]], owner[seen]
 
 
 def pile(rng, count, jitter=0.04):

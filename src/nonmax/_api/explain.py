@@ -11,6 +11,7 @@ from nonmax._api.explanation import Explanation as Explanation
 from nonmax._api.methods import METHODS, Method
 from nonmax._api.point_nms import point_candidates
 from nonmax._api.reasons import Run, find_reasons
+from nonmax._api.tiled_masks import read_in_scene
 from nonmax._core.arrays import Array, ArrayLike, First, like, outside_graphs, to_numpy
 from nonmax._core.candidates import box_candidates
 from nonmax._core.errors import Argument, InputError, Option
@@ -72,7 +73,8 @@ def explain(
         arguments |= {"box_format": box_format, "metric": metric}
         threshold = read_threshold(arguments[chosen.threshold], chosen.threshold)
         lowest = arguments["score_threshold"]
-        found = box_candidates(boxes, scores, classes, groups, lowest, max_detections, box_format, metric)
+        given = read_in_scene(boxes, box_format, arguments.get("tiles"), groups)
+        found = box_candidates(given, scores, classes, groups, lowest, max_detections, box_format, metric)
         result = chosen.call(boxes, scores, **arguments)
     survivors = to_numpy(chosen.outcome(result).rows, "indices")
     run = Run(chosen, found, boxes, threshold, arguments, result, survivors, found.limited(survivors))

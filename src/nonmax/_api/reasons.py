@@ -8,9 +8,9 @@ import numpy as np
 from nonmax._api.explanation import REASONS
 from nonmax._api.methods import Method
 from nonmax._api.objects import find_objects
+from nonmax._api.tiled_masks import read_in_scene
 from nonmax._core.arrays import to_numpy
 from nonmax._core.batches import BATCH, map_batches
-from nonmax._core.boxes import read_boxes
 from nonmax._core.candidates import Candidates
 from nonmax._core.hard_nms import hard_nms
 from nonmax._cpu.engine.rank import ranked
@@ -79,18 +79,19 @@ def _of_fuse(run: Run, reasons: Reasons) -> None:
 
 def _of_tiles(run: Run, reasons: Reasons) -> None:
     tiles, box_format = run.arguments["tiles"], run.arguments["box_format"]
-    given, suppressors = read_boxes(run.boxes, box_format), np.full(len(reasons.into), -1, np.int64)
+    given = read_in_scene(run.boxes, box_format, tiles, run.arguments["groups"])
+    suppressors = np.full(len(reasons.into), -1, np.int64)
     objects = find_objects(run.found, given, tiles, run.threshold, box_format, suppressors)
+    best, (*pairs, overlaps) = objects.choices.best, objects.pairs[objects.joined].T
     _why_apart(run, reasons, run.indices, "unmatched")
-    survivor_of = np.full(len(objects.best) + 1, -1, np.int64)  # by best row; the last is for -1
-    survivor_of[objects.best[run.survivors]] = run.survivors
-    _assign(reasons, survivor_of[objects.best], "joined")
+    survivor_of = np.full(len(best) + 1, -1, np.int64)  # by best row; the last is for -1
+    survivor_of[best[run.survivors]] = run.survivors
+    _assign(reasons, survivor_of[best], "joined")
     removed = np.flatnonzero(suppressors >= 0)
     reasons.give(removed, "overlapped", suppressors[removed])
     _name_leaders(run, reasons)
-    reasons.give(run.indices[objects.still_cut[objects.best[run.indices]]], "cut")
-    *pairs, overlaps = objects.joins
-    for rows in pairs:
+    reasons.give(run.indices[objects.choices.still_cut[best[run.indices]]], "cut")
+    for rows in np.array(pairs, np.int64):
         np.maximum.at(reasons.overlap, rows, overlaps * (reasons.reason[rows] == REASONS["joined"]))
 
 

@@ -7,18 +7,17 @@ import numpy as np
 from nonmax._api.clusters import cluster_detections
 from nonmax._api.contours import without_slits
 from nonmax._api.methods import TILED
-from nonmax._api.objects import Objects, find_objects
+from nonmax._api.objects import find_objects
 from nonmax._api.pieces import united
+from nonmax._api.tiled_masks import read_in_scene
 from nonmax._core.arrays import Array, ArrayLike, First, like, outside_graphs
-from nonmax._core.boxes import read_boxes
-from nonmax._core.candidates import box_candidates
+from nonmax._core.candidates import Candidates, box_candidates
 from nonmax._core.errors import Argument, InputError
+from nonmax._core.kinds.kind import Given
 from nonmax._core.validation import read_choice, read_number, read_reals, read_threshold
 from nonmax._cpu.engine.rank import best_first
 from nonmax.detections import Detections
 
-STILL_CUT = 0.4  # of its score: what an object keeps if even the union of its pieces ends at a cut
-UNCONFIRMED = 0.7  # and if it is in pieces, though one tile is the whole scene
 MAX_TILES = 1 << 24
 MAX_SIDE = 1 << 53  # pixels
 
@@ -91,6 +90,7 @@ def join_tiles(
 
     Args:
         boxes: Upright or rotated boxes, polygons or masks, as for `nms`, in the whole scene's coordinates.
+            Masks may instead have their tiles' size: they then come back as run lengths of the scene's.
         scores: (N,) from 0 up.
         tiles: (N, 4) the tile in which each row was found, in the same coordinates: in `box_format` for
             upright boxes, and else as x1, y1, x2, y2. Tiles may overlap or only touch.
@@ -106,29 +106,20 @@ def join_tiles(
         >>> joined.boxes, joined.scores, joined.members
         (array([[ 70.,  20., 130.,  40.]]), array([0.9]), [array([0, 1])])
     """
-    read_choice(box_format, "box_format", TILED)
     threshold = read_threshold(threshold, "threshold")
-    given = read_boxes(boxes, box_format)
-    found = box_candidates(
-        given, scores, classes, groups, score_threshold, max_detections, box_format, metric
+    given, found = _read(
+        boxes, scores, tiles, classes, groups, score_threshold, max_detections, box_format, metric
     )
-    weights = found.as_weights("join_tiles")
-    objects = find_objects(found, given, tiles, threshold, box_format, np.full(len(weights), -1, np.int64))
-    final = _lowered(weights, objects).astype(found.scores.dtype)
-    kept = found.limited(best_first(objects.best == np.arange(len(final)), final))
-    parts = np.where(objects.parts, objects.picks, -1)
-    merged = united(given, box_format, parts, objects.picks[kept])
-    if box_format == "polygon" and objects.pixels is not None:
-        split = (objects.pixels[kept, 0] > 0) & (np.bincount(parts + 1)[objects.picks[kept] + 1] > 1)
-        merged[split] = without_slits(merged[split], objects.pixels[kept[split], 0])
-    return cluster_detections(found, kept, objects.best, merged, final, boxes, classes, groups)
-
-
-def _lowered(scores: np.ndarray, objects: Objects) -> np.ndarray:
-    """Pieces are less often right if a tile that should have seen more of their object did not."""
-    tiles, shares = objects.tiles, np.where(objects.still_cut, STILL_CUT, 1.0)
-    has_whole_image = ~tiles.least_in_scene(tiles.inner.max(axis=1))[tiles.codes]
-    return scores * np.where(objects.in_pieces & has_whole_image, shares * UNCONFIRMED, shares)
+    count = len(found.as_weights("join_tiles"))
+    objects = find_objects(found, given, tiles, threshold, box_format, np.full(count, -1, np.int64))
+    (best, picks, parts, lowered, _), pixels = objects.choices, objects.pixels
+    final = lowered.astype(found.scores.dtype)
+    kept = found.limited(best_first(best == np.arange(count), final))
+    merged = united(given, box_format, parts, picks[kept])
+    if box_format == "polygon" and pixels is not None:
+        split = (pixels[kept, 0] > 0) & (np.bincount(parts + 1)[picks[kept] + 1] > 1)
+        merged[split] = without_slits(merged[split], pixels[kept[split], 0])
+    return cluster_detections(found, kept, best, merged, final, boxes, classes, groups)
 
 
 @outside_graphs
@@ -163,11 +154,25 @@ def stitch(
         >>> stitch([piece, whole], [0.9, 0.7], tiles=[[0, 0, 100, 100], [60, 0, 160, 100]])
         array([1])
     """
-    read_choice(box_format, "box_format", TILED)
     threshold = read_threshold(threshold, "threshold")
-    given = read_boxes(boxes, box_format)
-    found = box_candidates(
-        given, scores, classes, groups, score_threshold, max_detections, box_format, metric
+    given, found = _read(
+        boxes, scores, tiles, classes, groups, score_threshold, max_detections, box_format, metric
     )
-    objects = find_objects(found, given, tiles, threshold, box_format)
-    return like(boxes, found.limited(objects.views[objects.picks[objects.views] == objects.views]))
+    views, choices, *_ = find_objects(found, given, tiles, threshold, box_format)
+    return like(boxes, found.limited(views[choices.picks[views] == views]))
+
+
+def _read(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    tiles: ArrayLike,
+    classes: ArrayLike | None,
+    groups: ArrayLike | None,
+    score_threshold: float | None,
+    limit: int | None,
+    box_format: str,
+    metric: str,
+) -> tuple[Given, Candidates]:
+    read_choice(box_format, "box_format", TILED)
+    given = read_in_scene(boxes, box_format, tiles, groups)
+    return given, box_candidates(given, scores, classes, groups, score_threshold, limit, box_format, metric)

@@ -1,5 +1,6 @@
 """Photos, however large: their size, their place on a map, and a part of them at the size it is shown."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -35,7 +36,10 @@ def _opened(path: str | PathLike) -> Iterator[Image.Image]:
             with Image.open(path) as file:
                 yield file
         except UnidentifiedImageError as error:
-            raise InputError(f"{error}: a photo is grey or RGB, so export three bands of any other") from None
+            raise InputError(
+                f"{error}: a photo is grey or RGB. Of a raster with other bands, export three: "
+                f"gdal_translate -b 1 -b 2 -b 3 {shlex.quote(str(path))} rgb.tif"
+            ) from None
         finally:
             Image.MAX_IMAGE_PIXELS = limit
 
@@ -149,7 +153,10 @@ def _pixels(photo: Any) -> np.ndarray:
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]
     if pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)) or not pixels.size:
-        raise InputError(Argument("image"), f"must be (H, W), (H, W, 3) or (3, H, W), not {pixels.shape}")
+        hint = ": choose three of its bands" * (pixels.ndim == 3 and pixels.size > 0)
+        raise InputError(
+            Argument("image"), f"must be (H, W), (H, W, 3) or (3, H, W), not {pixels.shape}{hint}"
+        )
     return pixels
 
 

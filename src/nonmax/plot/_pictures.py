@@ -93,12 +93,14 @@ def draw(
         >>> draw([[50, 50, 60, 20, 30]], [0.9], classes=["ship"], box_format="cxcywh_deg").width
         720
     """
+    view = View(image, size, region, extent, tiles, names)
+    boxes = view.in_scene(boxes, box_format)
     if box_format == POINT:  # either refuses bad input by name
         point_nms(boxes, scores, 0, classes=classes, max_detections=1)
     else:
         nms(boxes, scores, classes=classes, box_format=box_format, max_detections=1)
     results = Results.as_given(to_numpy(scores, "scores").astype(float))
-    scene = Scene(boxes, classes, box_format, results, View(image, size, region, extent, tiles, names))
+    scene = Scene(boxes, classes, box_format, results, view)
     picture = scene.after()
     return picture if title is None else captioned(picture, title, counted(len(scene.shown), scene.kind.noun))
 

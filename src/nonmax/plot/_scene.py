@@ -160,6 +160,7 @@ def scene_of(
     **options: Any,
 ) -> Scene:
     """Run a method. The options are those of `explain`."""
+    boxes = view.in_scene(boxes, box_format)
     options |= {"classes": None if class_agnostic else classes, "box_format": box_format}
     return Scene(
         boxes, classes, box_format, results_of(boxes, scores, iou_threshold, view.tiles, **options), view

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from nonmax._api.tiled_masks import read_in_scene
 from nonmax._core.arrays import ArrayLike
 from nonmax._core.box_formats import UPRIGHT
 from nonmax._core.boxes import bounds_of, read_boxes
@@ -37,6 +38,10 @@ class View:
                 Argument("size"), f"must be from {SIZES[0]} to {SIZES[-1]} pixels, not {self.size!r}"
             )
 
+    def in_scene(self, boxes: ArrayLike, box_format: str) -> Any:
+        """Masks may have their tiles' size."""
+        return read_in_scene(boxes, box_format, self.tiles, None) if box_format == "mask" else boxes
+
 
 def distinct_tiles(tiles: ArrayLike | None, box_format: str) -> np.ndarray:
     if tiles is None:
@@ -63,7 +68,7 @@ def backdrop_for(shapes: Shapes, bounds: np.ndarray, tiles: np.ndarray, view: Vi
         raise InputError(
             "3-D boxes are drawn from above: if the photo is a map, place it with", Option("extent")
         )
-    if extent is None and shapes.box_format == "mask" and len(shapes.given):
+    if extent is None and shapes.box_format == "mask" and len(shapes.given) and not len(tiles):
         extent = _extent_of_masks(shapes.given[0], view.image)
     return photo_under(bounds, view.image, view.size, region, extent)
 
@@ -82,7 +87,7 @@ def _timeline(bounds: np.ndarray, view: View) -> Backdrop:
 
 
 def _extent_of_masks(mask: Any, photo: Photo) -> np.ndarray:
-    """Masks may be coarser than their photo."""
+    """Masks may be coarser than their photo, unless they come with tiles."""
     (height, width), sides = mask["size"] if isinstance(mask, Mapping) else mask.shape[-2:], size_of(photo)
     if abs(width / sides[0] * sides[1] - height) > 1 + height / 100:
         raise InputError(

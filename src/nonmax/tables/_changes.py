@@ -130,9 +130,8 @@ def _mask_like(cell: Any, mask: dict[str, Any]) -> Any:
     old, counts = parsed(cell), mask["counts"]
     if isinstance(counts, bytes) and not isinstance(old["counts"], bytes):
         counts = counts.decode()
-    return spelled_like(
-        cell, old | {"counts": counts if isinstance(counts, str | bytes) else list(map(int, counts))}
-    )
+    counts = counts if isinstance(counts, str | bytes) else list(map(int, counts))
+    return spelled_like(cell, old | {"size": list(map(int, mask["size"])), "counts": counts})
 
 
 def _following(

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from nonmax._api.methods import METHODS
+from nonmax._api.tiled_masks import read_in_scene
 from nonmax._core.errors import InputError, Option
 from nonmax.tables._cell_values import refuse
 from nonmax.tables._predictions import Predictions
@@ -116,9 +117,9 @@ def _shifted(predictions: Predictions, scales: np.ndarray) -> Predictions:
             "needs each box's tile: an image name such as P0770__1__586___334 or a_0_0_512_512.png, or",
             Option("tile_columns"),
         )
-    if box_format != "polygon" and len(AXES.get(box_format, "")) != boxes.shape[-1]:
+    if box_format not in ("polygon", "mask") and len(AXES.get(box_format, "")) != boxes.shape[-1]:
         raise InputError(
-            Option("shift", True), f"moves boxes, polygons and points in a plane, not {box_format}"
+            Option("shift", True), f"moves boxes, polygons, masks and points in a plane, not {box_format}"
         )
     if np.nanmax(np.abs(predictions.bounds), initial=0) <= 2 and not np.nanmax(np.abs(tiles)) <= 2:
         raise InputError(Option("shift", True), "needs pixels, and these coordinates are fractions of a tile")
@@ -126,11 +127,30 @@ def _shifted(predictions: Predictions, scales: np.ndarray) -> Predictions:
     refuse(_outside(predictions, _at_the_origin(tiles)), predictions.place, lambda row: cause)
     if box_format == "polygon":
         boxes = geometries().moved(boxes, tiles[:, :2], scales)
+    elif box_format == "mask":
+        boxes = _moved_masks(predictions, tiles, scales)
     else:
         axes = np.array(list(AXES[box_format]))
         offsets = tiles[:, :1] * (axes == "x") + tiles[:, 1:2] * (axes == "y")
         boxes = np.where(axes == "-", boxes, _rounded((boxes + offsets) * scales[:, None]))
     return replace(predictions, coordinates=boxes, tiles=tiles * scales[:, None])
+
+
+def _moved_masks(predictions: Predictions, tiles: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """A scene that is smaller than a tile has smaller masks."""
+    origins, sizes = tiles[:, :2], np.array([mask["size"][::-1] for mask in predictions.boxes])
+    sides = tiles[:, 2:] - origins
+    unfit = ((sizes > sides) | ((sizes < sides) & (origins > 0))).any(axis=1) | (scales != 1)
+    cause = "to be shifted, a mask must have the size of its tile, and the tile a scale of 1"
+    refuse(
+        unfit if predictions.absent is None else unfit & ~predictions.absent,
+        predictions.place,
+        lambda row: cause,
+    )
+    with predictions.placing_errors():
+        return read_in_scene(
+            predictions.boxes, "mask", np.hstack([origins, origins + sizes]), predictions.groups
+        )
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from nonmax._cpu.shapes.polygons import Polygons, enclosed_area, local_origin
 from nonmax._cpu.shapes.upright import Box, box_area, box_at, intersection
 
 THIN = 1 / 16  # of the depth of a strip beside a seam
+FILLED = 0.5  # of the box around a piece: as little as that piece may fill, if it is a corner
 NOTHING = 1e-9  # of a window's area: an outline that has less there only runs along its border
 
 
@@ -20,6 +21,7 @@ class OutlineViews(NamedTuple):
     bounds: DoubleTable  # those of `views`
     views: Views  # of the outlines' bounds
     polygons: Polygons
+    fitted: bool  # are they boxes around what their tiles saw?
 
     def coverage(self, row: int) -> float:
         return 1.0
@@ -32,17 +34,27 @@ class OutlineViews(NamedTuple):
         x1, y1 = _shared_limit(views, better, worse, 0), _shared_limit(views, better, worse, 1)
         window = Box(x1, y1, -_shared_limit(views, better, worse, 2), -_shared_limit(views, better, worse, 3))
         value = _overlap_within(self.polygons, better, window, worse, window, views.metric)
+        if self.fitted and (views.cuts[better].any() or views.cuts[worse].any()):
+            value = _lenient(value, FILLED)
         for axis in range(2):
             if face(views, better, worse, axis):
                 value = maximum(_across_seam(self, better, worse, window, axis), value)
+        for axis in range(2):
+            if is_sliver(views, better, worse, axis) or is_sliver(views, worse, better, axis):
+                return _lenient(value, SLIVER)
         return value
 
 
 @inline
+def _lenient(value: float, weight: float) -> float:
+    """An overlap, if what the two do not share counts only so much."""
+    return value / (value + (1 - value) * weight)
+
+
+@inline
 def _limit(views: Views, row: int, side: int) -> float:
-    """How far out a view tells the truth. A rotated box around a piece sticks out of its tile."""
-    border = views.borders[views.tiles[row], side]
-    return -np.inf if views.cuts[row, side] == OWN else maximum(views.sides[row, side], border)
+    """How far out a view tells the truth."""
+    return -np.inf if views.cuts[row, side] == OWN else views.sides[row, side]
 
 
 @inline
@@ -65,8 +77,6 @@ def _across_seam(seen: OutlineViews, a: int, b: int, window: Box, axis: int) -> 
         for depth in (deep, deep * THIN):
             before, after = _strip(window, axis, end - depth, end), _strip(window, axis, start, start + depth)
             value = maximum(_overlap_within(seen.polygons, first, before, second, after, views.metric), value)
-    if is_sliver(views, a, b, axis) or is_sliver(views, b, a, axis):  # what it lacks counts for less
-        return value / (value + (1 - value) * SLIVER)
     return value
 
 

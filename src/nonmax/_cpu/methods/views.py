@@ -1,7 +1,4 @@
-"""Boxes as their tiles saw them: which sides are cuts, and how well two of them match in spite of that.
-
-Here a box is its four sides: x1, y1, -x2 and -y2. Whichever the side, lower is then further out.
-"""
+"""Boxes as their tiles saw them: which sides are cuts, and how well two of them match in spite of that."""
 
 from typing import Annotated, NamedTuple
 
@@ -9,7 +6,8 @@ import numpy as np
 
 from nonmax._cpu.compiler import inline, kernel, signed
 from nonmax._cpu.compiler.intrinsics import maximum, minimum
-from nonmax._cpu.compiler.types import ArrayOf, DoubleTable, Integers, Rows
+from nonmax._cpu.compiler.types import ArrayOf, Doubles, DoubleTable, Integers, Rows
+from nonmax._cpu.methods.scenes import Tiles, length_at, side_at
 from nonmax._cpu.shapes.upright import Box, box_overlap
 
 OWN, MAYBE_CUT, CUT = range(3)  # what a side is
@@ -24,7 +22,8 @@ class Views(NamedTuple):
     """Each row's box, as its tile saw it."""
 
     bounds: DoubleTable  # corners, with each side that may be cut moved just past the border
-    sides: DoubleTable
+    sides: DoubleTable  # as in `scenes.py`
+    areas: Doubles
     cuts: Annotated[np.ndarray, ArrayOf(2, "u1")]  # what each side is
     tiles: Integers  # rows of `borders`
     borders: DoubleTable  # each tile's sides
@@ -92,35 +91,26 @@ def is_sliver(views: Views, row: int, other: int, axis: int) -> bool:
 
 
 @kernel
-def find_cuts(
-    corners: DoubleTable,
-    rows: Rows,
-    inner: Annotated[np.ndarray, ArrayOf(2, "?")],
-    views: Views,
-    gaps: DoubleTable,
-) -> int:
-    """Fill in `views`, and lower `gaps` to how near they come to each border. Only `inner` borders cut.
-
-    Returns the first row that lies outside its tile, or -1.
-    """
+def find_cuts(corners: DoubleTable, rows: Rows, tiles: Tiles, views: Views) -> int:
+    """Fill in `views`. Returns the first row that lies outside its tile, or -1."""
     outside = -1
     for row in rows:
-        if not _fill(views, row, corners, inner, gaps) and (outside < 0 or row < outside):
+        if not _fill(views, row, corners, tiles.inner) and (outside < 0 or row < outside):
             outside = signed(row)
     return outside
 
 
 @inline
-def _fill(views: Views, row: int, corners: np.ndarray, inner: np.ndarray, gaps: np.ndarray) -> bool:
-    """Returns whether the row lies in its tile."""
+def _fill(views: Views, row: int, corners: np.ndarray, inner: np.ndarray) -> bool:
+    """Returns whether the row lies in its tile. Only `inner` borders cut."""
     sides, tile, inside = views.sides[row], views.tiles[row], True
     for side in range(4):
-        sides[side] = corners[row, side] if side < 2 else -corners[row, side]
+        sides[side] = side_at(corners, row, side)
+    views.areas[row] = length_at(sides, 0) * length_at(sides, 1)
     borders, has_area = views.borders[tile], minimum(length_at(sides, 0), length_at(sides, 1)) > 0
     for side in range(4):
         gap, room = sides[side] - borders[side], length_at(borders, side)
         inside &= room > 0 and gap <= (1 + STRAY) * room
-        gaps[tile, side] = minimum(gaps[tile, side], gap)
         near, length = near_at(views, row, side), length_at(sides, side)
         gap = gap if inner[tile, side] and has_area else np.inf
         kind = CUT if gap <= near + CUT_SLACK * length else OWN
@@ -128,12 +118,6 @@ def _fill(views: Views, row: int, corners: np.ndarray, inner: np.ndarray, gaps: 
         reach = sides[side] if kind == OWN else minimum(sides[side], borders[side]) - near
         views.cuts[row, side], views.bounds[row, side] = kind, reach if side < 2 else -reach
     return inside or not has_area  # the bounds of an empty shape say nothing
-
-
-@inline
-def length_at(sides: np.ndarray, side: int) -> float:
-    """From this side to the opposite one."""
-    return -sides[side] - sides[side ^ 2]
 
 
 @inline
