@@ -14,6 +14,7 @@ import shapely
 from commands import fails, save, succeeds
 from labelled import CATEGORIES, labelled_scene, pycocotools, tiled, two_models
 from PIL import Image
+from pycocotools import mask as coco_masks
 
 import nonmax
 from nonmax.cli._demo import SAMPLE
@@ -305,6 +306,65 @@ def test_an_empty_label_file_is_an_image_and_fractions_need_the_photos(folder):
     assert tuned("boxes.csv", "labels/val", "--photos", "photos/val")["best"]["map"] == pytest.approx(
         expected
     )
+
+
+@pytest.mark.parametrize("photos", [True, False])
+def test_an_image_without_a_yolo_label_file_is_background(photos, folder):
+    truth = PLAIN | {"annotations": [entry for entry in PLAIN["annotations"] if entry["image_id"] < 31]}
+    expected = tune(truth=truth, **GIVEN, methods=["nms"], thresholds=[0.7])
+    labels = folder / yolo_labels(folder)
+    for image in 31, 32, 33:
+        (labels / f"{image}.txt").unlink()
+    if not photos:
+        shutil.rmtree("images")
+        table_of(GIVEN | {"boxes": GIVEN["boxes"] / [640, 700, 640, 700]}).write_csv("boxes.csv")
+    result = tuned("boxes.csv", labels)
+    assert (result["images"], result["best"]["map"], result["best"]["f1"]) == pytest.approx(
+        (24, expected.best.map, expected.best.f1)
+    )
+
+
+def test_images_of_another_split_or_under_other_names_are_no_background(folder):
+    labels, table = yolo_labels(folder), table_of(GIVEN)
+    renamed = table.with_columns(pl.col("image_id") + 100)
+    pl.concat([table, renamed]).write_csv("both.csv")
+    assert tuned("both.csv", labels)["best"] == tuned("boxes.csv", labels)["best"]
+    shutil.rmtree("images")
+    mixed = pl.concat([table.filter(pl.col("image_id") < 15), renamed.filter(pl.col("image_id") >= 115)])
+    mixed.with_columns(pl.col("x1", "x2") / 640, pl.col("y1", "y2") / 700).write_csv("mixed.csv")
+    assert "image ids do not match: 19 of 24 labelled" in fails("tune", "mixed.csv", labels)
+
+
+def test_a_row_of_labels_without_a_box_is_an_image_without_objects():
+    found = save("a.csv", "image,x1,y1,x2,y2,score\na,0,0,9,9,0.9\nb,0,0,9,9,0.8\n")
+    assert tuned(found, save("labels.csv", "image,x1,y1,x2,y2\na,,,,\nb,0,0,9,9\n"))["best"]["map"] == 0.5
+
+
+def test_masks_of_their_tiles_size_are_shifted_joined_scored_and_drawn(folder):
+    """The scene is larger than the tiles that have detections."""
+    scene = np.zeros((100, 200), np.uint8)
+    scene[10:30, 30:70] = 1
+
+    def record(pixels, **fields):
+        mask = coco_masks.encode(np.asfortranarray(pixels))
+        mask = {"size": mask["size"], "counts": mask["counts"].decode()}
+        return {"category_id": 1, "bbox": coco_masks.toBbox(mask).tolist(), "segmentation": mask, **fields}
+
+    found = [record(scene[:50, x : x + 50], image_id=f"a_{x}_0_{x + 50}_50", score=0.9) for x in (0, 50)]
+    truth = {"images": [{"id": "a"}], "categories": [{"id": 1}], "annotations": [record(scene, image_id="a")]}
+    arguments = save("found.json", json.dumps(found)), "--shift"
+    (joined,) = json.loads(succeeds("run", *arguments, "--method", "join").out)
+    assert joined == record(scene[:50, :100], image_id="a", score=0.9)
+    result = succeeds(
+        "tune", *arguments, save("truth.json", json.dumps(truth)), "--methods", "join", "--json"
+    )
+    assert json.loads(result.out)["best"]["map"] == 1
+    Image.fromarray(scene * 255).save("a.png")
+    succeeds("plot", *arguments, "--method", "join")
+    halves = [scene * (np.arange(200) < 50), scene * (np.arange(200) >= 50)]
+    options = {"tiles": nonmax.tile_grid((50, 100), 50, 0), "classes": [1, 1], "row_names": [1, 2]}
+    expected = before_after(halves, [0.9, 0.9], image="a.png", method="join", box_format="mask", **options)
+    assert holds("nonmax-plot.png", expected)
 
 
 def test_yolo_classes_take_their_names_from_a_list(folder):

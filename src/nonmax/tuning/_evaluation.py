@@ -43,10 +43,10 @@ class Matches:
 class Evaluator:
     """Its figures are of all samples, or of those that the mask `among` picks."""
 
-    def __init__(self, objects: Objects, category: np.ndarray, categories: int) -> None:
+    def __init__(self, objects: Objects, category: np.ndarray, categories: int, images: int) -> None:
         self.objects, self.category, self.categories = objects, category, categories
         self.cells, self.real = objects.image * categories + category, ~objects.crowd
-        self.samples = Samples(objects)
+        self.samples = Samples(objects, images)
         self.everything = np.ones(self.samples.count, bool)
         # Under COCO's limit a denser image could never be found in full, which would favour low thresholds.
         most = int(np.unique(self.cells[self.real], return_counts=True)[1].max())

@@ -22,7 +22,7 @@ POOR = 0.15  # an AP50, with classes ignored, that wrongly paired images can rea
 
 @dataclass(frozen=True)
 class Matching:
-    """For each candidate, positions in the truth's lists, or UNKNOWN."""
+    """For each candidate, positions in the truth's lists, or UNKNOWN. Background images follow those."""
 
     image: np.ndarray
     category: np.ndarray
@@ -34,9 +34,9 @@ def match(
 ) -> Matching:
     """Link candidates to the truth. Raises InputError where the two cannot be about the same things."""
     warnings: list[str] = []
-    agnostic = _AgnosticScore(given, objects)
+    agnostic = _AgnosticScore(given, objects, len(truth.images))
     pairing = _images(given.images, truth, agnostic, warnings)
-    image = pairing[given.images.codes]
+    image = _with_unpaired(pairing, given.images, truth, warnings)[given.images.codes]
     if not (comparable := objects.comparable(given.boxes, image)).all():
         row = int(comparable.argmin())
         cause = "which is not that of its labelled image: resize the masks to the original image"
@@ -59,8 +59,8 @@ def match(
 class _AgnosticScore:
     """How well the detections lie on the objects, whatever their classes, if the images are paired so."""
 
-    def __init__(self, given: DetectorOutput, objects: Objects) -> None:
-        self.given, self.evaluator = given, Evaluator(objects, np.zeros_like(objects.image), 1)
+    def __init__(self, given: DetectorOutput, objects: Objects, images: int) -> None:
+        self.given, self.evaluator = given, Evaluator(objects, np.zeros_like(objects.image), 1, images)
         self.rows, self.boxes, self.scores = given.run(Setting("agnostic", 0.5))
 
     def _matches(self, pairing: np.ndarray) -> tuple[np.ndarray, Matches]:
@@ -169,14 +169,42 @@ def _images(images: Labels, truth: Truth, agnostic: _AgnosticScore, warnings: li
         warnings.append(
             f"Ids and file names disagree on {differing:,} images: paired by file name, which fits."
         )
+    return pairing
+
+
+def _with_unpaired(pairing: np.ndarray, images: Labels, truth: Truth, warnings: list[str]) -> np.ndarray:
+    """Number the background images, and name all that only one side has."""
+    labelled = np.unique(truth.image[~truth.crowd])
+    unseen = [truth.images[position] for position in np.setdiff1d(labelled, pairing)]
+    empty = (pairing == UNKNOWN) & (truth.omits_background and _among_photos(images, truth))
+    if background := list(compress(images.names, empty)):
+        if 2 * len(unseen) >= len(labelled):
+            raise InputError(
+                f"image ids do not match: {len(unseen):,} of {len(labelled):,} labelled images have no "
+                f"predictions ({_some(unseen)}), and {len(background):,} with predictions have no labels "
+                f"({_some(background)}). If those are background images, give each an empty label file"
+            )
+        warnings.append(
+            f"Background, as they have no label file: {len(background):,} images ({_some(background)}). "
+            "Their detections count as wrong."
+        )
+        pairing = np.where(empty, len(truth.images) + empty.cumsum() - 1, pairing)
     if unknown := list(compress(images.names, pairing == UNKNOWN)):
         warnings.append(f"Left out, as the truth lacks them: {len(unknown):,} images ({_some(unknown)}).")
-    if unseen := [truth.images[position] for position in np.setdiff1d(truth.image[~truth.crowd], pairing)]:
+    if unseen:
         warnings.append(
             f"Labelled images without predictions: {len(unseen):,} ({_some(unseen)}). "
             "Their objects count as missed."
         )
     return pairing
+
+
+def _among_photos(images: Labels, truth: Truth) -> np.ndarray | bool:
+    """Which images are of the labels' split. The folder of its photos tells, if there is one."""
+    photos = [same[0].name for same in truth.photos_by_stem().values()]
+    if (_by_name(truth.images, photos, True) == UNKNOWN).mean() > 0.5:
+        return True
+    return np.any([_by_name(names, photos, True) != UNKNOWN for names in (images.names, *images.aliases)], 0)
 
 
 def _categories(

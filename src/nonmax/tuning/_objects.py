@@ -1,5 +1,6 @@
 """The labelled objects as the kind of shape that the detections are, and their overlaps with those."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Objects:
     """Upright detections meet boxes, masks meet masks, and all other outlines are compared as polygons."""
 
     def __init__(self, truth: Truth, given: DetectorOutput) -> None:
-        self.image, self.crowd, self.images = truth.image, truth.crowd, len(truth.images)
+        self.image, self.crowd = truth.image, truth.crowd
         self.warnings: list[str] = []
         self.given = given
         self.box_format = given.box_format
@@ -45,6 +46,11 @@ class Objects:
                 Option("box_columns"),
             )
         self.bounds = bounds_of(self.boxes, self.box_format)
+        if kind == "mask" and given.tiles is not None:  # tiles without detections are missing from the scene
+            self.boxes, masks = np.split(
+                segmentations.padded(np.append(self.boxes, given.boxes)), [len(self.image)]
+            )
+            self.given = replace(given, boxes=masks)
 
     def _scale(self, truth: Truth, given: DetectorOutput) -> np.ndarray:
         """(objects, 2): from the truth's units to the predictions'. Stretching changes no overlap."""

@@ -89,7 +89,7 @@ class Tuning:
         best: The trial that does best on the objective; the baseline if none does better.
         objective: "map", "ap50", "f1" or "count".
         noise: Half the width of a 95% interval for `gain`, or None with too few labels to tell.
-        images: How many images the truth has.
+        images: How many images were scored.
         warnings: What may make the figures mislead.
         blocks: Into how many blocks the images were cut, if they were too few to give the noise.
         objects: How many objects the truth has.

@@ -15,9 +15,9 @@ HALVES = 100
 class Samples:
     """An image with several blocks is cut so that each holds as many labelled objects."""
 
-    def __init__(self, objects: Objects) -> None:
+    def __init__(self, objects: Objects, images: int) -> None:
         real = ~objects.crowd
-        counts = np.bincount(objects.image[real], minlength=objects.images)
+        counts = np.bincount(objects.image[real], minlength=images)
         blocks = np.maximum(counts // max(FEWEST_IN_BLOCK, -(-counts.sum() // BLOCKS)), 1)
         self.are_blocks = bool(np.count_nonzero(counts) < FEWEST <= blocks[counts > 0].sum())
         self.blocks = blocks if self.are_blocks else np.ones_like(blocks)

@@ -7,7 +7,8 @@ import numpy as np
 from hotcoco import mask as coco_masks
 
 from nonmax._api.nms import nms
-from nonmax._core.boxes import read_boxes
+from nonmax._api.tiled_masks import pasted
+from nonmax._core.boxes import bounds_of, read_boxes
 from nonmax._core.errors import InputError
 from nonmax._core.kinds.masks import pixels_of
 from nonmax._core.outlines import Outlines
@@ -41,6 +42,15 @@ def as_run_lengths(masks: np.ndarray) -> np.ndarray:
         return masks
     pixels = (np.asfortranarray(pixels_of(masks, row), np.uint8) for row in range(len(masks)))
     return np.array(list(map(coco_masks.encode, pixels)), object)
+
+
+def padded(masks: np.ndarray) -> np.ndarray:
+    """Run lengths, all of one size."""
+    sizes = np.array([mask["size"] for mask in masks])
+    rows = np.flatnonzero((sizes < sizes.max(0)).any(1))
+    return pasted(
+        masks, bounds_of(masks, "mask"), rows, sizes[rows] * 0, np.tile(sizes.max(0), (len(rows), 1))
+    )
 
 
 def as_masks(segmentations: Sequence[Any], sizes: np.ndarray | None) -> np.ndarray:

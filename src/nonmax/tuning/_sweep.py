@@ -57,7 +57,7 @@ def sweep(
         trials.done[best],
         objective,
         trials.noise(best, usual),
-        len(truth.images),
+        trials.images,
         trials.warnings(usual),
         samples.count if samples.are_blocks else None,
         int((~truth.crowd).sum()),
@@ -149,10 +149,11 @@ class _Trials:
         objective: str,
         on_trial: Callable[[str], None] | None,
     ) -> None:
-        self.given, self.objective, self.on_trial = given, objective, on_trial
         objects = Objects(truth, given)
-        self.matching = match(given, truth, objects, category_ids)
-        self.evaluator = Evaluator(objects, truth.category, len(truth.categories))
+        self.given, self.objective, self.on_trial = objects.given, objective, on_trial
+        self.matching = match(self.given, truth, objects, category_ids)
+        self.images = max(len(truth.images), int(self.matching.image.max()) + 1)
+        self.evaluator = Evaluator(objects, truth.category, len(truth.categories), self.images)
         self.done: dict[Setting, Trial] = {}
 
     def merit(self, setting: Setting) -> float:

@@ -14,7 +14,7 @@ from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
 from nonmax._core.errors import InputError, Option
 from nonmax.tables import _files as files
 from nonmax.tables._columns import Hints, matching
-from nonmax.tables._formats.plain_text import CLASS_LISTS, text_files
+from nonmax.tables._formats.plain_text import CLASS_LISTS, PlainText, text_files
 from nonmax.tables._formats.source import Source
 from nonmax.tables._methods import Settings
 from nonmax.tables._names import plain
@@ -32,9 +32,10 @@ def truth_in(path: Path, hints: Hints, format: str | None, names: Sequence[str] 
     crowd, any_class = _ignored(source)
     table = _with_shapes(source.predictions)
     images = _images(table)
-    if path.is_dir() and source.columns.groups == ("file",):  # an empty file is an image without objects
-        listed = {file.name for file in text_files(path) if file.name not in CLASS_LISTS}
-        images = images._replace(names=images.names + sorted(listed - set(images.names)))
+    known = set(map(str, images.names))
+    images = images._replace(
+        names=images.names + [name for name in _listed(source) if str(name) not in known]
+    )
     if names is None and (path / "classes.txt").is_file():
         names = (path / "classes.txt").read_text("utf-8-sig", "replace").splitlines()
     named = {number: name for number, name in enumerate(names or ()) if name.strip()}
@@ -53,7 +54,17 @@ def truth_in(path: Path, hints: Hints, format: str | None, names: Sequence[str] 
     with source.naming_errors():
         truth = assembled(table.boxes, table.box_format, images, classes, (crowd | any_class)[rows])
     categories = [kind | {"name": named.get(kind["id"], kind["id"])} for kind in truth.categories]
-    return replace(truth, categories=categories)
+    is_yolo = path.is_dir() and isinstance(source, PlainText) and source.preset.format.startswith("yolo")
+    return replace(truth, categories=categories, omits_background=is_yolo)
+
+
+def _listed(source: Source) -> list[Any]:
+    """The images, even those without objects: an empty file in a folder, or a row without a shape."""
+    if source.path.is_dir() and source.columns.groups == ("file",):
+        return [file.name for file in text_files(source.path) if file.name not in CLASS_LISTS]
+    if source.predictions.absent is None or len(source.columns.groups) != 1:
+        return []
+    return _values(source.frame[source.columns.groups[0]].drop_nulls().unique()).tolist()
 
 
 def in_scenes(sources: Sequence[Source], truth: Truth, shift: bool, tile_size: float | None) -> Predictions:

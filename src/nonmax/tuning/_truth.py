@@ -31,6 +31,7 @@ class Truth:
     segmentations: list[Any] | None = None  # COCO's, beside its boxes
     stated_sizes: np.ndarray | None = None  # of each image: width and height, or NaN
     photos: Path | None = None
+    omits_background: bool = False  # as YOLO's folders do, where an image without objects needs no file
 
     def __repr__(self) -> str:
         classes, images = counted(len(self.categories), "class"), counted(len(self.images), "image")
@@ -42,7 +43,7 @@ class Truth:
             np.full((len(self.images), 2), np.nan) if self.stated_sizes is None else self.stated_sizes.copy()
         )
         lacking = np.unique(self.image[~(sizes[self.image] > 0).all(1)])
-        photos = self._photos_by_stem() if len(lacking) else {}
+        photos = self.photos_by_stem() if len(lacking) else {}
         for image in lacking:
             names = [PureWindowsPath(str(names[image])) for names in (*self.aliases, self.images)]
             found = [photos.get(stem, []) for name in names for stem in (name.name, name.stem)]
@@ -61,7 +62,7 @@ class Truth:
             sizes[image] = size_of(photo)
         return sizes[self.image]
 
-    def _photos_by_stem(self) -> dict[str, list[Path]]:
+    def photos_by_stem(self) -> dict[str, list[Path]]:
         photos: dict[str, list[Path]] = {}
         if self.photos is not None:
             for path in [self.photos] if self.photos.is_file() else self.photos.iterdir():

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from nonmax._api.nms import nms
+from nonmax._api.scenes import read_tile_rows
+from nonmax._api.tiled_masks import read_in_scene
 from nonmax._core.arrays import ArrayLike, to_numpy
-from nonmax._core.boxes import read_boxes
 from nonmax._core.errors import Argument, InputError, Row
 from nonmax.tuning._reading import read_truth
 from nonmax.tuning._report import Tuning
@@ -81,18 +82,14 @@ def read_candidates(
     tiles: ArrayLike | None,
     box_format: str,
 ) -> DetectorOutput:
+    shapes = read_in_scene(boxes, box_format, tiles, groups)
     # Refuses bad input by name, before any of it is used.
-    if not len(nms(boxes, scores, classes=classes, groups=groups, box_format=box_format, max_detections=1)):
+    if not len(nms(shapes, scores, classes=classes, groups=groups, box_format=box_format, max_detections=1)):
         raise InputError("there are no predictions")
-    shapes, scores = read_boxes(boxes, box_format), to_numpy(scores, "scores")
+    scores = to_numpy(scores, "scores")
     if not np.isfinite(scores).all():
         raise InputError(Argument("scores"), "is infinite", Row(int(np.isfinite(scores).argmin())))
     count = len(scores)
-    tiles = None if tiles is None else to_numpy(tiles, "tiles")
-    if tiles is not None and tiles.shape != (count, 4):
-        raise InputError(
-            Argument("tiles"), f"must have shape ({count}, 4), each box's own tile, not {tiles.shape}"
-        )
     by_model = labels_of(models, "models", count)
     return DetectorOutput(
         as_run_lengths(shapes) if box_format == "mask" else shapes,
@@ -101,5 +98,5 @@ def read_candidates(
         labels_of(groups, "groups", count),
         None if classes is None else labels_of(classes, "classes", count),
         by_model if len(by_model.names) > 1 else None,
-        tiles,
+        None if tiles is None else read_tile_rows(tiles, count),
     )
