@@ -201,6 +201,16 @@ def test_the_mean_of_long_boxes_far_apart_in_angle_is_no_square(other):
     assert merged.boxes.tolist() == fused.boxes.tolist() == [[0, 0, 10, 2, 25]]
 
 
+def test_the_mean_of_two_rotated_boxes_fits_each_better_than_the_other_does():
+    rng, options = np.random.default_rng(0), {"box_format": "cxcywh_deg"}
+    boxes = rng.uniform((0, 0, 10, 4, -180), (1, 1, 14, 12, 180), (4000, 5))
+    pairs = np.arange(4000) // 2
+    merged = nonmax.merge(boxes, np.ones(4000), method="weighted", groups=pairs, **options)
+    fits = nonmax.iou(merged.boxes[merged.assignment], boxes, paired=True, **options)
+    assert (fits > nonmax.iou(boxes[::2], boxes[1::2], paired=True, **options)[pairs]).all()
+    assert 2000 < len(merged) < 3500
+
+
 def test_the_union_of_turned_boxes_is_tight_around_them():
     boxes, scores = scenes.lidar(np.random.default_rng(1), 200, 20)
     merged = nonmax.merge(boxes, scores, 0.3, box_format="cxcyczlwh_rad")

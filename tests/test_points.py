@@ -9,6 +9,8 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 import nonmax
+from nonmax._api.point_nms import point_candidates
+from nonmax._core.candidates import box_candidates
 
 same = np.testing.assert_array_equal
 ORDERS = {"euclidean": 2, "chebyshev": np.inf}
@@ -84,6 +86,19 @@ def test_a_sparse_matrix_stays_sparse_and_unchanged():
         nonmax.overlap_nms(twice, [2, 1], -1)
 
 
-def test_nms_sends_points_to_their_function():
-    with pytest.raises(nonmax.InputError, match="use point_nms"):
-        nonmax.nms([[0, 0]], [1], box_format="point")
+@pytest.mark.parametrize("dtype", [np.int64, np.float32, ">f8"])
+def test_points_as_argwhere_lays_them_out(dtype):
+    rng = np.random.default_rng(0)
+    points = np.argwhere(rng.random((80, 80)) < 0.5).astype(dtype, order="F")
+    scores = rng.random(len(points))
+    same(nonmax.point_nms(points, scores, 3), nonmax.point_nms(points.tolist(), scores, 3))
+
+
+@pytest.mark.parametrize("flat", range(3))
+def test_bounds_leave_out_the_axis_along_which_a_cloud_is_flat(flat):
+    rng = np.random.default_rng(flat)
+    points, scores = rng.uniform(0, np.where(np.arange(3) == flat, 2, 100), (300, 3)), rng.random(300)
+    points[0, flat] = 1e30
+    boxes = box_candidates(np.hstack([points, points + 1]), scores, box_format="xyzxyz")
+    for found in boxes, point_candidates(points, scores, 1, "euclidean", None, None, None, None):
+        np.testing.assert_allclose(found.shapes.bounds[:, :2], np.delete(points, flat, 1), atol=0.51)

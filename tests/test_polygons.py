@@ -170,6 +170,7 @@ def test_either_side_of_iou_may_have_its_corners_in_the_wrong_order():
         with pytest.raises(nonmax.InputError, match=f"^{name} has .* row 0, as 3 of the 3 are"):
             nonmax.iou(*sides, box_format="xyxyxyxy")
     assert nonmax.iou(wrong[:1], right, box_format="xyxyxyxy").tolist() == [[0.5] * 5]
+    assert nonmax.nms(wrong[:1], [1], box_format="xyxyxyxy").tolist() == [0]  # one is no evidence
 
 
 def test_a_quadrilateral_is_itself_from_any_corner():
@@ -186,7 +187,7 @@ def test_thin_slanting_shapes_get_tight_bounds(box_format):
     boxes = np.column_stack(
         [5e5 + across, 9e6 - across, np.full(600, 3000), rng.uniform(0, 2, 600), np.full(600, 45)]
     )
-    boxes[::50, 3] = 0
+    boxes[::50, 3], boxes[1::70, 4] = 0, 70  # the few that lie across the rest must not turn the bounds
     given = boxes if box_format == "cxcywh_deg" else corners(boxes)
     matrix = nonmax.iou(given, given, box_format=box_format)
     for threshold in 0, 0.4:
@@ -195,7 +196,7 @@ def test_thin_slanting_shapes_get_tight_bounds(box_format):
             oracle.greedy(matrix.__getitem__, scores, threshold),
         )
     bounds = box_candidates(given, scores, box_format=box_format).shapes.bounds
-    assert (oracle.overlaps(bounds, bounds) > 0).mean() < 0.05
+    assert (oracle.overlaps(bounds, bounds) > 0).mean() < 0.06
     tile = [[5e5 - 2000, 9e6 - 2000, 5e5 + 2000, 9e6 + 2000]] * 600  # which is in the true axes
     same(
         nonmax.stitch(given, scores, tile, box_format=box_format),

@@ -18,6 +18,7 @@ same, close = np.testing.assert_array_equal, np.testing.assert_allclose
 COUNT, THRESHOLD = 120, 0.3
 SCORES, CLASSES, GROUPS = np.random.default_rng(0).random(COUNT), np.arange(COUNT) % 2, np.arange(COUNT) // 80
 LABELS = {"classes": CLASSES, "groups": GROUPS}
+SHAPES = {name: kind.shape for name, kind in BOX_FORMATS.items()} | {"point": "point"}
 
 
 def table():
@@ -35,7 +36,10 @@ def table():
 @cache
 def scene(box_format):
     """The ways to pass the shapes, the first of them an array, and their overlaps."""
-    rng, shape = np.random.default_rng(1), BOX_FORMATS[box_format].shape
+    rng, shape = np.random.default_rng(1), SHAPES[box_format]
+    if shape == "point":
+        points = rng.uniform(0, 30, (COUNT, 2))
+        return [points], np.linalg.norm(points[:, None] - points, axis=2)
     if shape == "mask":
         masks = true_shapes.blobs(rng, COUNT, 30, 40)
         return [masks, true_shapes.encoded(masks)], true_shapes.of_pixels(masks)
@@ -135,21 +139,39 @@ def padded_nms(given, matrix, **options):
     return indices
 
 
+def explain_points(given, distances, **options):
+    result = nonmax.explain(given, SCORES, radius=3, **LABELS, **options)
+    same(result.indices, kept(distances <= 3))
+    other = np.asarray(result.other)
+    close(result.overlap, np.where(other >= 0, distances[other, np.arange(COUNT)], 0))
+    return result.indices
+
+
+def plot_points(given, distances, **options):
+    pictures = [
+        nonmax.plot.before_after(given, SCORES, radius=each, classes=CLASSES, size=240, **options)
+        for each in (1, 5)
+    ]
+    assert pictures[0].tobytes() != pictures[1].tobytes()
+
+
+WITH_RADIUS = {"explain": explain_points, "plot": plot_points}
 CHECKS = {"merge, union": union, "merge, weighted": weighted} | {
     check.__name__: check for check in (nms, iou, soft_nms, explain, plot, fuse, padded_nms)
 }
 
 
 def test_the_table_has_every_kind_of_shape():
-    assert {BOX_FORMATS[name].shape for name, _ in table()} == {kind.shape for kind in BOX_FORMATS.values()}
+    assert {SHAPES[name] for name, _ in table()} == {*SHAPES.values()}
 
 
 @pytest.mark.parametrize(("box_format", "method"), table())
 def test_cell(box_format, method):
     (ways, matrix), cell = scene(box_format), table()[box_format, method]
+    check = (WITH_RADIUS if cell == "with radius" else CHECKS)[method]
     for given in [*ways, torch.tensor(ways[0])]:
-        if cell != "yes":
+        if cell not in ("yes", "with radius"):
             with pytest.raises(nonmax.InputError, match=cell.removeprefix("use ").removesuffix(" first")):
-                CHECKS[method](given, matrix, box_format=box_format)
-        elif (result := CHECKS[method](given, matrix, box_format=box_format)) is not None:
+                check(given, matrix, box_format=box_format)
+        elif (result := check(given, matrix, box_format=box_format)) is not None:
             assert torch.is_tensor(result) == torch.is_tensor(given)

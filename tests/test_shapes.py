@@ -212,6 +212,16 @@ def test_masks_against_pycocotools(height, width):
     assert masks.flags.writeable
 
 
+def test_masks_of_255_meet_masks_of_floats():
+    masks = np.array([[[1, 1, 0]], [[0, 1, 1]]])
+    same(nonmax.iou(np.uint8(255 * masks), np.float32(masks), box_format="mask"), [[1, 1 / 3], [1 / 3, 1]])
+
+
+def test_cocos_polygons_are_not_taken_for_a_line_of_pixels():
+    with pytest.raises(nonmax.InputError, match="row 0: encode COCO's polygons"):
+        nonmax.mask_nms([[[1, 1, 4, 1, 4, 4]], [[11, 11, 14, 11, 14, 14]]], [2, 1])
+
+
 def test_mask_errors_and_empties():
     assert nonmax.mask_nms([], []).shape == nonmax.mask_nms(np.zeros((0, 4, 4)), []).shape == (0,)
     assert nonmax.mask_nms(np.zeros((2, 0, 4)), [1, 2]).tolist() == [1, 0]

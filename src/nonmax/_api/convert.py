@@ -60,14 +60,11 @@ def convert(boxes: First[Array], source: str, target: str) -> Array:
 
 def _convert_rotated(boxes: np.ndarray, source: str, target: str) -> np.ndarray:
     old, new = BOX_FORMATS[source], BOX_FORMATS[target]
-    if old.shape == "upright" and new.shape == "quad":
-        return rewritten(boxes, source, "xyxy").take([0, 1, 2, 1, 2, 3, 0, 3], axis=1)
-    if old.shape == "upright":
+    if old.shape == "upright" and new.shape == "rotated":
         return np.column_stack([rewritten(boxes, source, "cxcywh"), np.zeros(len(boxes))])
     if old.shape == new.shape == "rotated":
         return boxes * np.array([1, 1, 1, 1, new.quarter_turn / old.quarter_turn])
-    if old.shape == "rotated":
-        boxes = outlines_of(boxes, source).points.reshape(-1, 8)
+    boxes = outlines_of(boxes, source).points.reshape(-1, 8)
     if new.shape == "quad":
         return boxes
     if new.shape == "upright":

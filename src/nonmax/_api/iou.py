@@ -81,8 +81,7 @@ def _check(kind: Kind, first: Given, second: Given, both: Given, shapes: Geometr
     groups = everything % max(rows, 1) if paired else NO_LABELS
     try:
         for some in everything[:rows], everything[rows:], everything:  # a and b may have different sources
-            if len(some) > 1:
-                kind.check_together(both, shapes, some, groups, "a")
+            kind.check_together(both, shapes, some, groups, "a")
     except InputError as error:
         row, (_, fault, _, cause, *_) = error.row or 0, error.parts  # what follows speaks of `groups`
         name, row = ("a", row) if row < rows else ("b", row - rows)

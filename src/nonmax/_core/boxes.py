@@ -19,7 +19,8 @@ def read_kind(box_format: str) -> Kind:
     if isinstance(box_format, str) and box_format in KINDS:
         return KINDS[box_format]
     if str(box_format) == "point":
-        raise InputError(Option("box_format", "point"), "has no area to overlap: use point_nms")
+        advice = "to suppress by distance, use point_nms; or give each point a size, as 'cxcywh'"
+        raise InputError(Option("box_format", "point"), f"has no area to overlap: {advice}")
     return KINDS[read_choice(box_format, "box_format", KINDS)]
 
 

@@ -74,13 +74,20 @@ def read_reals(value: ArrayLike | float, name: str) -> np.ndarray:
     array = value if type(value) is np.ndarray else to_numpy(value, name)
     if array.ndim and len(array) > MAX_BOXES:
         raise InputError(Argument(name), f"has {len(array):,} rows, and the limit is {MAX_BOXES:,}")
-    if array.dtype in FLOATS:
-        return array if array.flags.carray else array.copy()
+    if array.dtype in FLOATS and array.flags.carray:
+        return array
     if is_real(array.dtype):
-        return array.astype(FLOAT32 if array.itemsize <= 2 or array.dtype.char == "f" else FLOAT64, order="C")
+        return _copied(array, FLOAT32 if array.itemsize <= 2 or array.dtype.char == "f" else FLOAT64)
     if array.dtype == object and all(isinstance(item, Real) for item in array.flat):
         return array.astype(FLOAT64, order="C")
     raise InputError(Argument(name), f"must hold real numbers, not {array.dtype.name}")
+
+
+def _copied(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """NumPy copies a row at a time, which is slow for short rows that lie apart, as `np.argwhere`'s do."""
+    if array.size < 4096 or array.ndim != 2 or array.shape[1] > 4 or not array.flags.fnc:
+        return array.astype(dtype, order="C")
+    return np.stack(tuple(array.T), axis=1, out=np.empty(array.shape, dtype), casting="unsafe")
 
 
 def read_column(array: np.ndarray, name: str, count: int) -> np.ndarray:

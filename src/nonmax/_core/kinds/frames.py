@@ -45,10 +45,11 @@ def _complex(points: np.ndarray) -> np.ndarray:
 
 
 def _direction(outlines: Outlines) -> complex:
-    """The mean over the edges, by length, of directions that count as equal a quarter turn apart."""
-    edges = np.diff(_complex(outlines.points))
-    edges[outlines.rings[1:-1] - 1] = 0
-    return np.exp(0.25j * np.angle((abs(edges) * np.exp(4j * np.angle(edges))).sum()))
+    """The median of the shapes' long axes, within a quarter turn. A few that lie otherwise do not move it."""
+    points, starts = _complex(outlines.points), outlines.rings[outlines.shapes]
+    spokes = points - np.repeat(points[starts[:-1]], np.diff(starts))
+    angles = np.angle(np.add.reduceat(spokes**2, starts[:-1])) / 2 % (np.pi / 2)
+    return np.exp(1j * np.sort(angles)[len(angles) // 2])
 
 
 def _bounds(outlines: Outlines, turn: complex) -> np.ndarray:

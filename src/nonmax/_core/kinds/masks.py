@@ -39,6 +39,8 @@ class Mask(Kind):
         if masks.ndim != 3 or masks.dtype.kind not in "biuf":
             wanted = "must be (N, H, W) booleans or numbers, or a list of COCO run lengths"
             raise InputError(Argument(name), f"{wanted}, not {masks.shape} of {masks.dtype.name}")
+        if isinstance(value, list) and masks.shape[1] == 1 and masks.shape[2] >= 6 and masks.max() > 1:
+            return as_objects(value)  # COCO's polygons, all of one length: each is then refused as such
         return masks
 
     def shapes(self, given: np.ndarray, metric: str = "iou") -> Masks | Runs:
@@ -66,6 +68,8 @@ class Mask(Kind):
     def joined(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         if first.shape[1:] != second.shape[1:]:
             first, second = as_objects(first), as_objects(second)
+        elif first.dtype != second.dtype:  # a 255 must not become a float, which has to be 0 or 1
+            first, second = (masks != 0 if masks.dtype.kind in "iu" else masks for masks in (first, second))
         return np.concatenate([first, second])
 
     def union(self, given: np.ndarray, seeds: np.ndarray, kept: np.ndarray) -> np.ndarray:

@@ -84,7 +84,7 @@ class Quad(RowKind):
     ) -> None:
         if type(shapes) is Polygons:
             crossed = rows[quads.self_crossings(given[rows].astype(FLOAT64)) > FLAT]
-            if 2 * len(crossed) > len(rows):
+            if len(crossed) > max(len(rows) / 2, 1):
                 raise InputError(
                     Argument(name),
                     "has a self-crossing quadrilateral",

@@ -80,6 +80,8 @@ def _shape_hint(shape: tuple[int, ...], columns: int, name: str) -> list[Part]:
     turned = [f"; if the boxes are columns, pass {name}.T"] * (shape[0] == columns)
     if shape[1] == 2:
         return [": for points, use point_nms; for intervals, pass", Option("box_format", "interval"), *turned]
+    if shape[1] == 3:
+        return [": for points, use point_nms", *turned]
     if shape[1] == 7 and columns != 5:  # rotated boxes come with a score and a class
         return [": for lidar boxes, pass", Option("box_format", "cxcyczlwh_rad"), *turned]
     if turned:

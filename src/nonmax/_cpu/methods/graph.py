@@ -1,22 +1,39 @@
-"""Hard NMS where each item's neighbours are listed, so that no tree is needed to find them."""
+"""Hard NMS where a matrix says who would remove whom, so that no tree is needed."""
 
 import numpy as np
 
-from nonmax._cpu.compiler import kernel
+from nonmax._cpu.compiler import inline, kernel
 from nonmax._cpu.compiler.intrinsics import allocate
-from nonmax._cpu.compiler.types import Bools, Integers, Rows
+from nonmax._cpu.compiler.types import Integers, Reals, RealTable, Rows
 
 
 @kernel
-def keep_in_graph(
-    offsets: Integers, others: Integers, exceeds: Bools, labels: Integers, rows: Rows
+def keep_by_dense(overlaps: RealTable, threshold: float, labels: Integers, rows: Rows) -> np.ndarray:
+    """Those kept of the ranked `rows`."""
+    removed, kept, count = np.zeros(len(overlaps), np.bool_), allocate(len(rows), np.int64), 0
+    for row in rows:
+        if not removed[row]:
+            kept[count], count = row, count + 1
+            for other in range(len(overlaps)):
+                removed[other] |= (overlaps[row, other] > threshold) & _share_label(labels, row, other)
+    return kept[:count]
+
+
+@kernel
+def keep_by_sparse(
+    offsets: Integers, others: Integers, overlaps: Reals, threshold: float, labels: Integers, rows: Rows
 ) -> np.ndarray:
-    """Those kept of the ranked `rows`. The first three are a sparse matrix by rows: who would remove whom."""
+    """Likewise, for a matrix in compressed rows."""
     removed, kept, count = np.zeros(len(offsets), np.bool_), allocate(len(rows), np.int64), 0
     for row in rows:
         if not removed[row]:
             kept[count], count = row, count + 1
             for entry in range(offsets[row], offsets[row + 1]):
                 other = others[entry]
-                removed[other] |= exceeds[entry] and (len(labels) == 0 or labels[other] == labels[row])
+                removed[other] |= (overlaps[entry] > threshold) & _share_label(labels, row, other)
     return kept[:count]
+
+
+@inline
+def _share_label(labels: np.ndarray, row: int, other: int) -> bool:
+    return len(labels) == 0 or labels[row] == labels[other]

@@ -16,13 +16,12 @@ from nonmax._cpu.shapes.polygons import Polygons
 from nonmax._cpu.shapes.poses import Poses
 from nonmax._cpu.shapes.quads import Quads
 from nonmax._cpu.shapes.runs import Runs
-from nonmax._cpu.shapes.tabulated import Tabulated
 from nonmax._cpu.shapes.upright import Upright
 
 # The kinds that kernels are compiled for: those that can `follow`, those with a `box_format`, and all.
 Boxes = Upright | Quads | Cuboids
 Geometry = Boxes | Polygons | Masks | Runs
-AnyShapes = Geometry | Points | Poses | Tabulated
+AnyShapes = Geometry | Points | Poses
 
 
 class Shapes(Protocol):

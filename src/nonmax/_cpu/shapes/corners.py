@@ -33,8 +33,7 @@ def rewrite(boxes: RealTable, source: int, target: int, out: RealTable) -> None:
 @kernel
 def from_intervals(intervals: RealTable) -> np.ndarray:
     """The corners, in one row, of boxes of height 1. They overlap as the intervals do."""
-    corners = allocate(4 * len(intervals), intervals.dtype)
-    for row in range(len(intervals)):
-        corners[4 * row], corners[4 * row + 1] = intervals[row, 0], 0
-        corners[4 * row + 2], corners[4 * row + 3] = intervals[row, 1], 1
+    corners, ends = allocate(4 * len(intervals), intervals.dtype), intervals.ravel()
+    for at in range(len(ends)):
+        corners[2 * at], corners[2 * at + 1] = ends[at], at & 1
     return corners

@@ -33,23 +33,20 @@ def is_within(shapes: Points, dx: Value, dy: Value, dz: float) -> Value:
 @kernel
 def bound_points(shapes: Points) -> None:
     """By NaN for a point that is not finite."""
-    bounds, points, radius, _ = shapes
+    points, bounds = shapes.points, shapes.bounds.ravel()
     if points.shape[1] == 2:
+        flat = points.ravel()  # with strides that the compiler knows, the loop is vectorised
         for row in range(len(points)):
-            _bound(points[row, 0], points[row, 1], radius, bounds, row)
+            _bound(flat[2 * row], flat[2 * row + 1], shapes.radius, bounds, row)
     else:
-        depth = shallowest_axis(points, radius)
+        depth = shallowest_axis(points, shapes.radius)
         u, v = other_axes(depth)
         for row in range(len(points)):
-            _bound(points[row, u] + 0 * points[row, depth], points[row, v], radius, bounds, row)
+            _bound(points[row, u] + 0 * points[row, depth], points[row, v], shapes.radius, bounds, row)
 
 
 @inline
 def _bound(x: float, y: float, radius: float, bounds: np.ndarray, row: int) -> None:
     reach = radius / 2 + (radius + abs(x) + abs(y)) * 2.0**-50 + 2.0**-100
-    bounds[row, 0], bounds[row, 1], bounds[row, 2], bounds[row, 3] = (
-        x - reach,
-        y - reach,
-        x + reach,
-        y + reach,
-    )
+    bounds[4 * row], bounds[4 * row + 1] = x - reach, y - reach
+    bounds[4 * row + 2], bounds[4 * row + 3] = x + reach, y + reach
