@@ -101,7 +101,7 @@ def _fixes(given: list[np.ndarray], layout: str, options: Options, priors: Any) 
     (tensors, forms), fixes = flatten_all(given), []
     for _ in range(MOST_FIXES):
         try:
-            plan = plan_for(layout, forms, *options)
+            plan = plan_for(layout, forms, options)
             plan = plan if priors is None else with_priors(plan, priors)
             for image in range(plan.images):
                 candidates(plan, tensors, image)

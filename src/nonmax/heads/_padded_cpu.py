@@ -33,7 +33,7 @@ def padded_plan(
         class_agnostic=class_agnostic,
         num_classes=num_classes,
     )
-    return plan_for(read_choice(layout, "layout", KERNEL_LAYOUTS), (form,), *options)
+    return plan_for(read_choice(layout, "layout", KERNEL_LAYOUTS), (form,), options)
 
 
 def padded_postprocess_on_cpu(output: Any, *options: Any) -> list[Any]:

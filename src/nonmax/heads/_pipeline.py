@@ -16,7 +16,7 @@ from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.heads.decode import DOUBTFUL, Offsets, decode
 from nonmax._cpu.heads.finish import finish, place_keypoints, take
 from nonmax._cpu.heads.probes import first_match
-from nonmax._cpu.heads.select import ANCHOR, BOX, CLASS, SCORE, select
+from nonmax._cpu.heads.select import ANCHOR, BOX, CLASS, COLUMNS, SCORE, select
 from nonmax._cpu.heads.views import read_channels
 from nonmax.detections import Detections
 from nonmax.heads._checks import check_boxes, confirm_slips, numbers
@@ -26,6 +26,7 @@ from nonmax.heads._plan import Plan, Stage
 
 Tensors = Sequence[np.ndarray]
 THREADED = 2 * BATCH  # candidates; from here on, `nms` shares them among the cores
+NO_CANDIDATES = np.empty((0, COLUMNS))
 OVERFLOW = "a NaN or infinite number: did the model overflow?"
 
 
@@ -62,17 +63,19 @@ def candidates(plan: Plan, tensors: Tensors, image: int) -> np.ndarray:
         test = first_match(tensors[check.tensor], check.probes, image, 0)
         if test >= 0 and not _is_blank(plan, tensors, image):
             confirm_slips(check, tensors[check.tensor], image, test)
-    tables = []
+    table = NO_CANDIDATES
     for stage in plan.stages:
         score_tensor, watched_tensor, selection, box_tensor, decoding, coding, _, _ = stage
-        table = select(tensors[score_tensor], tensors[watched_tensor], selection, image)
-        if (status := decode(tensors[box_tensor], decoding, coding, image, table)) == DOUBTFUL:
+        first, table = (
+            len(table),
+            select(tensors[score_tensor], tensors[watched_tensor], selection, image, table),
+        )
+        if (status := decode(tensors[box_tensor], decoding, coding, image, table, first)) == DOUBTFUL:
             boxes = numbers(tensors[box_tensor], decoding.data_view, image)[:, :4]
             check_boxes(boxes, coding, plan.head, plan.options, image)
         elif status:
             _refuse(plan, stage, tensors, image, table)
-        tables.append(table)
-    return table if len(tables) == 1 else np.concatenate(tables)
+    return table
 
 
 def _is_blank(plan: Plan, tensors: Tensors, image: int) -> bool:

@@ -70,7 +70,7 @@ class Plan(NamedTuple):
         return self.unmoved.dtype
 
 
-def plan_for(layout: str, forms: tuple[Any, ...], *options: Any) -> Plan:
+def plan_for(layout: str, forms: tuple[Any, ...], options: tuple[Any, ...]) -> Plan:
     """`forms` has the fields of a `Form` for each tensor, and `options` are those of `Options`."""
     try:
         return _plan(layout, forms, *options)

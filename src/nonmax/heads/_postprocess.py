@@ -12,13 +12,12 @@ from nonmax.heads._advice import advised
 from nonmax.heads._layouts.head import Misfit, Options
 from nonmax.heads._pipeline import Tensors, detect, with_priors
 from nonmax.heads._plan import Plan, plan_for
-from nonmax.heads._resize import placements
+from nonmax.heads._resize import Photos, placements
 from nonmax.heads._tensors import flatten_all, split
 
 THREADS_FROM = 1 << 22  # bytes in a batch: less is read sooner than another thread wakes
 
 
-@outside_graphs
 def postprocess(
     output: Array | Sequence[Array] | Sequence[Sequence[Any]],
     layout: str,
@@ -101,29 +100,37 @@ def postprocess(
         >>> found.boxes, found.scores
         (array([[30., 20., 70., 80.]]), array([0.75]))
     """
-    given = (output,) if type(output) is ndarray else split(output, layout)
     options = (
         score_threshold, iou_threshold, multi_label, class_agnostic, max_detections, num_classes, input_size,
         resize, only_classes, class_sets, quantization, normalized, anchors, scale_xy, keypoint_shape,
         priors is not None or None, variances, background, activation, box_format, strides, channels_last,
         mask_format,
     )  # fmt: skip
+    photos = (
+        None if image_sizes is None and gain is None and padding is None else (image_sizes, gain, padding)
+    )
+    return _postprocess(output, layout, options, priors, photos)
+
+
+@outside_graphs
+def _postprocess(
+    output: Any, layout: str, options: tuple[Any, ...], priors: ArrayLike | None, photos: Photos | None
+) -> list[Detections[Any]]:
+    """`options` has the fields of `Options`: a plain tuple is quicker to make."""
+    given = (output,) if type(output) is ndarray else split(output, layout)
     if type(given[0]) is not ndarray and stays_in_torch(given[0]):
         from nonmax.heads import _torch
 
-        on_device = _torch.postprocess(given, layout, Options(*options), (image_sizes, gain, padding))
+        on_device = _torch.postprocess(given, layout, Options(*options), photos)
         if on_device is not None:
             return on_device
     tensors, forms = flatten_all(given)
     try:
-        plan = plan_for(layout, forms, *options)
+        plan = plan_for(layout, forms, options)
         if priors is not None:
             plan = with_priors(plan, priors)
-        if image_sizes is None and gain is None and padding is None:
-            places = [plan.unmoved] * plan.images
-        else:
-            places = placements(plan, image_sizes, gain, padding)
-        found: list[Any] = (
+        places = [plan.unmoved] * plan.images if photos is None else placements(plan, *photos)
+        found = (
             [detect(plan, tensors, 0, places[0])] if len(places) == 1 else _detect_all(plan, tensors, places)
         )
     except Misfit as misfit:

@@ -28,7 +28,7 @@ MAX_ANCHORS, MAX_SCORES = 1 << 21, 1 << 28  # of an image: a launch's grid and a
 
 
 def postprocess(
-    given: Sequence[Any], layout: str, options: Options, photos: Photos
+    given: Sequence[Any], layout: str, options: Options, photos: Photos | None
 ) -> list[Detections[Any]] | None:
     """None leaves the call to the CPU engine: the kernels do not take it, or a value calls for an error."""
     output, unusual = given[0], options.quantization is not None or options.class_sets is not None
@@ -41,14 +41,12 @@ def postprocess(
     ):
         return None
     try:
-        plan = plan_for(layout, (_form(output),), *options)
+        plan = plan_for(layout, (_form(output),), options)
     except Misfit:
         return None
     if len(plan.extras) or not _fits(plan):
         return None
-    places = None
-    if any(part is not None for part in photos):
-        places = torch.from_numpy(np.array(placements(plan, *photos))).to(output.device)
+    places = photos and torch.from_numpy(np.array(placements(plan, *photos))).to(output.device)
     rows, *job = _job(gpu, output, plan)
     result = gpu.postprocess(rows, *job, places)
     if result is None or _is_suspect(plan, rows):

@@ -149,6 +149,11 @@ def prefetch(array: np.ndarray, offset: int) -> None:
 
 
 @intrinsic
+def items_in_line(array: np.ndarray) -> int:
+    """How many fill a cache line. Unlike `itemsize`, it is a constant to LLVM."""
+
+
+@intrinsic
 def on_stack(dtype: Any) -> np.ndarray:
     """A small array that lasts until the calling function returns."""
 

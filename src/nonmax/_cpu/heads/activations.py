@@ -23,36 +23,31 @@ from nonmax._cpu.compiler.intrinsics import (
 NONE, SIGMOID, SOFTMAX = range(3)
 MODEST = 80  # the powers of smaller logits can be added in float32 without overflow
 BINS = np.arange(LANES, dtype=np.float32)
-TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
-LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32  # short, so that its whole multiples are exact
-LN2_LOW = 1.9082149292705877e-10
-ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves the nearest integer, as a biased exponent, in the low bits
-SINGLE_TAYLOR, SINGLE_ROUNDER = tuple(map(np.float32, TAYLOR[-8:])), np.float32(1.5 * 2**23 + 127)
-SINGLE_LN2_HIGH, SINGLE_LN2_LOW = np.float32(355 / 512), np.float32(math.log(2) - 355 / 512)
+TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
+LN2_HIGH, LN2_LOW = 355 / 512, -2.1219444005469058e-4  # the first is short, so that its multiples are exact
+# Adding one of these leaves the nearest integer, as a biased exponent, in the low bits.
+DOUBLE_ROUNDER, SINGLE_ROUNDER = 1.5 * 2**52 + 1023, 1.5 * 2**23 + 127
+
+
+@inline
+def _modest_exp(lanes: Value, rounder: float, terms: int) -> Value:
+    """A power of two times a short series, in halves that do not wait for each other.
+
+    The system's `exp` takes one number at a time.
+    """
+    rounded = lanes * (1 / math.log(2)) + rounder
+    twos, first = rounded - rounder, len(TAYLOR) - terms
+    rest = lanes - twos * LN2_HIGH - twos * LN2_LOW
+    square = rest * rest
+    odd, even = square * TAYLOR[first] + TAYLOR[first + 2], square * TAYLOR[first + 1] + TAYLOR[first + 3]
+    for term in range(first + 4, len(TAYLOR), 2):
+        odd, even = odd * square + TAYLOR[term], even * square + TAYLOR[term + 1]
+    return (even + odd * rest) * low_bits_as_exponent(rounded)
 
 
 @inline
 def _exp(lanes: Value) -> Value:
-    """A power of two times a short series. The system's `exp` takes one number at a time."""
-    power = minimum(700.0, maximum(-700.0, cast(lanes, np.float64)))
-    rounded = power * (1 / math.log(2)) + ROUNDER
-    twos = rounded - ROUNDER
-    rest, series = power - twos * LN2_HIGH - twos * LN2_LOW, repeat(TAYLOR[0])
-    for term in range(1, len(TAYLOR)):
-        series = series * rest + TAYLOR[term]
-    return series * low_bits_as_exponent(rounded)
-
-
-@inline
-def _single_exp(lanes: Value) -> Value:
-    """The same in float32, for modest numbers. The series is in halves, which do not wait for each other."""
-    rounded = lanes * np.float32(1 / math.log(2)) + SINGLE_ROUNDER
-    twos = rounded - SINGLE_ROUNDER
-    rest = lanes - twos * SINGLE_LN2_HIGH - twos * SINGLE_LN2_LOW
-    square, even, odd = rest * rest, repeat(SINGLE_TAYLOR[1]), repeat(SINGLE_TAYLOR[0])
-    for term in range(2, len(SINGLE_TAYLOR), 2):
-        even, odd = even * square + SINGLE_TAYLOR[term + 1], odd * square + SINGLE_TAYLOR[term]
-    return (even + odd * rest) * low_bits_as_exponent(rounded)
+    return _modest_exp(minimum(700.0, maximum(-700.0, cast(lanes, np.float64))), DOUBLE_ROUNDER, 14)
 
 
 @inline
@@ -83,15 +78,16 @@ def softmax(values: np.ndarray, count: int, powers: np.ndarray) -> None:
         power = _exp(cast(load(values, first), np.float64) - top)
         store(powers, first, power)
         whole = whole + power
+    share = 1 / total(whole)
     for first in range(0, count, LANES):
-        store(values, first, load(powers, first) / total(whole))
+        store(values, first, load(powers, first) * share)
 
 
 @inline
 def mean_bin(logits: Value, single: bool) -> float:
     """The mean of 0 to 15 under a softmax, to `single` precision or double. It is NaN if any logit is."""
     if single and bits((logits > -MODEST) & (logits < MODEST)) == (1 << LANES) - 1:
-        single_power = _single_exp(cast(logits, np.float32))
+        single_power = _modest_exp(cast(logits, np.float32), SINGLE_ROUNDER, 8)
         return np.float64(total(single_power * load(BINS, 0))) / total(single_power)
     power = _exp(cast(logits, np.float64) - np.float64(greatest(logits)))
     return total(power * cast(load(BINS, 0), np.float64)) / total(power)

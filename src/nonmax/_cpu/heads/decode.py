@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler import inline, kernel, method
+from nonmax._cpu.compiler import inline, kernel, loop, method
 from nonmax._cpu.compiler.intrinsics import LANES, cast, maximum, minimum
 from nonmax._cpu.compiler.types import DoubleTable
 from nonmax._cpu.heads.activations import mean_bin, sigmoid
@@ -126,19 +126,37 @@ class Decoding(NamedTuple):
 
 
 @kernel
-def decode(data: Raw, decoding: Decoding, coding: Coding, image: int, table: DoubleTable) -> int:
-    """Fill in the boxes of the table. It is UNSOUND at a class of -1, or a box that is not finite.
+def decode(data: Raw, decoding: Decoding, coding: Coding, image: int, table: DoubleTable, first: int) -> int:
+    """Fill in the boxes from the row `first` on. They are UNSOUND at a class of -1, or if not finite.
 
-    It is DOUBTFUL if the boxes are not as `Scaling` expects: the caller then checks the whole tensor.
+    They are DOUBTFUL if not as `Scaling` expects: the caller then checks the whole tensor.
     """
+    _read_boxes(data, decoding, image, table[first:])
+    return _place_boxes(decoding, coding, table[first:])
+
+
+@loop
+def _read_boxes(data: np.ndarray, decoding: Decoding, image: int, table: np.ndarray) -> None:
+    view, real = decoding.data_view, decoding.real.dtype
+    for row in range(len(table)):
+        start, step = locate(view, image, int(table[row, ANCHOR]) - decoding.first_anchor)
+        if decoding.scaling.oriented:
+            table[row, BOX + 4] = widen(data[start + (view.channels - 1) * step], view, real)
+        start += decoding.first_channel * step
+        for side in range(4):
+            if decoding.binned:
+                logits = widen(load_raw(data, start + side * LANES * step, step), view, real)
+                table[row, BOX + side] = mean_bin(logits, decoding.real.itemsize == 4)
+            else:
+                table[row, BOX + side] = widen(data[np.uint64(start + side * step)], view, real)
+
+
+@loop
+def _place_boxes(decoding: Decoding, coding: Any, table: np.ndarray) -> int:
     scaling, real, magnitude, inverted = decoding.scaling, decoding.real.dtype, 0.0, False
     for row in range(len(table)):
         anchor, box = int(table[row, ANCHOR]) - decoding.first_anchor, table[row, BOX:]
-        start, step = locate(decoding.data_view, image, anchor)
-        for side in range(4):
-            box[side] = _number(data, decoding, start, step, side)
         if scaling.oriented:
-            box[4] = widen(data[start + (decoding.data_view.channels - 1) * step], decoding.data_view, real)
             magnitude = maximum(magnitude, maximum(abs(box[0]), abs(box[1])))
             finite = _place_rotated(scaling, box, real)
         else:
@@ -156,15 +174,6 @@ def decode(data: Raw, decoding: Decoding, coding: Coding, image: int, table: Dou
         inverted and scaling.strict
     )
     return SOUND if usual or len(table) == 0 else DOUBTFUL
-
-
-@inline
-def _number(data: np.ndarray, decoding: Decoding, start: int, step: int, side: int) -> float:
-    view, real = decoding.data_view, decoding.real.dtype
-    if decoding.binned:
-        at = start + (decoding.first_channel + side * LANES) * step
-        return mean_bin(widen(load_raw(data, at, step), view, real), decoding.real.itemsize == 4)
-    return np.float64(widen(data[np.uint64(start + (decoding.first_channel + side) * step)], view, real))
 
 
 @inline

@@ -4,13 +4,24 @@ Each channel has a cut, in the tensor's own dtype. An anchor that is below the c
 is ruled out. Passing one too many is harmless, since the rest are then scored exactly.
 """
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler import inline, loop, method, signed, unsigned
-from nonmax._cpu.compiler.intrinsics import LANES, bits, load, load_apart, lowest_bit, prefetch
-from nonmax._cpu.compiler.types import ArrayOf
+from nonmax._cpu.compiler import inline, loop, method, routine, unsigned
+from nonmax._cpu.compiler.intrinsics import (
+    LANES,
+    Vector,
+    bits,
+    items_in_line,
+    load,
+    lowest_bit,
+    minimum,
+    prefetch,
+    store,
+    where,
+)
+from nonmax._cpu.compiler.types import IntegerTable
 from nonmax._cpu.heads.views import Cuts, Raw, Results, TensorView, below, locate, unscaled
 
 ALL_BELOW = (1 << LANES) - 1
@@ -26,78 +37,81 @@ def prefilter_anchors(
     raise NotImplementedError
 
 
-@inline
-def _append(anchors: np.ndarray, count: int, first: int, lanes: int) -> int:
-    while lanes:
-        anchors[unsigned(count)] = first + lowest_bit(lanes)
-        lanes &= lanes - 1
-        count += 1
-    return count
-
-
 class Planes(NamedTuple):
     """For a planar view: stream through each watched channel, and mark the anchors that pass."""
 
-    watched: Annotated[np.ndarray, ArrayOf(2, "i8")]  # channels, in rows of STREAMS
+    watched: IntegerTable  # channels, in rows of STREAMS
     cuts: Cuts
 
     def prefilter_anchors(self, data: np.ndarray, view: TensorView, image: int, anchors: np.ndarray) -> int:
-        count, blocks = 0, view.cells // LANES + 1
-        marks = anchors[view.groups * view.cells :]
-        for group in range(view.groups):
-            start = locate(view, image, group * view.cells)[0]
-            for block in range(blocks):
-                marks[block] = 0
-            for row in range(len(self.watched)):
-                _mark(data, start, view.cells, self.watched[row], self.cuts, marks)
-            for block in range(blocks):
-                count = _append(anchors, count, group * view.cells + block * LANES, signed(marks[block]))
-        return count
+        return _prefilter_planes(self, data, view, image, anchors)
+
+
+@routine
+def _prefilter_planes(
+    planes: Planes, data: np.ndarray, view: TensorView, image: int, anchors: np.ndarray
+) -> int:
+    count, marks = 0, np.zeros(len(anchors) + LANES, np.uint8)
+    if view.cells < LANES:
+        marks[: len(anchors)] = 1
+    else:
+        for first in range(0, len(anchors), view.cells):
+            _mark(planes, data[locate(view, image, first)[0] :], marks[first : first + view.cells])
+    for first in range(0, len(anchors), LANES):
+        marked = bits(load(marks, first) > 0)
+        while marked:
+            anchors[unsigned(count)], count = first + lowest_bit(marked), count + 1
+            marked &= marked - 1
+    return count
 
 
 @loop
-def _mark(
-    data: np.ndarray, start: int, cells: int, channels: np.ndarray, cuts: np.ndarray, marks: np.ndarray
-) -> None:
-    starts = (
-        start + channels[0] * cells,
-        start + channels[1] * cells,
-        start + channels[2] * cells,
-        start + channels[3] * cells,
-    )
-    own = cuts[channels[0]], cuts[channels[1]], cuts[channels[2]], cuts[channels[3]]
-    whole, rest = cells // LANES, cells % LANES
-    for block in range(whole):
-        marks[block] |= _passing(data, starts, block * LANES, own)
-    if whole and rest:  # the last sixteen cells, of which some are marked already
-        marks[whole] |= _passing(data, starts, cells - LANES, own) >> LANES - rest
-    for cell in range(0 if whole else cells):
-        for stream in range(STREAMS):
-            marks[0] |= (not below(data[starts[stream] + cell], own[stream])) << cell
+def _mark(planes: Planes, data: np.ndarray, marks: np.ndarray) -> None:
+    """Two cache lines of each stream are tested at once, since nearly all are below their cuts."""
+    cells, line = len(marks), items_in_line(data)
+    for row in range(len(planes.watched)):
+        a, b, c, d = (
+            planes.watched[row, 0],
+            planes.watched[row, 1],
+            planes.watched[row, 2],
+            planes.watched[row, 3],
+        )
+        starts = a * cells, b * cells, c * cells, d * cells
+        cuts = planes.cuts[a], planes.cuts[b], planes.cuts[c], planes.cuts[d]
+        for first in range(0, cells, 2 * line):
+            for start in starts:
+                prefetch(data, start + first + 16 * line)
+                prefetch(data, start + first + 17 * line)
+            if first + 2 * line <= cells:
+                low = _all_below(data, starts, first, cuts)
+                for block in range(LANES, 2 * line, LANES):
+                    low = low & _all_below(data, starts, first + block, cuts)
+                if bits(low) == ALL_BELOW:
+                    continue
+            for block in range(first, minimum(first + 2 * line, cells), LANES):
+                at = minimum(block, cells - LANES)
+                store(marks, at, where(_all_below(data, starts, at, cuts), load(marks, at), 1))
 
 
 @inline
-def _passing(data: np.ndarray, starts: tuple[int, ...], first: int, cuts: tuple[float, ...]) -> int:
+def _all_below(data: np.ndarray, starts: tuple[int, ...], first: int, cuts: tuple[float, ...]) -> Vector:
     low = below(load(data, starts[0] + first), cuts[0])
     for stream in range(1, STREAMS):
         low = low & below(load(data, starts[stream] + first), cuts[stream])
-    return bits(low) ^ ALL_BELOW
+    return low
 
 
 class Column(NamedTuple):
     """For rows with one channel to watch, so that most of the tensor is never fetched."""
 
     channel: int
-    cuts: Raw
+    cuts: Cuts
 
     def prefilter_anchors(self, data: np.ndarray, view: TensorView, image: int, anchors: np.ndarray) -> int:
         start, cut, count = locate(view, image, 0)[0] + self.channel, self.cuts[self.channel], 0
-        for first in range(0, view.cells - LANES + 1, LANES):
-            column = load_apart(data, start + first * view.channels, view.channels)
-            count = _append(anchors, count, first, bits(below(column, cut)) ^ ALL_BELOW)
-        for anchor in range(view.cells - view.cells % LANES, view.cells):
-            anchors[count] = anchor
-            count += not below(data[start + anchor * view.channels], cut)
+        for anchor in range(view.cells):
+            if not below(data[unsigned(start + anchor * view.channels)], cut):
+                anchors[unsigned(count)], count = anchor, count + 1
         return count
 
 

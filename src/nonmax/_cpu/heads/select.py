@@ -22,6 +22,7 @@ from nonmax._cpu.compiler.intrinsics import (
     store,
     where,
 )
+from nonmax._cpu.compiler.types import DoubleTable
 from nonmax._cpu.heads.activations import NONE, SIGMOID, SOFTMAX, sigmoid, sigmoids, softmax
 from nonmax._cpu.heads.prefilters import ALL_BELOW, Prefilter, prefilter_anchors
 from nonmax._cpu.heads.views import Raw, Results, TensorView, below, load_raw, locate, read, widen
@@ -57,13 +58,16 @@ class Selection(NamedTuple):
 
 
 @kernel
-def select(data: Raw, watched: Raw, selection: Selection, image: int) -> np.ndarray:
-    """The table of candidates, without their boxes. An unsound anchor ends it, in a row whose class is -1."""
+def select(data: Raw, watched: Raw, selection: Selection, image: int, earlier: DoubleTable) -> np.ndarray:
+    """The table of the `earlier` levels, and then this one's candidates, without their boxes.
+
+    An unsound anchor ends it, in a row whose class is -1.
+    """
     view = selection.watched_view
-    passed = np.empty(view.groups * view.cells + view.cells // LANES + 1, np.uint32)
+    passed = np.empty(view.groups * view.cells, np.uint32)
     passed = passed[: prefilter_anchors(selection.prefilter, watched, view, image, passed)]
     source = _Source(data, selection.data_view, selection.cut, watched, view, image, selection.first_anchor)
-    return _tabulate(source, selection.scoring, passed)
+    return _tabulate(source, selection.scoring, passed, earlier)
 
 
 class _Source(NamedTuple):
@@ -77,18 +81,18 @@ class _Source(NamedTuple):
 
 
 @routine
-def _tabulate(source: _Source, scoring: Scoring, passed: np.ndarray) -> np.ndarray:
-    width, real = maximum(scoring.classes, 1), scoring.thresholds.dtype
+def _tabulate(source: _Source, scoring: Scoring, passed: np.ndarray, table: np.ndarray) -> np.ndarray:
+    width, real, count = maximum(scoring.classes, 1), scoring.thresholds.dtype, len(table)
     values, powers = scratch(width + LANES, real), scratch(width + LANES, np.float64)
-    room = 2 * len(passed) + width if scoring.multi_label else len(passed) + 1
-    table = np.empty((room, COLUMNS))
-    done, count = _collect(source, scoring, passed, values, powers, table, 0)
-    while done < len(passed):
-        full, table, passed = table, np.empty((4 * len(table), COLUMNS)), passed[done:]
-        for row in range(count):
-            _write(table, row, full[row, ANCHOR], full[row, CLASS], full[row, SCORE])
+    room = count + (2 * len(passed) + width if scoring.multi_label else len(passed))
+    while True:
+        full, table = table, np.empty((room, COLUMNS))
+        for at in range(count * COLUMNS):
+            table.flat[at] = full.flat[at]
         done, count = _collect(source, scoring, passed, values, powers, table, count)
-    return table[:count]
+        if done == len(passed):
+            return table[:count]
+        passed, room = passed[done:], 4 * room
 
 
 @inline

@@ -38,3 +38,9 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
         builder.call(call, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, into all caches, data
 
     return types.void(array, types.int64), emit
+
+
+def items_in_line(typing: Any, array: Any) -> Any:
+    return types.int64(array), lambda context, *_: context.get_constant(
+        types.int64, 512 // array.dtype.bitwidth
+    )
