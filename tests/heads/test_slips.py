@@ -7,7 +7,19 @@ from itertools import product
 import numpy as np
 import pytest
 from following import endings, same
-from naive_heads import as_end2end, as_split_maps, as_yolov5, as_yolov8, channels_last, real, sigmoid, yolox
+from naive_heads import (
+    as_end2end,
+    as_split_maps,
+    as_yolov5,
+    as_yolov8,
+    assert_same,
+    channels_last,
+    corners,
+    detect,
+    real,
+    sigmoid,
+    yolox,
+)
 
 from nonmax import InputError, convert, postprocess
 from nonmax.heads import padded_postprocess
@@ -189,23 +201,58 @@ def test_no_small_input_is_a_slip(classes):
         assert found.indices.tolist() == wanted.indices.tolist()
 
 
-def test_num_classes_settles_a_class_that_was_cut_out():
-    """Seldom high with the objectness, it looks like the second of YOLOv8's two."""
-    output = as_yolov5()[2:]
-    (wanted,) = postprocess(output, "yolov5", only_classes=[78], multi_label=True, score_threshold=1e-7)
-    with pytest.raises(InputError, match="if the layout is right, pass num_classes=C"):
-        postprocess(output[..., [*range(5), 83]], "yolov5")
-    (found,) = postprocess(output[..., [*range(5), 83]], "yolov5", num_classes=1, score_threshold=1e-7)
-    assert found.indices.tolist() == wanted.indices.tolist() != []
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_few_classes_beside_an_objectness_are_no_slip(count):
+    """Cut out of a model, they are seldom high with its objectness, just as YOLOv8's are with each other."""
+    for first in range(5, 85, count):
+        output = as_yolov5()[..., [*range(5), *range(first, first + count)]]
+        scores = output[2, :, 4:5] * output[2, :, 5:]
+        assert_same(postprocess(output, "yolov5")[2], detect(corners(output[2]), scores), 1e-6)
 
 
-def test_a_crowd_is_no_slip():
-    boxes = real("detr")[0][1]
-    crowd = np.tile(np.float32([3, -3]), (1, 100, 1))
-    assert len(postprocess([crowd, boxes], "detr")[0]) == 100
-    with pytest.raises(InputError, match="if it is a class, pass background='none'"):
-        postprocess([-crowd, boxes], "rtdetr")
-    assert len(postprocess([-crowd, boxes], "rtdetr", background="none")[0]) == 100
+def test_one_class_that_is_high_where_there_is_no_object_is_no_slip():
+    output = as_yolov8()[2:, :6].swapaxes(1, 2).copy()
+    output[..., 5], output[..., 4] = output[..., 4], output[..., 4] / 10
+    assert len(postprocess(output, "yolov5")[0]) == 0
+
+
+def test_two_classes_without_an_objectness_are_still_a_slip():
+    with pytest.raises(InputError, match="has no objectness"):
+        postprocess(as_yolov8()[2:, :6].swapaxes(1, 2), "yolov5")
+
+
+@pytest.mark.parametrize(
+    ("layout", "logits", "label"), [("detr", [3, -3], 0), ("rtdetr", [-3, 3], 1), ("detr", [-0.5, -2], 0)]
+)
+def test_a_crowd_of_queries_is_no_slip(layout, logits, label):
+    (found,) = postprocess([np.tile(np.float32(logits), (1, 100, 1)), real("detr")[0][1]], layout)
+    assert found.classes.tolist() == [label] * 100
+
+
+def test_a_crowd_at_most_anchors_is_no_slip():
+    output = as_yolov8()[2:, :6].copy()
+    output[0, 5, : 4 * 3549 // 5] = 0.3
+    assert_same(postprocess(output, "yolov8")[0], detect(corners(output[0].T), output[0, 4:].T), 1e-6)
+
+
+def test_an_untrained_model_is_no_slip():
+    rng = np.random.default_rng(0)
+    rows = as_end2end()
+    rows[..., :4] = np.tile(rng.uniform(0, 416, (300, 2)), 2) + rng.normal(0, 24, (300, 4))
+    assert len(postprocess(rows, "end2end", input_size=416)[0]) == (rows[..., 4] >= 0.25).sum()
+    for bias in 0, 0.6:
+        maps = [np.float32(rng.normal(bias, 1e-3, (1, n, s, s))) for s in (8, 4, 2) for n in (64, 2)]
+        assert len(postprocess(maps, "yolov8_raw", input_size=64, iou_threshold=1)[0]) == 84
+
+
+def test_a_low_first_bin_beside_probabilities_is_no_slip():
+    maps = [one[2:] for one in as_split_maps()]
+    (wanted,) = postprocess(maps, "yolov8_raw", input_size=416)
+    joined = [
+        np.hstack([bins - 12, sigmoid(logits)]) for bins, logits in zip(maps[::2], maps[1::2], strict=True)
+    ]
+    (found,) = postprocess([*map(np.float32, joined)], "yolov8_raw", input_size=416, activation="none")
+    assert found.indices.tolist() == wanted.indices.tolist()
 
 
 def test_end_to_end_masks_of_the_first_class_are_not_taken_for_yolov5s():

@@ -14,7 +14,7 @@ from nonmax._cpu.heads.probes import Probes, first_match
 from nonmax._cpu.heads.views import TensorView
 from nonmax._cpu.shapes.corners import YXYX
 from nonmax.heads._layouts.head import OUTPUT, Block, Head, Misfit, Options, Slip
-from nonmax.heads._layouts.slips import sampling
+from nonmax.heads._layouts.slips import follow_as_corners, sampling
 
 FRACTION, PIXELS = 1.5, 4.0  # no centre in fractions is over the first, and no corner over the second
 SMALLEST_INPUT = 96  # of any detector; a smaller one comes with a hand-made tensor
@@ -85,7 +85,9 @@ def check_boxes(boxes: np.ndarray, coding: Any, head: Head, options: Options, im
     if len(boxes) == 0:
         return
     sizes = boxes[:, 2:] - boxes[:, :2] if coding.box_format <= YXYX else boxes[:, 2:]
-    if head.strict and (inverted := (sizes < 0).any(1)).mean() > INVERTED:
+    # Until it is trained, YOLO26 has distances of either sign.
+    excused = head.label >= 0 and follow_as_corners(boxes)
+    if head.strict and not excused and (inverted := (sizes < 0).any(1)).mean() > INVERTED:
         could_be_sizes = head.label < 0 and not head.fractions and (boxes[:, 2:] < 0).mean() < INVERTED / 2
         raise _inverted(Row(int(used[inverted.argmax()])), image, coding.box_format, could_be_sizes)
     magnitude = np.abs(boxes[:, :2]).max(1)

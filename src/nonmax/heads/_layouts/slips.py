@@ -1,6 +1,7 @@
 """The mistakes that a tensor's numbers give away, each with its signs, its proof and its message.
 
-A sign must be rare in a sound tensor. A proof must hold for no sound one, be it sliced or hand-made.
+A sign must be rare in a sound tensor. A proof must hold for no sound one, be it sliced, hand-made, of a
+crowd, of a single class or of an untrained model.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,6 +22,8 @@ NEAR = 6  # strides: nearly every box is centred this close to its cell, and mos
 TINY = 1e-30
 ROUNDING = 0.02  # how far quantisation may push a probability out of its range
 COCO_CHANNELS = (84, 116)  # of YOLOv8 and YOLOv8-seg
+MANY_CLASSES = 16  # beside an objectness, fewer may all be low: a few were cut out, or are hardly trained
+SATURATED = 4  # a logit; no sigmoid detector is so sure of most of its queries
 OVERRULE = "; if the layout is right, pass", Option("num_classes", Blank("C"))
 Proof = Callable[[np.ndarray], Any]
 
@@ -129,8 +132,8 @@ def not_decoded(block: Block) -> list[Slip]:
 
 def has_objectness(block: Block, classes: int) -> list[Slip]:
     def confirm(rows: np.ndarray) -> Any:
-        best = np.median(rows[:, 5 : 4 + classes].max(1))
-        return best > 0.05 and rows[:, 4].mean() > 0 and np.median(rows[:, 4]) < best / 30
+        best, usual = rows[:, 5 : 4 + classes].max(1), np.median(rows[:, 4])
+        return np.quantile(best, 0.1) > 0.02 and 30 * usual < min(np.median(best), rows[:, 4].max())
 
     if classes < 2:
         return []
@@ -142,11 +145,15 @@ def has_objectness(block: Block, classes: int) -> list[Slip]:
 
 def lacks_objectness(block: Block, classes: int) -> list[Slip]:
     def is_a_class(rows: np.ndarray, ratio: float) -> Any:
-        """Whether the fifth channel is as a rule no lower than the classes, and seldom high with one."""
-        others = rows[:, 5 : 5 + classes]
-        pairs = np.sort([rows[:, 4], others.max(1)], axis=0)
-        likely, level = pairs[1] >= 0.2, np.median(rows[:, 4]) >= np.median(others) / ratio
-        return level and likely.any() and (pairs[0, likely] < 0.1).mean() > 0.5
+        """Whether the fifth channel is as a rule no lower than the classes, and seldom high with one.
+
+        Few classes must also rise and fall with it, as they do when each has the objectness in it.
+        """
+        fifth, best = rows[:, 4], rows[:, 5 : 5 + classes].max(1)
+        likely = (np.maximum(fifth, best) if classes >= MANY_CLASSES else fifth) >= 0.2
+        apart = likely.any() and (np.minimum(fifth, best)[likely] < 0.1).mean() > 0.5
+        related = classes >= MANY_CLASSES or np.corrcoef(np.log(np.abs([fifth, best]) + 1e-9))[0, 1] > 0.5
+        return apart and related and np.median(fifth) >= np.median(rows[:, 5 : 5 + classes]) / ratio
 
     def on_pyramid(rows: np.ndarray) -> Any:
         return np.median(rows[:, 5 : 5 + classes].sum(1)) < 0.05 and is_a_class(rows, 30)
@@ -198,14 +205,16 @@ def probabilities_for_labels(block: Block, remedy: Option | None = None) -> list
     return [Slip(block, [Sign(5, TINY, 0.6)], error)]
 
 
-def corners_for_sizes(block: Block, *remedy: Part) -> list[Slip]:
-    """Every box ends after it starts, and the further on it starts, the further on it ends."""
+def follow_as_corners(boxes: np.ndarray) -> bool:
+    """Whether of many boxes, those that start further on also end further on."""
+    with np.errstate(all="ignore"):
+        return len(boxes) >= 4 * LANES and np.diagonal(np.corrcoef(boxes.T), 2).mean() > 0.4
 
+
+def corners_for_sizes(block: Block, *remedy: Part) -> list[Slip]:
     def confirm(rows: np.ndarray) -> Any:
         boxes = rows[rows[:, :4].any(1), :4]
-        if len(boxes) < 4 * LANES or (boxes[:, 2:] < boxes[:, :2]).any(1).mean() > 0.01:
-            return False
-        return np.diagonal(np.corrcoef(boxes.T), 2).mean() > 0.4
+        return follow_as_corners(boxes) and (boxes[:, 2:] < boxes[:, :2]).any(1).mean() <= 0.01
 
     signs = [Sign(2, TINY, minus=0), Sign(3, TINY, minus=1)]
     return [Slip(block, signs, _misfit("has two corners in each box, where sizes belong", *remedy), confirm)]
@@ -215,16 +224,17 @@ def corners_for_sizes(block: Block, *remedy: Part) -> list[Slip]:
 
 
 def probabilities_for_logits(head: Head) -> list[Slip]:
-    block, first = head.levels[0].scores, head.first_class
-    channels = slice(first, first + head.classes)
+    """Most anchors have no object. An untrained model's logits may be near 0 too, but on both sides."""
+    block, first = head.levels[0].objectness or head.levels[0].scores, head.first_class
 
     def confirm(rows: np.ndarray) -> Any:
-        scores = rows[:, channels]
-        if not -ROUNDING <= scores.min() <= scores.max() <= 1 + ROUNDING:
+        scores = rows[:, first : first + head.classes]
+        if not -ROUNDING <= scores.min() <= scores.max() <= 1 + ROUNDING or (scores < 0).mean() > 0.1:
             return False
+        low = np.median(scores if head.objectness < 0 else rows[:, head.objectness]) < 0.2
         if head.activation == SOFTMAX and head.objectness < 0:
-            return _sum_to_one(scores) or (scores.any() and np.median(scores) < 0.2)
-        return rows.any() or head.binned  # quantised, the scores of an empty scene are all 0
+            return _sum_to_one(scores) or (low and scores.any())
+        return low and (rows.any() or head.binned)  # quantised, the scores of an empty scene are all 0
 
     signs = [Sign(channel, -ROUNDING, 1 + ROUNDING) for channel in (first, first + head.classes - 1)]
     cause = "has no score outside 0 to 1, so the model has already applied its activation: pass"
@@ -264,10 +274,10 @@ def _last_leads(rows: np.ndarray) -> float:
 
 
 def has_background(block: Block) -> list[Slip]:
-    """A crowd of the last class looks the same, so only the caller can tell."""
+    """In a crowd of the last class it leads too, but is not saturated."""
     cause = "has a last logit that is high in most rows, as if it stood for no object"
     error = _misfit(cause, "; if it is a class, pass", Option("background", Blank("'none'")))
-    slip = Slip(block, [Sign(block.channels - 1, 0)], error, lambda rows: _last_leads(rows) > 3)
+    slip = Slip(block, [Sign(block.channels - 1, SATURATED)], error, lambda rows: _last_leads(rows) > 3)
     return [slip] if block.channels > 1 else []
 
 
@@ -275,7 +285,7 @@ def lacks_background(block: Block) -> list[Slip]:
     """Under a softmax some logit of a row is high, even in a crowd that leaves the last one low."""
 
     def confirm(rows: np.ndarray) -> Any:
-        return np.median(rows.max(1)) < 0 and not _last_leads(rows) > 1
+        return np.median(rows.max(1)) < -1 and not _last_leads(rows) > 1
 
     error = _misfit("has only low logits in most rows, so the last does not stand for no object")
     return [Slip(block, [Sign(block.channels - 1, high=-1)], error, confirm)]

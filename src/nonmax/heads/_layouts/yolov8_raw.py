@@ -4,6 +4,7 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
+from nonmax._cpu.heads.activations import NONE
 from nonmax._cpu.heads.decode import SIDES, Cells
 from nonmax.heads._layouts import slips
 from nonmax.heads._layouts.head import (
@@ -80,7 +81,8 @@ def _head(shapes: list[Shape], options: Options) -> Head:
     if joined:
         width = first_class = PLAIN if width <= BINNED or width - PLAIN == options.num_classes else BINNED
     found = slips.classes_for_bins(sides.block(), joined, plain) if width == BINNED and in_doubt else []
-    if joined or width == classes.channels == PLAIN:
+    activation = read_activation(options, *(["none"] if summed else ["sigmoid", "none"]))
+    if activation != NONE and (joined or width == classes.channels == PLAIN):
         found += slips.classes_before_sides(sides.block(), width == BINNED)
     if summed:
         found += slips.angles_for_sums(classes.block())
@@ -89,7 +91,7 @@ def _head(shapes: list[Shape], options: Options) -> Head:
         first_class,
         count_classes(classes.channels - first_class, options),
         binned=width == BINNED,
-        activation=read_activation(options, *(["none"] if summed else ["sigmoid", "none"])),
+        activation=activation,
         slips=found,
     )
 
