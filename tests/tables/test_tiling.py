@@ -119,6 +119,18 @@ def test_joined_masks_get_their_box_and_area():
     assert joined | {"tile": None} == record(40, 130, 0.9, x=0) | {"tile": None}
 
 
+def test_masks_give_the_side_of_their_tiles_and_must_fit_it():
+    full = {"size": [40, 40], "counts": [0, 1600]}
+    records = [
+        {"image_id": f"P1__1__{x}___0", "score": 0.9, "segmentation": mask}
+        for x, mask in [(0, full), (40, full), (40, None)]
+    ]
+    path = save("a.json", json.dumps(records))
+    joined, empty = json.loads(succeeds("run", path, "--shift", "--method", "join").out)
+    assert (joined["segmentation"], empty["segmentation"]) == ({"size": [40, 80], "counts": [0, 3200]}, None)
+    assert "must have the size of its tile" in fails("run", path, "--shift", "--tile-size", 64)
+
+
 def test_named_tiles_in_the_scenes_coordinates_meet_given_their_size():
     lines = [f"P1__1__{x}___0 {score} {quad(1000, 10)}\n" for x, score in [(0, 0.9), (824, 0.8)]]
     assert succeeds("run", save("Task1_ship.txt", "".join(lines)), "--tile-size", 1024).out == lines[0]

@@ -39,12 +39,12 @@ def pixel_steps(
     return steps[scenes] if steps.any() else None
 
 
-@np.errstate(all="ignore")
 def _of_rotated(given: Given, box_format: str, bounds: np.ndarray) -> np.ndarray:
     """A slanting box sticks out past its contour, so only the others show how far contours go."""
     corners = outlines_of(given, box_format).points.reshape(-1, 4, 2)
-    slants = abs(np.diff(corners, axis=1)).min(axis=2).round(DECIMALS).any(axis=1)
-    return np.where(slants[:, None] & (np.arange(4) >= 2), -np.inf, bounds.round(DECIMALS))
+    with np.errstate(all="ignore"):
+        slants = abs(np.diff(corners, axis=1)).min(axis=2).round(DECIMALS).any(axis=1)
+        return np.where(slants[:, None] & (np.arange(4) >= 2), -np.inf, bounds.round(DECIMALS))
 
 
 def _shortest_steps(outlines: Outlines) -> np.ndarray:

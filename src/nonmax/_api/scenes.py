@@ -41,10 +41,10 @@ def _tile_error(given: np.ndarray, tile_format: str, row: int) -> InputError:
     return InputError(Argument("tiles"), "has x2 < x1 or y2 < y1", Row(row), rule)
 
 
-@np.errstate(all="ignore")
 def _refuse_corners(distinct: np.ndarray, box_format: str) -> None:
     """Read with sizes, a grid of corners has tiles that grow with their distance from the origin."""
-    sizes = distinct[:, 2:] - distinct[:, :2]
+    with np.errstate(all="ignore"):
+        sizes = distinct[:, 2:] - distinct[:, :2]
     away = sizes[distinct[:, :2].any(axis=1)]
     is_grid = len(away) and away.min() > 0 and (away == away[0]).all()
     if is_grid and len(np.unique(distinct[(sizes == away[0]).all(axis=1)], axis=0)) > 1:

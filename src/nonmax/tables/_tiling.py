@@ -128,7 +128,7 @@ def _shifted(predictions: Predictions, scales: np.ndarray) -> Predictions:
     if box_format == "polygon":
         boxes = geometries().moved(boxes, tiles[:, :2], scales)
     elif box_format == "mask":
-        boxes = _moved_masks(predictions, tiles, scales)
+        boxes, tiles = _moved_masks(predictions, tiles, scales)
     else:
         axes = np.array(list(AXES[box_format]))
         offsets = tiles[:, :1] * (axes == "x") + tiles[:, 1:2] * (axes == "y")
@@ -136,21 +136,15 @@ def _shifted(predictions: Predictions, scales: np.ndarray) -> Predictions:
     return replace(predictions, coordinates=boxes, tiles=tiles * scales[:, None])
 
 
-def _moved_masks(predictions: Predictions, tiles: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """A scene that is smaller than a tile has smaller masks."""
-    origins, sizes = tiles[:, :2], np.array([mask["size"][::-1] for mask in predictions.boxes])
-    sides = tiles[:, 2:] - origins
+def _moved_masks(found: Predictions, tiles: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Also the tiles, whose sides the masks give. A scene that is smaller than a tile has smaller masks."""
+    origins, sizes = tiles[:, :2], np.array([mask["size"][::-1] for mask in found.boxes])
+    sides, tiles = tiles[:, 2:] - origins, np.hstack([origins, origins + sizes])
     unfit = ((sizes > sides) | ((sizes < sides) & (origins > 0))).any(axis=1) | (scales != 1)
     cause = "to be shifted, a mask must have the size of its tile, and the tile a scale of 1"
-    refuse(
-        unfit if predictions.absent is None else unfit & ~predictions.absent,
-        predictions.place,
-        lambda row: cause,
-    )
-    with predictions.placing_errors():
-        return read_in_scene(
-            predictions.boxes, "mask", np.hstack([origins, origins + sizes]), predictions.groups
-        )
+    refuse(unfit if found.absent is None else unfit & ~found.absent, found.place, lambda row: cause)
+    with found.placing_errors():
+        return read_in_scene(found.boxes, "mask", tiles, found.groups), tiles
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:
