@@ -86,11 +86,7 @@ def tune(
 
     if plot is not None:
         check_output(plot, truth, *reading.inputs)
-    chosen: dict[str, Any] = {
-        "objective": objective.lower(),
-        "baseline": baseline,
-        "methods": _items(methods),
-    }
+    chosen: dict[str, Any] = {"objective": objective.lower(), "baseline": baseline}
     chosen["category_ids"] = category_ids if category_ids == "sorted" else _items(category_ids)
     for name, text in ("thresholds", thresholds), ("sigmas", sigmas):
         chosen |= {} if text is None else {name: options.numbers(text, f"--{name}")}
@@ -114,7 +110,7 @@ def tune(
         table = _tables.in_scenes(reading.sources, labels, reading.shift, reading.tile_size)
         given = _tables.candidates_in(table, reading.sources)
         with _said_of_truth(), table.placing_errors():
-            result = _sweep.sweep(given, labels, on_trial=step, **chosen)
+            result = _sweep.sweep(given, labels, methods=_items(methods), on_trial=step, **chosen)
     for warning in result.warnings:
         say(f"warning: {warning}")
     if as_json:

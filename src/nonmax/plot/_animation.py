@@ -97,11 +97,8 @@ def _steps(scene: Scene, max_steps: int) -> Iterator[tuple[Image.Image, str, str
         scene.add_candidates(canvas, waiting)
         yield canvas.picture(), f"Drop scores under {results.score_threshold:g}", f"{waiting.sum():,} left"
 
-    rule = (
-        f"with {results.rule.replace('threshold', '>')}"
-        if "threshold" in results.rule
-        else f"at {results.rule}"
-    )
+    rule = results.rule
+    rule = f"with {rule.replace('threshold', '>')}" if "threshold" in rule else f"at {rule}"
     for step, row in enumerate(results.indices[scene.shown[:max_steps]], 1):
         affected = results.affected_by(row)
         waiting[affected & (results.into != np.arange(len(waiting)))] = waiting[row] = False

@@ -8,9 +8,8 @@ from matplotlib.path import Path
 
 from nonmax._core.box_formats import BOX_FORMATS
 from nonmax._core.boxes import bounds_of, outlines_of, read_boxes
-from nonmax._core.errors import Argument, InputError
 from nonmax._core.outlines import Outlines
-from nonmax._core.validation import read_choice, read_reals
+from nonmax._core.validation import read_reals
 from nonmax.plot._backdrop import corners_of, moved
 from nonmax.plot._tracing import packed, traced
 
@@ -45,13 +44,10 @@ class Shapes(NamedTuple):
 
 
 def read_shapes(boxes: Any, scores: np.ndarray, box_format: str) -> Shapes:
-    if read_choice(box_format, "box_format", [*BOX_FORMATS, POINT]) != POINT:
+    """Which a method has checked."""
+    if box_format != POINT:
         return Shapes(read_boxes(boxes, box_format), scores, box_format)
     points = read_reals(boxes, "boxes")
-    if points.shape[1:] not in ((2,), (3,)) and points.size:
-        raise InputError(
-            Argument("boxes"), f"must have shape (N, 2) or (N, 3) for points, not {points.shape}"
-        )
     return Shapes(points if points.size else points.reshape(0, 2), scores, box_format)
 
 

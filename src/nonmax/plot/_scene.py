@@ -46,11 +46,8 @@ class Scene:
         framed = framed[np.isfinite(framed).all(1)]
         self.tiles = distinct_tiles(view.tiles, box_format)
         self.backdrop, self.matrix = backdrop_for(self.shapes, framed, self.tiles, view)
-        self.dimmed = (
-            self.backdrop
-            if view.image is None
-            else Image.blend(self.backdrop, blank(self.backdrop.size), 0.5)
-        )
+        veil = blank(self.backdrop.size)
+        self.dimmed = self.backdrop if view.image is None else Image.blend(self.backdrop, veil, 0.5)
         margin = 0 if view.image is None or view.region is None else MARGIN  # beyond a region lies more photo
         picture = np.array([margin, margin, *np.subtract(self.backdrop.size, margin)])
         self.in_sight = self.drawable.copy()

@@ -28,6 +28,7 @@ def from_coco(content: Any, name: str) -> Truth:
         raise InputError(f"{name} has no labelled objects")
     files = [str(entry.get("file_name", "")) for entry in images]
     sizes = [[_number(entry.get(side)) for side in ("width", "height")] for entry in images]
+    segmentations = [entry.get("segmentation") for entry in content["annotations"]]
     return Truth(
         [entry["id"] for entry in images],
         (files,) if any(files) else (),
@@ -37,9 +38,7 @@ def from_coco(content: Any, name: str) -> Truth:
         image,
         category,
         crowd != 0,
-        segmentations
-        if any(segmentations := [entry.get("segmentation") for entry in content["annotations"]])
-        else None,
+        segmentations if any(segmentations) else None,
         np.array(sizes),
     )
 

@@ -56,16 +56,8 @@ def read_truth(
         with needs_extra("tables"):
             from nonmax.tuning._tables import Hints, truth_in
 
-        hints = Hints(
-            box_format,
-            box_columns,
-            None,
-            class_column,
-            group_columns,
-            columns=columns,
-            layer=layer,
-            scored=False,
-        )
+        named = box_format, box_columns, None, class_column, group_columns
+        hints = Hints(*named, columns=columns, layer=layer, scored=False)
         truth = truth_in(path, hints, format, names)
     return replace(truth, photos=_photos_beside(path) if photos is None else Path(photos))
 

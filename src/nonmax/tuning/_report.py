@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nonmax._core.extras import needs_extra
-
 if TYPE_CHECKING:
     from PIL import Image
 
@@ -183,8 +181,7 @@ class Tuning:
 
     def plot(self) -> "Image.Image":
         """A chart of mAP, AP50 and F1 for every trial; for fusion, for those with its best options."""
-        with needs_extra("tune"):
-            from nonmax.plot._chart import Panel, chart
+        from nonmax.plot._chart import Panel, chart  # Matplotlib's figures are slow to import
 
         lines = {}
         for (method, model), trials in self._by_method().items():

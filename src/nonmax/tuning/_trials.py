@@ -38,11 +38,9 @@ class Labels(NamedTuple):
 
 def labels_of(value: Any, argument: str, count: int) -> Labels:
     """Without a value, all rows have the one label None."""
-    return (
-        Labels(np.zeros(count, np.int64), [None])
-        if value is None
-        else Labels(*factorize(value, argument, count))
-    )
+    if value is None:
+        return Labels(np.zeros(count, np.int64), [None])
+    return Labels(*factorize(value, argument, count))
 
 
 @dataclass(frozen=True)
@@ -65,10 +63,8 @@ class DetectorOutput:
         if setting.model is not None and self.models is not None:
             rows = np.flatnonzero(self.models.codes == setting.model)
         columns = {"groups": self.images.codes, "classes": self.classes and self.classes.codes}
-        if method.needs:
-            columns[method.needs] = (
-                self.models.codes if method.needs == "models" and self.models else self.tiles
-            )
+        columns["tiles"] = self.tiles if method.needs == "tiles" else None
+        columns["models"] = self.models.codes if self.models and method.needs == "models" else None
         taken = slice(None) if rows is None else rows
         options |= {name: column[taken] for name, column in columns.items() if column is not None}
         kept, boxes, scores = method.run(
@@ -114,8 +110,5 @@ class DetectorOutput:
 def _literal(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_literal(key)}: {item}" for key, item in value.items()) + "}"
-    return (
-        json.dumps(value, ensure_ascii=False)
-        if isinstance(value, str) and value.isprintable()
-        else repr(value)
-    )
+    is_text = isinstance(value, str) and value.isprintable()
+    return json.dumps(value, ensure_ascii=False) if is_text else repr(value)

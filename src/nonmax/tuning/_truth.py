@@ -39,9 +39,8 @@ class Truth:
 
     def sizes(self, because: str) -> np.ndarray:
         """The width and height of each object's image: as stated, or else those of its photo."""
-        sizes = (
-            np.full((len(self.images), 2), np.nan) if self.stated_sizes is None else self.stated_sizes.copy()
-        )
+        stated = self.stated_sizes
+        sizes = np.full((len(self.images), 2), np.nan) if stated is None else stated.copy()
         lacking = np.unique(self.image[~(sizes[self.image] > 0).all(1)])
         photos = self.photos_by_stem() if len(lacking) else {}
         for image in lacking:
@@ -51,11 +50,8 @@ class Truth:
                 found.append([photo for same in photos.values() for photo in same])
             photo = next((same[0] for same in found if len(same) == 1), None)
             if photo is None:
-                fault = (
-                    f"{self.photos} has no one photo of {names[0]}"
-                    if self.photos
-                    else "the truth lacks its size"
-                )
+                fault = f"{self.photos} has no one photo of {names[0]}"
+                fault = fault if self.photos else "the truth lacks its size"
                 raise InputError(
                     f"{because}, and {fault}: read the truth with the folder of its", Option("photos")
                 )
