@@ -68,8 +68,11 @@ def point_candidates(
     if not 0 <= radius <= FURTHEST:
         raise InputError(Argument("radius"), f"must be from 0 to {FURTHEST:g}, not {radius:g}")
     most_squared = _most_squared(radius) if distance == "euclidean" else math.inf
-    shapes = Points(np.empty((len(given), 4)), given, radius, most_squared)
-    bound_points(shapes)
+    # One block, which malloc keeps between calls. Two would be paged in afresh, adding half to the time.
+    block, count = np.empty(4 * len(given) + given.size), len(given)
+    bounds, copy = block[: 4 * count].reshape(count, 4), block[4 * count :].reshape(given.shape)
+    copy[:] = given
+    bound_points(shapes := Points(bounds, copy, radius, most_squared))
 
     def error(row: int) -> InputError:
         fault = "a point too far for float64" if np.isfinite(given[row]).all() else "a NaN or infinite number"
@@ -93,4 +96,4 @@ def _read_points(points: ArrayLike) -> np.ndarray:
     if given.shape[1:] not in ((2,), (3,)):
         hint = ": if the points are columns, pass points.T" * (given.shape[:-1] in ((2,), (3,)))
         raise InputError(Argument("points"), f"must have shape (N, 2) or (N, 3), not {given.shape}{hint}")
-    return given.astype(np.float64, copy=False)
+    return given

@@ -4,9 +4,11 @@ Their bounds are all of one size, so cells of that size find the neighbours, at 
 Few kept points fit around a cell, so each point is looked at a bounded number of times.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from nonmax._cpu.compiler import kernel, loop, signed, unsigned
+from nonmax._cpu.compiler import inline, kernel, loop, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import LANES, allocate, load, maximum, minimum, store, where
 from nonmax._cpu.compiler.types import Rows
 from nonmax._cpu.shapes.points import Points, is_within
@@ -15,27 +17,35 @@ CELLS_A_POINT = 32  # at most: sparser points are left to the tree
 SLACK = 1 + 2.0**-16  # of a cell's side, so that rounding never puts neighbours two cells apart
 
 
+class Grid(NamedTuple):
+    """Points sorted by cell, with empty cells all around."""
+
+    left: float
+    top: float
+    scale: float  # cells to a unit of length
+    stride: int  # cells to a row
+    starts: np.ndarray  # each cell's first slot
+    xs: np.ndarray  # by slot
+    ys: np.ndarray
+
+
 @kernel
 def keep_in_grid(shapes: Points, rows: Rows, limit: int) -> np.ndarray | None:
     """At most `limit` kept of the ranked `rows`, or None if they are too sparse."""
     count, scale = len(rows), 1 / (shapes.radius * SLACK)
     left, top, right, bottom = _extent(shapes.points, rows)
-    width, height = (right - left) * scale + 3, (bottom - top) * scale + 3  # with empty cells all around
+    width, height = (right - left) * scale + 3, (bottom - top) * scale + 3
     if not (count and width * height <= minimum(CELLS_A_POINT * count, 2.0**31)):
         return None
-    stride, cells, slots = signed(width), allocate(count, np.uint32), allocate(count, np.uint32)
-    for at in range(count):
-        x, y = shapes.points[rows[at], 0], shapes.points[rows[at], 1]
-        cells[at] = (signed((y - top) * scale) + 1) * stride + signed((x - left) * scale) + 1
-    starts = np.zeros(stride * signed(height) + 1, np.uint32)
+    starts, slots = np.zeros(signed(width) * signed(height) + 1, np.uint32), allocate(count, np.uint32)
     xs, ys = allocate(count + LANES, np.float64), allocate(count + LANES, np.float64)
-    _sort_by_cell(shapes.points, rows, cells, starts, slots, xs, ys)
-    kept, found = allocate(count, np.int64), 0
+    grid, kept, found = Grid(left, top, scale, signed(width), starts, xs, ys), slots, 0
+    _sort_by_cell(grid, shapes.points, rows, slots)
     for at in range(count):
         if xs[slots[at]] < np.inf and found < limit:
-            kept[found], found = rows[at], found + 1
-            _remove_around(shapes, signed(slots[at]), signed(cells[at]), stride, starts, xs, ys)
-    return kept[:found]
+            _remove_around(grid, shapes, xs[slots[at]], ys[slots[at]])
+            kept[found], found = rows[at], found + 1  # over slots that are done with
+    return kept[:found].astype(np.int64)
 
 
 @loop
@@ -47,37 +57,34 @@ def _extent(points: np.ndarray, rows: np.ndarray) -> tuple[float, float, float, 
     return left, top, right, bottom
 
 
+@inline
+def _cell(grid: Grid, x: float, y: float) -> int:
+    return (signed((y - grid.top) * grid.scale) + 1) * grid.stride + signed((x - grid.left) * grid.scale) + 1
+
+
 @loop
-def _sort_by_cell(
-    points: np.ndarray,
-    rows: np.ndarray,
-    cells: np.ndarray,
-    starts: np.ndarray,
-    slots: np.ndarray,
-    xs: np.ndarray,
-    ys: np.ndarray,
-) -> None:
-    """A counting sort into `xs` and `ys`. Writes where each cell starts there, and each point's slot."""
+def _sort_by_cell(grid: Grid, points: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> None:
+    """A counting sort. `slots` holds each point's cell, and in the end its slot."""
+    starts, before = grid.starts, 0
     for at in range(len(rows)):
-        starts[cells[at]] += 1
-    before = 0
+        slots[at] = _cell(grid, points[rows[at], 0], points[rows[at], 1])
+        starts[slots[at]] += 1
     for cell in range(len(starts)):
         before += starts[cell]
         starts[cell] = before
     for at in range(len(rows)):
-        slot = slots[at] = starts[cells[at]] = np.uint32(starts[cells[at]] - 1)
-        xs[slot], ys[slot] = points[rows[at], 0], points[rows[at], 1]
-    store(xs, len(rows), np.inf)
-    store(ys, len(rows), np.inf)
+        cell = slots[at]
+        slot = slots[at] = starts[cell] = np.uint32(starts[cell] - 1)
+        grid.xs[slot], grid.ys[slot] = points[rows[at], 0], points[rows[at], 1]
+    store(grid.xs, len(rows), np.inf)
+    store(grid.ys, len(rows), np.inf)
 
 
 @loop
-def _remove_around(
-    shapes: Points, slot: int, cell: int, stride: int, starts: np.ndarray, xs: np.ndarray, ys: np.ndarray
-) -> None:
+def _remove_around(grid: Grid, shapes: Points, x: float, y: float) -> None:
     """A point is removed by moving it infinitely far. Three cells in a row are one stretch of slots."""
-    x, y = xs[unsigned(slot)], ys[unsigned(slot)]
-    for middle in (cell - stride, cell, cell + stride):
+    cell, starts = _cell(grid, x, y), grid.starts
+    for middle in (cell - grid.stride, cell, cell + grid.stride):
         for first in range(signed(starts[unsigned(middle - 1)]), signed(starts[unsigned(middle + 2)]), LANES):
-            others = load(xs, first)
-            store(xs, first, where(is_within(shapes, others - x, load(ys, first) - y, 0.0), np.inf, others))
+            xs, ys = load(grid.xs, first), load(grid.ys, first)
+            store(grid.xs, first, where(is_within(shapes, xs - x, ys - y, 0.0), np.inf, xs))
