@@ -86,7 +86,9 @@ class Mask(Kind):
 
 def pixels_of(given: np.ndarray, row: int) -> np.ndarray:
     """One mask as (H, W) booleans."""
-    return given[row] != 0 if given.ndim == 3 else run_lengths.to_pixels(given[row])
+    if given.ndim == 3:
+        return given[row] != 0
+    return run_lengths.union(run_lengths.to_runs(given[row : row + 1]), np.zeros(1, np.int64), None)
 
 
 def _packed(masks: np.ndarray) -> Masks:

@@ -83,11 +83,6 @@ def fault(item: Any) -> Fault | None:
     return "run lengths that do not add up to their size", [counted]
 
 
-def to_pixels(item: Any) -> np.ndarray:
-    """Of a sound mask."""
-    return union(to_runs(as_objects([item])), np.zeros(1, np.int64), None)
-
-
 def union(runs: Runs, rows: np.ndarray, model: Any) -> Any:
     """Of some masks of one size, written as the `model` is: as pixels, unless that is run lengths."""
     (height, width), (chosen, _) = runs.sizes[rows[0]].tolist(), ranges(*runs.spans[rows].T)
