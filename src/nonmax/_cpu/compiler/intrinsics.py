@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nonmax._cpu.compiler.functions import intrinsic, routine
+from nonmax._cpu.compiler.functions import intrinsic
 
 LANES = 16
 SMALL_ARRAY = 512  # items: as many fit an array on the stack
@@ -110,6 +110,19 @@ def total(floats: Vector) -> Any: ...
 
 
 @intrinsic
+def reverse(vector: Vector) -> Vector: ...
+
+
+@intrinsic
+def sort_lanes(integers: Vector) -> Vector: ...
+
+
+@intrinsic
+def merge_lanes(bitonic: Vector) -> Vector:
+    """`sort_lanes` of integers that rise and then fall, or of a rotation of such."""
+
+
+@intrinsic
 def low_bits_as_exponent(floats: Vector) -> Vector:
     """The powers of two whose biased exponents are the low bits of `floats`."""
 
@@ -164,12 +177,5 @@ def scratch(count: int, dtype: Any) -> np.ndarray:
 
 
 @intrinsic
-def ask_for_large_pages(array: np.ndarray) -> None: ...
-
-
-@routine
 def allocate(count: int, dtype: Any) -> np.ndarray:
-    """`np.empty`, on large pages as NumPy's own arrays are: large calls are ruled by page faults."""
-    array = np.empty(count, dtype)
-    ask_for_large_pages(array)
-    return array
+    """`np.empty`, aligned for vectors, and on large pages: large calls are ruled by page faults."""

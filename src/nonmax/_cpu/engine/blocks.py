@@ -15,6 +15,7 @@ from nonmax._cpu.compiler import inline, loop, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
     Value,
+    bit_count,
     bits,
     cast,
     load,
@@ -34,6 +35,8 @@ X1, Y1, X2, Y2, LOOSE, TIGHT, BLOCK = range(0, 7 * LANES, LANES)  # the columns'
 COLUMNS = BLOCK // LANES
 ALL_LANES = (1 << LANES) - 1
 NUMBERS = np.arange(LANES, dtype=np.int32)
+# Row b lists the set bits of the byte b, then its others. A last row pads the table for 16-wide loads.
+SET_BITS = np.argsort(~np.arange(257)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8)
 UNCACHED = 1 << 16  # shapes: more are worth prefetching
 
 MARGIN = 2.0**-20  # of an area: 16 float32 roundings, where the test makes about half as many
@@ -66,6 +69,16 @@ def block_count(shapes: int) -> int:
 def cell(block: int, lane: int, column: int) -> int:
     """Where one number is. Unsigned, which spares Numba's test for a negative index."""
     return unsigned(block * BLOCK + lane + column)
+
+
+@inline
+def append_lanes(found: np.ndarray, last: int, lanes: int, start: int, step: int) -> int:
+    """Write `start + step * lane` for each of `lanes`, and some rubbish after them."""
+    for half in range(2):
+        byte = lanes >> 8 * half & 255
+        store(found, last, (cast(load(SET_BITS, 8 * byte), np.uint32) + 8 * half) * step + start)
+        last += bit_count(byte)
+    return last
 
 
 @inline

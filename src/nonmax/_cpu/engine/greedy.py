@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from nonmax._cpu.compiler import kernel, routine, signed, unsigned
-from nonmax._cpu.compiler.intrinsics import allocate, cast, minimum, scratch
+from nonmax._cpu.compiler.intrinsics import LANES, allocate, cast, minimum, scratch
 from nonmax._cpu.compiler.types import ArrayOf, Integers, Reals, RealTable, Rows
 from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, block_count, fill, origin_of
 from nonmax._cpu.engine.checks import first_bad_row, write_passing
@@ -104,8 +104,11 @@ def _suppress_segments(
         if len(part) < tree_from:
             blocks = scratch(block_count(len(part)) * BLOCK, np.float32)
             fill(shapes, part, rule, origin_of(shapes.bounds, part), blocks)
-            packed = Packed(shapes, rule, blocks, part, suppressors)
-            sweep_flat(packed, edges[first : end + 1], limit, ranks, kept, scratch(len(part), np.uint32))
+            packed, cells = (
+                Packed(shapes, rule, blocks, part, suppressors),
+                scratch(len(part) + LANES, np.uint32),
+            )
+            sweep_flat(packed, edges[first : end + 1], limit, ranks, kept, cells)
         else:
             _suppress_in_tree(shapes, part, rule, limit, suppressors, ranks[start:], kept)
         first = end

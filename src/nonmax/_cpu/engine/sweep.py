@@ -24,6 +24,7 @@ from nonmax._cpu.engine.blocks import (
     BLOCK,
     UNCACHED,
     Rule,
+    append_lanes,
     block_count,
     boxes_in,
     cell,
@@ -64,24 +65,21 @@ def sweep_flat(
 
     Sets `kept` by rank. `cells` is working space, for where the kept shapes lie in the blocks.
     """
-    ranks = ranks[edges[0] :]
+    ranks, count = ranks[edges[0] :], 0
     for segment in range(len(edges) - 1):
-        start, stop, count = signed(edges[segment]) - edges[0], signed(edges[segment + 1]) - edges[0], 0
+        start, stop, first = signed(edges[segment]) - edges[0], signed(edges[segment + 1]) - edges[0], count
         lanes = ALL_LANES << (start & LANES - 1)
         for block in range(start >> 4, block_count(stop)):
             lanes &= ALL_LANES >> maximum((block + 1) * LANES - stop, 0)
-            if count:
-                lanes = _not_suppressed(packed, block, lanes, cells[:count])
-            lanes = _keep_within(packed, block, lanes)
-            while lanes:
-                lane = lowest_bit(lanes)
-                lanes &= lanes - 1
-                cells[unsigned(count)] = cell(block, lane, 0)
-                kept[ranks[unsigned(block * LANES + lane)]] = True
-                count += 1
-            if count >= limit:
+            if count > first:
+                lanes = _not_suppressed(packed, block, lanes, cells[first:count])
+            count = append_lanes(cells, count, _keep_within(packed, block, lanes), block * BLOCK, 1)
+            if count - first >= limit:
                 break
             lanes = ALL_LANES
+    for at in range(count):
+        block, lane = divmod(cells[at], np.uint32(BLOCK))
+        kept[ranks[unsigned(block * LANES + lane)]] = True
 
 
 @inline
@@ -130,17 +128,17 @@ def bit_at(words: np.ndarray, slot: int) -> int:
 @inline
 def _keep_within(packed: Packed, block: int, lanes: int) -> int:
     """NMS among some lanes of one block, which are in rank order. Returns those kept."""
-    if not lanes & lanes - 1:
-        return lanes
-    outcomes, kept = on_stack(np.uint32), 0
-    _test_each(packed.blocks, block, lanes, outcomes)
-    while lanes:
-        lane = lowest_bit(lanes)
-        kept |= 1 << lane
-        lanes, ambiguous = _apply(packed, signed(outcomes[unsigned(lane)]), lanes & lanes - 1)
+    boxes, waiting = boxes_in(packed.blocks, block * BLOCK), lanes
+    while waiting & waiting - 1:  # a removed lane too is tested, in vain: so no test waits for the one before
+        lane = lowest_bit(waiting)
+        waiting &= waiting - 1
+        outcome = verdicts(packed.blocks, block, excess(boxes, probe_at(packed.blocks, block, lane)))
+        below = waiting & lanes & -(lanes >> lane & 1)
+        spared, ambiguous = _apply(packed, outcome, below)
+        lanes ^= below ^ spared
         if ambiguous:
             lanes ^= _suppressed_exactly(packed, block, lane, block, ambiguous)
-    return kept
+    return lanes
 
 
 @inline
@@ -169,16 +167,6 @@ def _not_suppressed(packed: Packed, block: int, lanes: int, kept: np.ndarray) ->
         source, lane = divmod(signed(kept[at]), BLOCK)
         lanes ^= _suppressed_exactly(packed, source, lane, block, ambiguous & lanes)
     return lanes
-
-
-@inline
-def _test_each(blocks: np.ndarray, block: int, lanes: int, outcomes: np.ndarray) -> None:
-    """Even lanes that will be removed are tested against their block: so no test waits for the one before."""
-    boxes = boxes_in(blocks, block * BLOCK)
-    while lanes:
-        lane = lowest_bit(lanes)
-        lanes &= lanes - 1
-        outcomes[unsigned(lane)] = verdicts(blocks, block, excess(boxes, probe_at(blocks, block, lane)))
 
 
 @loop

@@ -12,9 +12,7 @@ from nonmax._cpu.compiler import inline, loop, routine, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
     allocate,
-    bit_count,
     bit_length,
-    cast,
     greatest,
     least,
     load,
@@ -28,6 +26,7 @@ from nonmax._cpu.engine.blocks import (
     Y1,
     Y2,
     Rule,
+    append_lanes,
     block_count,
     cell,
     fill,
@@ -38,9 +37,6 @@ from nonmax._cpu.engine.blocks import (
 from nonmax._cpu.engine.morton import arrange
 from nonmax._cpu.shapes import Shapes
 from nonmax._cpu.shapes.upright import Point
-
-# Row b lists the set bits of the byte b, then its others. A last row pads the table for 16-wide loads.
-SET_BITS = np.argsort(~np.arange(257)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8)
 
 
 class Tree(NamedTuple):
@@ -113,7 +109,7 @@ def search(tree: Tree, source: int, lanes: int, metric: int, occupied: np.ndarra
     Returns a range of places in `tree.found`, which hold `leaf * 16 + lane`, lane by lane. All the lanes
     descend together, a level at a time and with no branch on the data, so their cache misses overlap.
     """
-    found, first, last = tree.found, 0, _append(tree.found, 0, lanes, 0, 1)
+    found, first, last = tree.found, 0, append_lanes(tree.found, 0, lanes, 0, 1)
     for level in range(len(tree.levels) - 1, 0, -1):
         base, end = signed(tree.levels[level]), last
         for place in range(first, end):
@@ -124,16 +120,6 @@ def search(tree: Tree, source: int, lanes: int, metric: int, occupied: np.ndarra
             tree.hits[unsigned(place)] = hits if occupied is None else hits & occupied[unsigned(node)]
         for place in range(first, end):
             meeting, hits = signed(found[unsigned(place)]), signed(tree.hits[unsigned(place)])
-            last = _append(found, last, hits, (meeting >> 4 << 8) + (meeting & LANES - 1), LANES)
+            last = append_lanes(found, last, hits, (meeting >> 4 << 8) + (meeting & LANES - 1), LANES)
         first = end
     return range(first, last)
-
-
-@inline
-def _append(found: np.ndarray, last: int, lanes: int, start: int, step: int) -> int:
-    """Write `start + step * lane` for each of `lanes`, and some rubbish after them."""
-    for half in range(2):
-        byte = lanes >> 8 * half & 255
-        store(found, last, (cast(load(SET_BITS, 8 * byte), np.uint32) + 8 * half) * step + start)
-        last += bit_count(byte)
-    return last

@@ -8,46 +8,64 @@ from numba import types
 from numba.core import cgutils
 from numba.np.arrayobj import populate_array
 
-from nonmax._cpu.compiler.intrinsics import SMALL_ARRAY, allocate
+from nonmax._cpu.compiler.intrinsics import SMALL_ARRAY
 
-LARGE_ARRAY = 1 << 20  # bytes
+CACHE_LINE = 64  # bytes: a vector that straddles two takes twice as long to load
+LARGE_ARRAY = 1 << 20
 PAGE = 4096
 MADV_HUGEPAGE = 14
+WORD = cgutils.intp_t
 
 
-def ask_for_large_pages(typing: Any, array: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        if sys.platform != "linux":
-            return
-        fields, word = context.make_array(array)(context, builder, values[0]), cgutils.intp_t
-        size = builder.mul(fields.nitems, fields.itemsize)
-        with builder.if_then(builder.icmp_signed(">=", size, word(LARGE_ARRAY)), likely=False):
-            kind = ir.FunctionType(cgutils.int32_t, [word, word, cgutils.int32_t])
-            start = builder.and_(builder.ptrtoint(fields.data, word), word(-PAGE))
-            madvise = cgutils.get_or_insert_function(builder.module, kind, "madvise")
+def _item_size(context: Any, kind: Any) -> int:
+    return context.get_abi_sizeof(context.get_data_type(kind.dtype))
+
+
+def _array(context: Any, builder: Any, kind: Any, data: Any, count: Any, owner: Any = None) -> Any:
+    array, size = context.make_array(kind)(context, builder), _item_size(context, kind)
+    return populate_array(array, builder.bitcast(data, array.data.type), [count], [WORD(size)], size, owner)
+
+
+def _on_stack(context: Any, builder: Any, kind: Any, count: Any) -> Any:
+    data = cgutils.alloca_once(builder, context.get_data_type(kind.dtype), SMALL_ARRAY)
+    data.align = CACHE_LINE
+    return _array(context, builder, kind, data, count)
+
+
+def _on_heap(context: Any, builder: Any, kind: Any, count: Any) -> Any:
+    size = builder.mul(count, WORD(_item_size(context, kind)))
+    owner = context.nrt.meminfo_alloc_aligned(builder, size, CACHE_LINE)
+    data = context.nrt.meminfo_data(builder, owner)
+    if sys.platform == "linux":
+        with builder.if_then(builder.icmp_signed(">=", size, WORD(LARGE_ARRAY)), likely=False):
+            advise = ir.FunctionType(cgutils.int32_t, [WORD, WORD, cgutils.int32_t])
+            start = builder.and_(builder.ptrtoint(data, WORD), WORD(-PAGE))
+            madvise = cgutils.get_or_insert_function(builder.module, advise, "madvise")
             builder.call(madvise, [start, size, cgutils.int32_t(MADV_HUGEPAGE)])
-
-    return types.void(array), emit
-
-
-def _stack_array(context: Any, builder: Any, kind: Any, count: Any) -> Any:
-    item, array = context.get_data_type(kind.dtype), context.make_array(kind)(context, builder)
-    data, size = cgutils.alloca_once(builder, item, SMALL_ARRAY), context.get_abi_sizeof(item)
-    return populate_array(array, data, [count], [cgutils.intp_t(size)], size, meminfo=None)
+    return _array(context, builder, kind, data, count, owner)
 
 
 def on_stack(typing: Any, dtype: Any) -> Any:
-    kind, count = types.Array(dtype.dtype, 1, "C"), cgutils.intp_t(SMALL_ARRAY)
-    return kind(dtype), lambda context, builder, *_: _stack_array(context, builder, kind, count)._getvalue()
+    kind = types.Array(dtype.dtype, 1, "C")
+    return kind(dtype), lambda context, builder, *_: _on_stack(
+        context, builder, kind, WORD(SMALL_ARRAY)
+    )._getvalue()
+
+
+def allocate(typing: Any, count: Any, dtype: Any) -> Any:
+    kind = types.Array(dtype.dtype, 1, "C")
+    return kind(types.int64, dtype), lambda context, builder, _, values: _on_heap(
+        context, builder, kind, values[0]
+    )._getvalue()
 
 
 def scratch(typing: Any, count: Any, dtype: Any) -> Any:
     kind = types.Array(dtype.dtype, 1, "C")
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array = _stack_array(context, builder, kind, values[0])
-        with builder.if_then(builder.icmp_signed(">", values[0], values[0].type(SMALL_ARRAY))):
-            array._setvalue(context.get_function(allocate, signature)(builder, values))
+        array = _on_stack(context, builder, kind, values[0])
+        with builder.if_then(builder.icmp_signed(">", values[0], WORD(SMALL_ARRAY))):
+            array._setvalue(_on_heap(context, builder, kind, values[0])._getvalue())
         return array._getvalue()
 
     return kind(types.int64, dtype), emit

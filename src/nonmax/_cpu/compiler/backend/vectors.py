@@ -267,6 +267,32 @@ greatest = _reduction(">")
 total = _reduction("+")
 
 
+def reverse(typing: Any, lanes: Any) -> Any:
+    return lanes(lanes), lambda _, builder, __, values: _shuffle(builder, *values * 2, range(LANES)[::-1])
+
+
+def _network(*stages: int) -> Any:
+    """At each stage, lanes k and `k ^ stage` are put in order."""
+
+    def run(typing: Any, lanes: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            a = values[0]
+            for stage in stages:
+                b = _shuffle(builder, a, a, [lane ^ stage for lane in range(LANES)])
+                less = _compare(builder, "<", lanes.dtype, a, b)
+                picks = [lane + LANES * (lane > lane ^ stage) for lane in range(LANES)]
+                a = _shuffle(builder, builder.select(less, a, b), builder.select(less, b, a), picks)
+            return a
+
+        return lanes(lanes), emit
+
+    return run
+
+
+sort_lanes = _network(1, 3, 1, 7, 2, 1, 15, 4, 2, 1)
+merge_lanes = _network(8, 4, 2, 1)
+
+
 def low_bits_as_exponent(typing: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         width, mantissa = (64, 52) if lanes.dtype == types.float64 else (32, 23)
