@@ -4,6 +4,7 @@ A box is a point in four dimensions: centre and size. A stretch of shapes is sor
 through its own extent, with each bit given to the dimension that is then widest, measured in typical
 boxes; crowded cells are then treated the same way. So a distant outlier costs one more round, giants
 part from tiny boxes once the cells are as small as they are, and thin boxes get thin cells.
+The codes are read as Gray codes, so that the curve jumps along one axis at a time.
 """
 
 import numpy as np
@@ -31,8 +32,9 @@ from nonmax._cpu.compiler.intrinsics import (
     total,
 )
 from nonmax._cpu.engine.blocks import FAR, UNCACHED, origin_of
-from nonmax._cpu.engine.sort import DIGIT_BITS, sort
+from nonmax._cpu.engine.sort import sort
 
+SPARE_BITS = 4  # of a code, beyond what the count needs: scenes are clustered
 CROWDED = 32  # shapes in one cell
 SIZE_WEIGHT = 2  # unlike sizes prune worse than distant centres
 X, Y, WIDTH, HEIGHT, AXES = range(5)
@@ -84,13 +86,15 @@ def _encode(points: np.ndarray, size: int, codes: np.ndarray) -> None:
     for axis in range(AXES):
         lows[axis], extents[axis], sums[axis] = _measure(points[axis * stride :], size)
     aspect = minimum(maximum(sums[WIDTH] / sums[HEIGHT], 1e-9), 1e9)
-    _deal_bits(extents, aspect, minimum(bit_length(size) - 1, DIGIT_BITS), places)
+    _deal_bits(extents, aspect, minimum(bit_length(size) + SPARE_BITS, 31), places)
     for at in range(0, size, LANES):
         code = repeat(np.int32(0))
         for axis in range(AXES):
             cells = np.float32(1 << bit_count(places[axis]))
             scaled = (load(points, axis * stride + at) - lows[axis]) * (cells / extents[axis])
             code = code | _deposit(cast(minimum(scaled, cells - 1), np.int32), places[axis])
+        for step in range(5):  # from a Gray code to its number
+            code = code ^ code >> (1 << step)
         store(codes, at, code)
 
 

@@ -92,6 +92,7 @@ for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
 for _name, _symbol in {
     "truediv": "div",
     "lshift": "shl",
+    "rshift": "ashr",
     "lt": "<",
     "le": "<=",
     "gt": ">",
