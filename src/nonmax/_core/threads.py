@@ -4,8 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from contextvars import Context
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
+
+from nonmax._cpu.interrupts import stop_causes
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -54,17 +57,23 @@ def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[
                 except Exception as error:
                     errors[index] = error
 
-    helpers = []
+    def assist() -> None:
+        stop_causes.set(causes)
+        drain()
+
+    helpers, causes = [], stop_causes.get([])
     try:
         with suppress(RuntimeError):  # no new threads while Python shuts down
             for _ in range(min(thread_count(), len(tasks)) - 1):
-                helpers.append(_pool().submit(drain))
+                helpers.append(_pool().submit(Context().run, assist))
         drain()
-    finally:
-        waiting.clear()  # after Ctrl-C, leave the helpers nothing to start
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    except BaseException as cause:  # Ctrl-C: the helpers start nothing more, and their kernels stop
+        waiting.clear()
+        causes.append(cause)
+        raise
     if errors:
         raise errors[min(errors)]
     return [results[index] for index in range(len(tasks))]

@@ -167,6 +167,16 @@ def items_in_line(array: np.ndarray) -> int:
 
 
 @intrinsic
+def nanoseconds() -> int:
+    """Of the current second."""
+
+
+@intrinsic
+def python_raises() -> bool:
+    """Take the GIL to call `interrupts.raise_if_stopped`, and say whether an exception is pending."""
+
+
+@intrinsic
 def on_stack(dtype: Any) -> np.ndarray:
     """A small array that lasts until the calling function returns."""
 

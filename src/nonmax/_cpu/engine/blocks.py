@@ -29,7 +29,7 @@ from nonmax._cpu.compiler.intrinsics import (
     where,
 )
 from nonmax._cpu.shapes import Shapes, coverage
-from nonmax._cpu.shapes.upright import IOS, OTHER, Box, Point, box_area, intersection, widened
+from nonmax._cpu.shapes.upright import IOS, OTHER, Box, box_area, box_at, intersection, widened
 
 X1, Y1, X2, Y2, LOOSE, TIGHT, BLOCK = range(0, 7 * LANES, LANES)  # the columns' offsets, and a block's size
 COLUMNS = BLOCK // LANES
@@ -45,12 +45,21 @@ PAD = 2.0**-60  # around every box, so that no true intersection underflows
 TINY = 2.0**-48  # a smaller intersection, over a vast union, may underflow even in float64
 TAME = 1e17  # coordinates beyond this may overflow an area, so only the float64 rule removes their shapes
 FAR = 1e37  # stands for any larger float32, and can still be added to itself
+EXTREME, ZOOM = 2.0**32, 2.0**64  # shapes whose sides are this far from 1 are scaled by that
 
 
 class Rule(NamedTuple):
     threshold: float
     metric: int
     decisive: bool  # may the tight test remove a shape? Else the float64 rule sees each lane that passes
+
+
+class Frame(NamedTuple):
+    """The blocks hold coordinates less this point, times this power of two."""
+
+    x: float
+    y: float
+    scale: float
 
 
 class Probe(NamedTuple):
@@ -115,9 +124,14 @@ def verdicts(blocks: np.ndarray, block: int, over: Value) -> int:
 
 
 @loop
-def fill(shapes: Shapes, rows: np.ndarray, rule: Rule, origin: Point, blocks: np.ndarray) -> None:
+def fill(shapes: Shapes, rows: np.ndarray, rule: Rule, frame: Frame, blocks: np.ndarray) -> None:
     """Write the shapes of `rows`, in that order. Lanes past the last one overlap nothing."""
-    bounds, count, covered, share = shapes.bounds, len(rows), on_stack(np.float64), _share(rule)
+    bounds, count, covered, share = (
+        shapes.bounds,
+        len(rows),
+        on_stack(np.float64),
+        _share(rule) * frame.scale * frame.scale,
+    )
     step = STEP if bounds.itemsize == 8 else 0.0
     for first in range(0, count, LANES):
         if len(bounds) > UNCACHED:
@@ -128,17 +142,20 @@ def fill(shapes: Shapes, rows: np.ndarray, rule: Rule, origin: Point, blocks: np
         exact = Box(*load_rows(bounds, rows, first))
         present = (exact.x1 < exact.x2) & (exact.y1 < exact.y2) & (load(NUMBERS, 0) < count - first)
         part = cast(box_area(widened(exact)) * load(covered, 0) * share, np.float32)
-        _seal(_outer(exact, origin, step), step, part, present, rule.decisive, blocks[first * COLUMNS :])
+        _seal(_outer(exact, frame, step), step, part, present, rule.decisive, blocks[first * COLUMNS :])
 
 
 @inline
-def origin_of(bounds: np.ndarray, rows: np.ndarray) -> Point:
-    """A point in the scene, from which float32 can resolve world coordinates. No one outlier can be it."""
-    if bounds.itemsize == 4 or len(rows) == 0:
-        return 0.0, 0.0
-    a, b, c = rows[0], rows[len(rows) >> 1], rows[len(rows) - 1]
-    x = _median(bounds[a, 0], bounds[b, 0], bounds[c, 0])
-    return x, _median(bounds[a, 1], bounds[b, 1], bounds[c, 1])
+def frame_of(bounds: np.ndarray, rows: np.ndarray) -> Frame:
+    """One in which float32 can resolve the shapes, be they in world coordinates. No one outlier decides it."""
+    if len(rows) == 0:
+        return Frame(0.0, 0.0, 1.0)
+    a, b, c = box_at(bounds, rows[0]), box_at(bounds, rows[len(rows) >> 1]), box_at(bounds, rows[-1])
+    side = _median(a.x2 - a.x1, b.x2 - b.x1, c.x2 - c.x1)
+    scale = 1.0 if side == 0 else ZOOM if side < 1 / EXTREME else 1 / ZOOM if side > EXTREME else 1.0
+    if bounds.itemsize == 4:
+        return Frame(0.0, 0.0, scale)
+    return Frame(_median(a.x1, b.x1, c.x1), _median(a.y1, b.y1, c.y1), scale)
 
 
 @inline
@@ -147,10 +164,10 @@ def _median(a: float, b: float, c: float) -> float:
 
 
 @inline
-def _outer(exact: Box, origin: Point, step: float) -> Box:
-    x, y = origin
-    x2, y2 = 0 - _below(x - exact.x2, step), 0 - _below(y - exact.y2, step)
-    return Box(_below(exact.x1 - x, step), _below(exact.y1 - y, step), x2, y2)
+def _outer(exact: Box, frame: Frame, step: float) -> Box:
+    x, y, scale = frame
+    x2, y2 = 0 - _below((x - exact.x2) * scale, step), 0 - _below((y - exact.y2) * scale, step)
+    return Box(_below((exact.x1 - x) * scale, step), _below((exact.y1 - y) * scale, step), x2, y2)
 
 
 @inline
@@ -172,8 +189,8 @@ def _seal(outer: Box, step: float, part: Value, present: Value, decisive: bool, 
 def _below(values: Value, step: float) -> Value:
     """Float32 values under these."""
     if step:
-        values = minimum(values - maximum(values, 0 - values) * step, FAR)
-    return cast(values, np.float32) - PAD
+        values = values - maximum(values, 0 - values) * step
+    return cast(minimum(values, FAR), np.float32) - PAD
 
 
 @inline

@@ -7,11 +7,12 @@ import numpy as np
 from nonmax._cpu.compiler import kernel, routine, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import LANES, allocate, cast, minimum, scratch
 from nonmax._cpu.compiler.types import ArrayOf, Integers, Reals, RealTable, Rows
-from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, block_count, fill, origin_of
+from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, block_count, fill, frame_of
 from nonmax._cpu.engine.checks import first_bad_row, write_passing
 from nonmax._cpu.engine.rank import Segments, rank, write_segments
 from nonmax._cpu.engine.sweep import Packed, bit_at, sweep_flat, sweep_tree
-from nonmax._cpu.engine.tree import build_tree, slot_set
+from nonmax._cpu.engine.tree import Tree, build_tree, slot_set
+from nonmax._cpu.interrupts import start_watch
 from nonmax._cpu.shapes import AnyShapes, Shapes
 from nonmax._cpu.shapes.upright import IOU, Upright
 
@@ -92,6 +93,7 @@ def _suppress_segments(
     count, tree_from = len(rows), TREE_FROM if rule.decisive else TREE_FROM_UNDECIDED
     members, ranks = scratch(count, np.uint32), scratch(count, np.uint32)
     edges, kept = scratch(count + 2, np.uint32), scratch(count, np.bool_)
+    watch = start_watch()
     for at in range(count):
         kept[at] = False
     first, segments = 0, write_segments(labels, rows, Segments(members, ranks, edges))
@@ -102,15 +104,17 @@ def _suppress_segments(
             end += 1
         part = members[start : edges[end]]
         if len(part) < tree_from:
-            blocks = scratch(block_count(len(part)) * BLOCK, np.float32)
-            fill(shapes, part, rule, origin_of(shapes.bounds, part), blocks)
-            packed, cells = (
-                Packed(shapes, rule, blocks, part, suppressors),
+            blocks, cells = (
+                scratch(block_count(len(part)) * BLOCK, np.float32),
                 scratch(len(part) + LANES, np.uint32),
             )
+            fill(shapes, part, rule, frame_of(shapes.bounds, part), blocks)
+            packed = Packed(shapes, rule, blocks, part, suppressors, watch)
             sweep_flat(packed, edges[first : end + 1], limit, ranks, kept, cells)
         else:
-            _suppress_in_tree(shapes, part, rule, limit, suppressors, ranks[start:], kept)
+            tree = build_tree(shapes, part, rule)
+            packed = Packed(shapes, rule, tree.blocks, tree.rows, suppressors, watch)
+            _suppress_in_tree(packed, tree, limit, ranks[start:], kept)
         first = end
     found = 0
     for at in range(count):
@@ -120,17 +124,8 @@ def _suppress_segments(
 
 
 @routine
-def _suppress_in_tree(
-    shapes: Shapes,
-    rows: np.ndarray,
-    rule: Rule,
-    limit: int,
-    suppressors: np.ndarray,
-    ranks: np.ndarray,
-    kept: np.ndarray,
-) -> None:
-    tree = build_tree(shapes, rows, rule)
-    packed, kept_slots = Packed(shapes, rule, tree.blocks, tree.rows, suppressors), slot_set(tree, 0)
+def _suppress_in_tree(packed: Packed, tree: Tree, limit: int, ranks: np.ndarray, kept: np.ndarray) -> None:
+    kept_slots = slot_set(tree, 0)
     sweep_tree(packed, tree, limit, slot_set(tree, ALL_LANES), kept_slots)
-    for at in range(len(rows)):
+    for at in range(len(tree.slots)):
         kept[ranks[at]] = bit_at(kept_slots, tree.slots[at])

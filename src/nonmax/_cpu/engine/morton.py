@@ -31,7 +31,7 @@ from nonmax._cpu.compiler.intrinsics import (
     store,
     total,
 )
-from nonmax._cpu.engine.blocks import FAR, UNCACHED, origin_of
+from nonmax._cpu.engine.blocks import FAR, UNCACHED, frame_of
 from nonmax._cpu.engine.sort import sort
 
 SPARE_BITS = 4  # of a code, beyond what the count needs: scenes are clustered
@@ -64,7 +64,7 @@ def arrange(bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
 @loop
 def _locate(bounds: np.ndarray, rows: np.ndarray, stretch: np.ndarray, points: np.ndarray) -> None:
     """Write a column for each axis, padded to whole blocks with its last value."""
-    stride, (x, y), listed = len(stretch) + LANES, origin_of(bounds, rows), on_stack(np.uint32)
+    stride, (x, y, scale), listed = len(stretch) + LANES, frame_of(bounds, rows), on_stack(np.uint32)
     for start in range(0, len(stretch), len(listed)):
         part = stretch[start : start + len(listed)]
         for at in range(len(part)):  # loops this short keep many cache misses under way
@@ -73,10 +73,10 @@ def _locate(bounds: np.ndarray, rows: np.ndarray, stretch: np.ndarray, points: n
             prefetch(bounds, 4 * signed(listed[at]))
         for first in range(0, len(part), LANES):
             (x1, y1, x2, y2), at = load_rows(bounds, listed[: len(part)], first), start + first
-            store(points, X * stride + at, (x1 + x2) * 0.5 - x)
-            store(points, Y * stride + at, (y1 + y2) * 0.5 - y)
-            store(points, WIDTH * stride + at, x2 - x1)
-            store(points, HEIGHT * stride + at, y2 - y1)
+            store(points, X * stride + at, ((x1 + x2) * 0.5 - x) * scale)
+            store(points, Y * stride + at, ((y1 + y2) * 0.5 - y) * scale)
+            store(points, WIDTH * stride + at, (x2 - x1) * scale)
+            store(points, HEIGHT * stride + at, (y2 - y1) * scale)
 
 
 @loop

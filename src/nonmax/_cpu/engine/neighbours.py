@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.compiler import inline, loop, routine, signed, unsigned
-from nonmax._cpu.compiler.intrinsics import LANES, allocate, lowest_bit, minimum
-from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, fill, may_exceed, probe_at
+from nonmax._cpu.compiler.intrinsics import LANES, allocate, minimum, on_stack
+from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, append_lanes, fill, may_exceed, probe_at
 from nonmax._cpu.engine.tree import Tree, build_tree, search, summarise
-from nonmax._cpu.shapes import Shapes, overlap
+from nonmax._cpu.interrupts import interrupted
+from nonmax._cpu.shapes import Shapes, overlaps
 
 
 class Index(NamedTuple):
@@ -19,19 +20,22 @@ class Index(NamedTuple):
     tree: Tree
     present: np.ndarray  # for each block, the lanes that are present or have such a shape below them
     places: np.ndarray  # of each slot's shape, in the order they were given
-    slots: np.ndarray  # with `overlaps`, where `neighbours` leaves its answer
+    slots: np.ndarray  # with `overlaps`, where `neighbours` leaves its answer; padded for a vector
     overlaps: np.ndarray
+    watch: np.ndarray
 
 
 @routine
-def build_index(shapes: Shapes, rows: np.ndarray, rule: Rule, all_present: bool) -> Index:
+def build_index(shapes: Shapes, rows: np.ndarray, rule: Rule, all_present: bool, watch: np.ndarray) -> Index:
     count, tree = len(rows), build_tree(shapes, rows, rule)
-    present, work = allocate(tree.levels[-1] + 1, np.uint32), allocate(2 * count, np.uint32)
-    for block in range(len(present)):
+    blocks = signed(tree.levels[-1]) + 1
+    work, values = allocate(blocks + 2 * (count + LANES), np.uint32), allocate(count + LANES, np.float64)
+    present, places, slots = work[:blocks], work[blocks : blocks + count], work[blocks + count :]
+    for block in range(blocks):
         present[block] = ALL_LANES if all_present else 0
     for place in range(count):
-        work[tree.slots[place]] = place
-    return Index(shapes, rule, tree, present, work[:count], work[count:], allocate(count, np.float64))
+        places[tree.slots[place]] = place
+    return Index(shapes, rule, tree, present, places, slots, values, watch)
 
 
 @inline
@@ -49,18 +53,25 @@ def toggle(index: Index, slot: int) -> None:
 @inline
 def neighbours(index: Index, slot: int) -> int:
     """List the present shapes whose overlap with the one in `slot` exceeds the threshold; count them."""
-    tree, (threshold, metric, _), count = index.tree, index.rule, 0
-    home, lane, row = signed(slot >> 4), signed(slot & LANES - 1), tree.rows[slot]
-    probe = probe_at(tree.blocks, home, lane)
+    tree, slots, (threshold, metric, _) = index.tree, index.slots, index.rule
+    if interrupted(index.watch, 1):
+        return 0
+    home, lane, near, count = signed(slot >> 4), signed(slot & LANES - 1), 0, 0
+    probe, rows, values = probe_at(tree.blocks, home, lane), on_stack(np.uint32), on_stack(np.float64)
     for place in search(tree, home, 1 << lane, metric, index.present):
         leaf = signed(tree.found[unsigned(place)] >> 4)
         lanes = may_exceed(tree.blocks, leaf, probe, metric) & index.present[unsigned(leaf)]
-        while lanes:
-            other = unsigned(leaf * LANES + lowest_bit(lanes))
-            lanes &= lanes - 1
-            value = overlap(index.shapes, row, tree.rows[other], metric)
-            index.slots[unsigned(count)], index.overlaps[unsigned(count)] = other, value
-            count += value > threshold
+        near = append_lanes(slots, near, lanes, leaf * LANES, 1)
+    for first in range(0, near, LANES):
+        size = minimum(near - first, LANES)
+        if interrupted(index.watch, size):
+            return 0
+        for at in range(size):
+            rows[at] = tree.rows[slots[unsigned(first + at)]]
+        overlaps(index.shapes, tree.rows[slot], rows[:size], metric, values)
+        for at in range(size):
+            slots[unsigned(count)], index.overlaps[unsigned(count)] = slots[unsigned(first + at)], values[at]
+            count += values[at] > threshold
     return count
 
 
@@ -80,7 +91,7 @@ def refit(index: Index, slot: int) -> None:
     """Bring the tree up to date with a shape that has moved."""
     tree, node = index.tree, signed(slot >> 4)
     rows = tree.rows[node * LANES : minimum((node + 1) * LANES, len(tree.slots))]
-    fill(index.shapes, rows, index.rule, tree.origin, tree.blocks[node * BLOCK :])
+    fill(index.shapes, rows, index.rule, tree.frame, tree.blocks[node * BLOCK :])
     for level in range(len(tree.levels) - 1):
         summarise(tree.blocks, tree.levels, level, node)
         node >>= 4

@@ -15,6 +15,7 @@ from nonmax._cpu.engine.blocks import ALL_LANES, Rule, may_exceed, probe_at
 from nonmax._cpu.engine.rank import rank, segments
 from nonmax._cpu.engine.sweep import Packed, bit_at, keep_and_suppress, take_best
 from nonmax._cpu.engine.tree import Tree, build_tree, search, slot_set
+from nonmax._cpu.interrupts import start_watch
 from nonmax._cpu.shapes import AnyShapes, Shapes
 
 MOST_VISITS = 8  # of leaves by unresolved shapes, for each shape: a pile of them would need N squared
@@ -34,24 +35,25 @@ def suppress_part(
     shapes: AnyShapes, scores: Reals, labels: Integers, rows: Rows, rule: Rule, status: Status
 ) -> None:
     """Resolve those of the rising `rows` whose status this part can tell."""
+    watch = start_watch()
     if len(labels) == 0:  # spares a large segment two copies
-        _suppress_segment(shapes, scores, rows, rule, status)
+        _suppress_segment(shapes, scores, rows, rule, status, watch)
         return
     members, _, edges = segments(labels, rows)
     for segment in range(len(edges) - 1):
-        _suppress_segment(shapes, scores, members[edges[segment] : edges[segment + 1]], rule, status)
+        _suppress_segment(shapes, scores, members[edges[segment] : edges[segment + 1]], rule, status, watch)
 
 
 @routine
 def _suppress_segment(
-    shapes: Shapes, scores: np.ndarray, rows: np.ndarray, rule: Rule, status: Status
+    shapes: Shapes, scores: np.ndarray, rows: np.ndarray, rule: Rule, status: Status, watch: np.ndarray
 ) -> None:
     """The tree is built before ranking, as input order is the order in memory and often nearly spatial."""
     tree, by_slot = build_tree(shapes, rows, rule), scratch(len(rows), scores.dtype)
     left, kept, tainted = slot_set(tree, ALL_LANES), slot_set(tree, 0), slot_set(tree, 0)
     _read_in(tree, scores, status.crossing, by_slot, tainted)
     rank(by_slot, tree.slots)
-    _sweep(Packed(shapes, rule, tree.blocks, tree.rows, status.suppressors), tree, tainted, left, kept)
+    _sweep(Packed(shapes, rule, tree.blocks, tree.rows, status.suppressors, watch), tree, tainted, left, kept)
     _write_out(tree.rows[: len(rows)], left, kept, status)
 
 

@@ -34,6 +34,7 @@ from nonmax._cpu.engine.blocks import (
     verdicts,
 )
 from nonmax._cpu.engine.tree import Tree, search
+from nonmax._cpu.interrupts import interrupted
 from nonmax._cpu.shapes import Shapes, overlap
 from nonmax._cpu.shapes.upright import IOS
 
@@ -46,6 +47,7 @@ class Packed(NamedTuple):
     blocks: np.ndarray
     rows: np.ndarray  # the row in each slot
     suppressors: np.ndarray  # unless empty, a removed row's entry is set to the row that removed it
+    watch: np.ndarray
 
 
 @loop
@@ -89,6 +91,8 @@ def take_best(packed: Packed, tree: Tree, left: np.ndarray, at: int, best: np.nd
     Returns the lanes that they fill, and the rank to go on from.
     """
     spare, count = block_count(len(tree.slots)), 0
+    if interrupted(packed.watch, 4 * LANES):
+        return 0, len(tree.slots)
     while at < len(tree.slots) and count < LANES:
         best[unsigned(count)] = tree.slots[unsigned(at)]
         count += bit_at(left, tree.slots[unsigned(at)])
@@ -192,6 +196,8 @@ def _suppressed_exactly(packed: Packed, source: int, lane: int, target: int, amb
     near = may_exceed(packed.blocks, target, probe, packed.rule.metric) & ambiguous
     if not near:
         return 0
+    if interrupted(packed.watch, bit_count(near)):
+        return near
     kept, neighbours = packed.rows[source * LANES + lane], packed.rows[target * LANES :]
     return _exceeding(packed.shapes, packed.rule, kept, neighbours, near, packed.suppressors)
 

@@ -25,24 +25,24 @@ from nonmax._cpu.engine.blocks import (
     X2,
     Y1,
     Y2,
+    Frame,
     Rule,
     append_lanes,
     block_count,
     cell,
     fill,
+    frame_of,
     may_exceed,
-    origin_of,
     probe_at,
 )
 from nonmax._cpu.engine.morton import arrange
 from nonmax._cpu.shapes import Shapes
-from nonmax._cpu.shapes.upright import Point
 
 
 class Tree(NamedTuple):
     blocks: np.ndarray  # the leaves, a spare one, then each level above them
     levels: np.ndarray  # the first block of each level; the last is the root
-    origin: Point
+    frame: Frame
     rows: np.ndarray  # the row in each slot of the leaves
     slots: np.ndarray  # the slot of each shape, in the order they were given
     found: np.ndarray  # where `search` leaves its answer
@@ -56,12 +56,12 @@ def build_tree(shapes: Shapes, rows: np.ndarray, rule: Rule) -> Tree:
     slot_rows, slots = allocate((leaves + 1) * LANES, np.uint32), allocate(count, np.uint32)
     for slot in range(count):
         slots[order[slot]], slot_rows[slot] = slot, rows[order[slot]]
-    blocks, origin = allocate((leaves + inner) * BLOCK, np.float32), origin_of(shapes.bounds, rows)
-    fill(shapes, slot_rows[:count], rule, origin, blocks)
+    blocks, frame = allocate((leaves + inner) * BLOCK, np.float32), frame_of(shapes.bounds, rows)
+    fill(shapes, slot_rows[:count], rule, frame, blocks)
     work = allocate((leaves + 2 * inner + 1) * LANES, np.uint32)
     levels, hits, found = work[:LANES], work[LANES : (inner + 1) * LANES], work[(inner + 1) * LANES :]
     height = _raise_levels(blocks, leaves, levels)
-    return Tree(blocks, levels[:height], origin, slot_rows, slots, found, hits)
+    return Tree(blocks, levels[:height], frame, slot_rows, slots, found, hits)
 
 
 @routine

@@ -4,6 +4,7 @@ from nonmax._cpu.compiler import kernel
 from nonmax._cpu.compiler.types import Bools, Doubles, Integers, Rows
 from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.neighbours import build_index, neighbours, toggle
+from nonmax._cpu.interrupts import start_watch
 from nonmax._cpu.shapes.quads import Quads
 from nonmax._cpu.shapes.upright import Upright
 
@@ -16,7 +17,7 @@ def keep_adaptively(
 
     The threshold in force is that of the candidate's turn, so a kept shape cannot suppress ahead.
     """
-    index, stage = build_index(shapes, rows, rule, False), 0
+    index, stage = build_index(shapes, rows, rule, False, start_watch()), 0
     for at in range(len(rows)):
         slot, kept[at] = index.tree.slots[at], True
         for near in range(neighbours(index, slot)):

@@ -10,6 +10,7 @@ from nonmax._cpu.compiler.types import ArrayOf, Bools, Doubles, DoubleTable, Int
 from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.neighbours import build_index, neighbours, toggle
 from nonmax._cpu.engine.rank import segments
+from nonmax._cpu.interrupts import start_watch
 from nonmax._cpu.shapes.upright import IOS, Upright
 
 WRONG, CORRECT, IGNORED = range(3)
@@ -22,11 +23,11 @@ def touching(bounds: DoubleTable, labels: Integers, rows: Rows, objects: int) ->
 
     The rows under `objects` are the objects, and come first.
     """
-    members, _, edges = segments(labels, rows)
+    (members, _, edges), watch = segments(labels, rows), start_watch()
     found = [0][:0]
     for segment in range(len(edges) - 1):
         part = members[edges[segment] : edges[segment + 1]]
-        index = build_index(Upright(bounds), part, Rule(0.0, IOS, False), False)
+        index = build_index(Upright(bounds), part, Rule(0.0, IOS, False), False, watch)
         for slot in index.tree.slots:
             if index.tree.rows[slot] < objects:
                 toggle(index, slot)

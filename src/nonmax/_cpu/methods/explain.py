@@ -1,7 +1,5 @@
 """Looking up the ranking: each shape against those above it."""
 
-import math
-
 import numpy as np
 
 from nonmax._cpu.compiler import kernel, loop
@@ -10,7 +8,8 @@ from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.neighbours import Index, build_index, closest, neighbours, toggle
 from nonmax._cpu.engine.rank import segments
 from nonmax._cpu.engine.sweep import bit_at
-from nonmax._cpu.methods.soft import LINEAR
+from nonmax._cpu.interrupts import start_watch
+from nonmax._cpu.methods.soft import to_factors
 from nonmax._cpu.shapes import Geometry
 from nonmax._cpu.shapes.points import Points
 
@@ -20,11 +19,11 @@ def closest_above(
     shapes: Geometry | Points, labels: Integers, rows: Rows, rule: Rule, asks: Bools, others: Integers
 ) -> None:
     """For each ranked row that `asks`, the higher one that it overlaps most, if beyond the threshold."""
-    members, _, edges = segments(labels, rows)
+    (members, _, edges), watch = segments(labels, rows), start_watch()
     for segment in range(len(edges) - 1):
         start, stop = edges[segment], edges[segment + 1]
         if stop - start > 1:  # one alone is common, and not worth a tree
-            _look_up(build_index(shapes, members[start:stop], rule, False), asks, others)
+            _look_up(build_index(shapes, members[start:stop], rule, False, watch), asks, others)
 
 
 @loop
@@ -54,22 +53,27 @@ def most_decayed_by(
 
     `rows` are as it picked them, and then the rest; for Matrix NMS, they are ranked.
     """
-    members, _, edges = segments(labels, rows)
+    (members, _, edges), watch = segments(labels, rows), start_watch()
     for segment in range(len(edges) - 1):
-        index = build_index(shapes, members[edges[segment] : edges[segment + 1]], rule, True)
+        index = build_index(shapes, members[edges[segment] : edges[segment + 1]], rule, True, watch)
         costs, covered = np.zeros(len(index.slots)), np.zeros(len(index.slots))
         for slot in index.tree.slots:
             if not bit_at(index.present, slot):
                 continue
             toggle(index, slot)
-            for near in range(neighbours(index, slot)):
-                other, overlap = index.slots[near], index.overlaps[near]
-                row, cost = index.tree.rows[other], overlap * overlap - covered[slot]
-                if cost > costs[other]:
-                    costs[other], others[row] = cost, index.tree.rows[slot]
+            count = neighbours(index, slot)
+            for near in range(count):
+                other, squared = index.slots[near], index.overlaps[near] * index.overlaps[near]
+                if squared - covered[slot] > costs[other]:
+                    costs[other], others[index.tree.rows[other]] = (
+                        squared - covered[slot],
+                        index.tree.rows[slot],
+                    )
                 if is_matrix:
-                    covered[other] = max(covered[other], overlap * overlap)
-                else:
-                    scores[row] *= 1 - overlap if sigma == LINEAR else math.exp(-(overlap * overlap) / sigma)
-                    if scores[row] < score_threshold:
-                        toggle(index, other)
+                    covered[other] = max(covered[other], squared)
+            to_factors(index.overlaps, count, sigma)
+            for near in range(0 if is_matrix else count):
+                row = index.tree.rows[index.slots[near]]
+                scores[row] *= index.overlaps[near]
+                if scores[row] < score_threshold:
+                    toggle(index, index.slots[near])

@@ -11,6 +11,7 @@ from nonmax._cpu.compiler.types import Doubles, DoubleTable, Integers, Rows
 from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.neighbours import Index, build_index, closest, refit, toggle
 from nonmax._cpu.engine.rank import segments
+from nonmax._cpu.interrupts import start_watch
 from nonmax._cpu.shapes import Boxes, follow
 from nonmax._cpu.shapes.quads import size_column
 
@@ -92,13 +93,13 @@ def renumber(seeds: Integers, kept: Integers) -> None:
 @kernel
 def cluster(shapes: Boxes, means: Means, labels: Integers, rows: Rows, rule: Rule, seeds: Integers) -> None:
     """Weighted boxes fusion of ranked `rows`. The `shapes` follow the boxes of `means`."""
-    members, _, edges = segments(labels, rows)
+    (members, _, edges), watch = segments(labels, rows), start_watch()
     for segment in range(len(edges) - 1):
         start, stop = edges[segment], edges[segment + 1]
         if stop - start == 1:  # common, and not worth a tree
             seeds[members[start]] = members[start]
         else:
-            _join_in_turn(build_index(shapes, members[start:stop], rule, False), means, seeds)
+            _join_in_turn(build_index(shapes, members[start:stop], rule, False, watch), means, seeds)
 
 
 @loop

@@ -16,6 +16,7 @@ from nonmax._cpu.compiler.intrinsics import (
     lowest_bit,
     maximum,
     scratch,
+    store,
     where,
 )
 from nonmax._cpu.compiler.types import Doubles, Integers, Rows
@@ -23,6 +24,8 @@ from nonmax._cpu.engine.blocks import Rule, block_count
 from nonmax._cpu.engine.neighbours import Index, build_index, neighbours, toggle
 from nonmax._cpu.engine.rank import segments
 from nonmax._cpu.engine.tree import Tree
+from nonmax._cpu.exponential import exp
+from nonmax._cpu.interrupts import start_watch
 from nonmax._cpu.shapes import Geometry
 
 LINEAR = 0.0  # in place of sigma
@@ -49,13 +52,13 @@ def soft(
     scores: Doubles,
 ) -> None:
     """Set `final` for each of the rising `rows` that is picked: at most `limit` of a label."""
-    members, _, edges = segments(labels, rows)
+    (members, _, edges), watch = segments(labels, rows), start_watch()
     for segment in range(len(edges) - 1):
         start, stop = edges[segment], edges[segment + 1]
         if stop - start == 1:  # common, and not worth a tree
             final[members[start]] = scores[members[start]]
             continue
-        index = build_index(shapes, members[start:stop], rule, True)
+        index = build_index(shapes, members[start:stop], rule, True, watch)
         size = (index.tree.levels[-1] + 1) * LANES
         games = Tournament(scratch(size, np.float64), scratch(size, np.float64))
         _enter(index.tree, games, scores)
@@ -87,13 +90,21 @@ def _pick_in_turn(
         if now[slot] == score:
             final[tree.rows[slot]], now[slot], limit = score, OUT, limit - 1
             toggle(index, slot)
-            for near in range(neighbours(index, slot)):
-                other, overlap = index.slots[near], index.overlaps[near]
-                decayed = now[other] * (
-                    1 - overlap if sigma == LINEAR else math.exp(-(overlap * overlap) / sigma)
-                )
+            count = neighbours(index, slot)
+            to_factors(index.overlaps, count, sigma)
+            for near in range(count):
+                other = index.slots[near]
+                decayed = now[other] * index.overlaps[near]
                 now[other] = where(decayed < score_threshold, OUT, decayed)
                 index.present[other >> 4] ^= signed(decayed < score_threshold) << (other & LANES - 1)
+
+
+@inline
+def to_factors(overlaps: np.ndarray, count: int, sigma: float) -> None:
+    """Replace the first `count` overlaps by what each multiplies a score by."""
+    for first in range(0, count, LANES):
+        overlap = load(overlaps, first)
+        store(overlaps, first, 1 - overlap if sigma == LINEAR else exp(overlap * overlap / -sigma))
 
 
 @inline
@@ -127,9 +138,9 @@ def matrix(
     scores: Doubles,
 ) -> None:
     """Set `final` for each of the ranked `rows`."""
-    members, _, edges = segments(labels, rows)
+    (members, _, edges), watch = segments(labels, rows), start_watch()
     for segment in range(len(edges) - 1):
-        index = build_index(shapes, members[edges[segment] : edges[segment + 1]], rule, False)
+        index = build_index(shapes, members[edges[segment] : edges[segment + 1]], rule, False, watch)
         _decay_once(index, scores, sigma, allocate(len(index.slots), np.float64), final)
 
 

@@ -12,6 +12,7 @@ from nonmax._cpu.engine.neighbours import build_index, neighbours, toggle
 from nonmax._cpu.engine.rank import falling_key, segments
 from nonmax._cpu.engine.sort import sort
 from nonmax._cpu.engine.sweep import bit_at
+from nonmax._cpu.interrupts import start_watch
 from nonmax._cpu.methods.outline_views import OutlineViews
 from nonmax._cpu.methods.scenes import length_at
 from nonmax._cpu.methods.views import CUT, MAYBE_CUT, OWN, Views
@@ -26,12 +27,12 @@ ENOUGH = 32  # matches, after which a view is compared no further: a pile would 
 @kernel
 def matches(views: Views | OutlineViews, labels: Integers, rows: Rows, rule: Rule) -> np.ndarray:
     """(M, 3): the two rows and the overlap of each match. Each of `rows` is compared with those after it."""
-    members, _, edges = segments(labels, rows)
+    (members, _, edges), watch = segments(labels, rows), start_watch()
     found = [0.0][:0]
     for segment in range(len(edges) - 1):
         if edges[segment + 1] - edges[segment] == 1:  # common, and not worth a tree
             continue
-        index = build_index(views, members[edges[segment] : edges[segment + 1]], rule, True)
+        index = build_index(views, members[edges[segment] : edges[segment + 1]], rule, True, watch)
         counts = np.zeros(len(index.slots), np.uint8)
         for slot in index.tree.slots:
             if not bit_at(index.present, slot):

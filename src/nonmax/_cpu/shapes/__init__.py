@@ -46,6 +46,13 @@ def overlap(shapes: Shapes, better: int, worse: int, metric: int) -> float:
 
 
 @method
+def overlaps(shapes: Shapes, better: int, worse: np.ndarray, metric: int, out: np.ndarray) -> None:
+    """Of one row with up to 16. `out` has room for 16."""
+    for at in range(len(worse)):
+        out[at] = overlap(shapes, better, worse[at], metric)
+
+
+@method
 def follow(shapes: Any, row: int, boxes: np.ndarray, quarter_turn: float) -> None:
     """Bring one of the `Boxes` up to date with the float64 `boxes` that it was made from."""
     shapes.follow(row, boxes, quarter_turn)

@@ -15,7 +15,7 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global, make_intrinsic_template
 from numba.extending import lower_builtin
 
-from nonmax._cpu.compiler.backend import memory, scalars, vectors
+from nonmax._cpu.compiler.backend import memory, scalars, system, vectors
 from nonmax._cpu.compiler.functions import unregistered
 
 
@@ -42,7 +42,7 @@ def draft(function: Callable[..., Any], kinds: tuple[Any, ...], style: str) -> A
         _register(*unregistered[0])
         del unregistered[0]
     if style == "method":
-        return draft(getattr(kinds[0].instance_class, function.__name__), kinds, "inline")
+        return draft(getattr(kinds[0].instance_class, function.__name__, function), kinds, "inline")
     flags, typing, target = compiler.Flags(), cpu_target.typing_context, cpu_target.target_context
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model, flags.nrt, flags.forceinline = "numpy", style == "routine", style == "inline"
@@ -55,7 +55,9 @@ def _register(function: Callable[..., Any], style: str) -> None:
     """Tell Numba how to type and emit a call of the function."""
     name = function.__name__
     if style == "intrinsic":
-        definition = next(vars(home)[name] for home in (vectors, scalars, memory) if name in vars(home))
+        definition = next(
+            vars(home)[name] for home in (vectors, scalars, memory, system) if name in vars(home)
+        )
         infer_global(function, types.Function(make_intrinsic_template(function, definition, name)))
         return
 

@@ -64,6 +64,9 @@ def entry_point(
         with cgutils.if_unlikely(builder, status.is_error):
             context.call_conv.return_status_propagate(builder, status)
         result = imputils.fix_returning_optional(context, builder, callee.signature, status, result)
+        with cgutils.if_unlikely(builder, boundary.python.c_api_error()):  # see interrupts.py
+            context.nrt.decref(builder, callee.signature.return_type, result)
+            boundary.stop_if(cgutils.true_bit)
         return boundary.wrap(callee.signature.return_type, result)
 
     call = intrinsic(lambda typing, objects, arguments: (ENTRY, emit))
