@@ -15,6 +15,7 @@ from nonmax._cpu.compiler import inline, loop, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
     Value,
+    Vector,
     bit_count,
     bits,
     cast,
@@ -78,6 +79,12 @@ def block_count(shapes: int) -> int:
 def cell(block: int, lane: int, column: int) -> int:
     """Where one number is. Unsigned, which spares Numba's test for a negative index."""
     return unsigned(block * BLOCK + lane + column)
+
+
+@inline
+def in_lanes(lanes: int) -> Vector:
+    """The inverse of `bits`."""
+    return 1 << load(NUMBERS, 0) & lanes > 0
 
 
 @inline

@@ -5,8 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.compiler import inline, loop, routine, signed, unsigned
-from nonmax._cpu.compiler.intrinsics import LANES, allocate, minimum, on_stack
-from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, append_lanes, fill, may_exceed, probe_at
+from nonmax._cpu.compiler.intrinsics import (
+    LANES,
+    Vector,
+    allocate,
+    bit_count,
+    bits,
+    lowest_bit,
+    minimum,
+    on_stack,
+    repeat,
+    store,
+)
+from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, fill, may_exceed, probe_at
 from nonmax._cpu.engine.tree import Tree, build_tree, search, summarise
 from nonmax._cpu.interrupts import interrupted
 from nonmax._cpu.shapes import Shapes, overlaps
@@ -20,7 +31,7 @@ class Index(NamedTuple):
     tree: Tree
     present: np.ndarray  # for each block, the lanes that are present or have such a shape below them
     places: np.ndarray  # of each slot's shape, in the order they were given
-    slots: np.ndarray  # with `overlaps`, where `neighbours` leaves its answer; padded for a vector
+    slots: np.ndarray  # with `overlaps`, where `neighbours` leaves its answer
     overlaps: np.ndarray
     watch: np.ndarray
 
@@ -29,7 +40,7 @@ class Index(NamedTuple):
 def build_index(shapes: Shapes, rows: np.ndarray, rule: Rule, all_present: bool, watch: np.ndarray) -> Index:
     count, tree = len(rows), build_tree(shapes, rows, rule)
     blocks = signed(tree.levels[-1]) + 1
-    work, values = allocate(blocks + 2 * (count + LANES), np.uint32), allocate(count + LANES, np.float64)
+    work, values = allocate(blocks + 2 * count, np.uint32), allocate(count + LANES, np.float64)
     present, places, slots = work[:blocks], work[blocks : blocks + count], work[blocks + count :]
     for block in range(blocks):
         present[block] = ALL_LANES if all_present else 0
@@ -51,27 +62,47 @@ def toggle(index: Index, slot: int) -> None:
 
 
 @inline
+def leaves_near(index: Index, slot: int) -> range:
+    """Places in `index.tree.found`, for `overlaps_in`: the leaves that may hold neighbours of a shape."""
+    lanes = 0 if interrupted(index.watch, 1) else 1 << (slot & LANES - 1)
+    return search(index.tree, signed(slot >> 4), lanes, index.rule.metric, index.present)
+
+
+@inline
+def overlaps_in(index: Index, slot: int, place: int) -> tuple[int, int, Vector]:
+    """The leaf, its present lanes whose overlap with the shape exceeds the threshold, and the overlaps."""
+    tree, (threshold, metric, _) = index.tree, index.rule
+    leaf, probe = (
+        signed(tree.found[unsigned(place)] >> 4),
+        probe_at(tree.blocks, signed(slot >> 4), signed(slot & LANES - 1)),
+    )
+    lanes = may_exceed(tree.blocks, leaf, probe, metric) & index.present[unsigned(leaf)]
+    if not lanes or interrupted(index.watch, bit_count(lanes)):
+        return leaf, 0, repeat(0.0)
+    values = overlaps(
+        index.shapes,
+        tree.rows[slot],
+        tree.rows[leaf * LANES : minimum((leaf + 1) * LANES, len(tree.slots))],
+        lanes,
+        metric,
+    )
+    return leaf, lanes & bits(values > threshold), values
+
+
+@inline
 def neighbours(index: Index, slot: int) -> int:
     """List the present shapes whose overlap with the one in `slot` exceeds the threshold; count them."""
-    tree, slots, (threshold, metric, _) = index.tree, index.slots, index.rule
-    if interrupted(index.watch, 1):
-        return 0
-    home, lane, near, count = signed(slot >> 4), signed(slot & LANES - 1), 0, 0
-    probe, rows, values = probe_at(tree.blocks, home, lane), on_stack(np.uint32), on_stack(np.float64)
-    for place in search(tree, home, 1 << lane, metric, index.present):
-        leaf = signed(tree.found[unsigned(place)] >> 4)
-        lanes = may_exceed(tree.blocks, leaf, probe, metric) & index.present[unsigned(leaf)]
-        near = append_lanes(slots, near, lanes, leaf * LANES, 1)
-    for first in range(0, near, LANES):
-        size = minimum(near - first, LANES)
-        if interrupted(index.watch, size):
-            return 0
-        for at in range(size):
-            rows[at] = tree.rows[slots[unsigned(first + at)]]
-        overlaps(index.shapes, tree.rows[slot], rows[:size], metric, values)
-        for at in range(size):
-            slots[unsigned(count)], index.overlaps[unsigned(count)] = slots[unsigned(first + at)], values[at]
-            count += values[at] > threshold
+    count, values = 0, on_stack(np.float64)
+    for place in leaves_near(index, slot):
+        leaf, lanes, found = overlaps_in(index, slot, place)
+        store(values, 0, found)
+        while lanes:
+            lane = lowest_bit(lanes)
+            index.slots[unsigned(count)], index.overlaps[unsigned(count)] = (
+                leaf * LANES + lane,
+                values[unsigned(lane)],
+            )
+            count, lanes = count + 1, lanes & lanes - 1
     return count
 
 

@@ -3,13 +3,14 @@
 import numpy as np
 
 from nonmax._cpu.compiler import kernel, loop
+from nonmax._cpu.compiler.intrinsics import LANES, load, store
 from nonmax._cpu.compiler.types import Bools, Doubles, Integers, Rows
 from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.neighbours import Index, build_index, closest, neighbours, toggle
 from nonmax._cpu.engine.rank import segments
 from nonmax._cpu.engine.sweep import bit_at
 from nonmax._cpu.interrupts import start_watch
-from nonmax._cpu.methods.soft import to_factors
+from nonmax._cpu.methods.soft import decay
 from nonmax._cpu.shapes import Geometry
 from nonmax._cpu.shapes.points import Points
 
@@ -71,7 +72,8 @@ def most_decayed_by(
                     )
                 if is_matrix:
                     covered[other] = max(covered[other], squared)
-            to_factors(index.overlaps, count, sigma)
+            for first in range(0, count, LANES):
+                store(index.overlaps, first, decay(load(index.overlaps, first), sigma))
             for near in range(0 if is_matrix else count):
                 row = index.tree.rows[index.slots[near]]
                 scores[row] *= index.overlaps[near]

@@ -8,6 +8,7 @@ import numpy as np
 from nonmax._cpu.compiler import inline, kernel, loop, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
+    Vector,
     allocate,
     bits,
     greatest,
@@ -20,8 +21,8 @@ from nonmax._cpu.compiler.intrinsics import (
     where,
 )
 from nonmax._cpu.compiler.types import Doubles, Integers, Rows
-from nonmax._cpu.engine.blocks import Rule, block_count
-from nonmax._cpu.engine.neighbours import Index, build_index, neighbours, toggle
+from nonmax._cpu.engine.blocks import Rule, block_count, in_lanes
+from nonmax._cpu.engine.neighbours import Index, build_index, leaves_near, neighbours, overlaps_in, toggle
 from nonmax._cpu.engine.rank import segments
 from nonmax._cpu.engine.tree import Tree
 from nonmax._cpu.exponential import exp
@@ -90,41 +91,45 @@ def _pick_in_turn(
         if now[slot] == score:
             final[tree.rows[slot]], now[slot], limit = score, OUT, limit - 1
             toggle(index, slot)
-            count = neighbours(index, slot)
-            to_factors(index.overlaps, count, sigma)
-            for near in range(count):
-                other = index.slots[near]
-                decayed = now[other] * index.overlaps[near]
-                now[other] = where(decayed < score_threshold, OUT, decayed)
-                index.present[other >> 4] ^= signed(decayed < score_threshold) << (other & LANES - 1)
+            for near in leaves_near(index, slot):
+                leaf, lanes, overlaps = overlaps_in(index, slot, near)
+                if lanes:
+                    before = load(now, leaf * LANES)
+                    after = where(in_lanes(lanes), before * decay(overlaps, sigma), before)
+                    index.present[unsigned(leaf)] &= bits(after >= score_threshold)
+                    store(now, leaf * LANES, where(after >= score_threshold, after, OUT))
+                    _play(tree, games, 0, leaf)
 
 
 @inline
-def to_factors(overlaps: np.ndarray, count: int, sigma: float) -> None:
-    """Replace the first `count` overlaps by what each multiplies a score by."""
-    for first in range(0, count, LANES):
-        overlap = load(overlaps, first)
-        store(overlaps, first, 1 - overlap if sigma == LINEAR else exp(overlap * overlap / -sigma))
+def decay(overlaps: Vector, sigma: float) -> Vector:
+    """What each overlap multiplies a score by."""
+    return 1 - overlaps if sigma == LINEAR else exp(overlaps * overlaps / -sigma)
 
 
 @inline
-def _replay(tree: Tree, games: Tournament, node: int) -> tuple[float, float]:
-    """Play again from a leaf up to the root. Returns the best score and place."""
-    level = 0
-    while True:
-        at = (tree.levels[level] + node) * LANES
-        scores = load(games.scores, at)
-        score = greatest(scores)
-        best = bits(scores >= score)
-        if best & best - 1:
-            place = least(where(scores >= score, load(games.places, at), np.inf))
-        else:
-            place = games.places[unsigned(at + lowest_bit(best))]
-        level += 1
-        if level == len(tree.levels):
-            return score, place
-        lane = unsigned(tree.levels[level] * LANES + node)
-        games.scores[lane], games.places[lane], node = score, place, node >> 4
+def _replay(tree: Tree, games: Tournament, leaf: int) -> tuple[float, float]:
+    """Play again from a leaf up to the root."""
+    for level in range(len(tree.levels) - 1):
+        _play(tree, games, level, leaf >> 4 * level)
+    return _play(tree, games, len(tree.levels) - 1, 0)
+
+
+@inline
+def _play(tree: Tree, games: Tournament, level: int, node: int) -> tuple[float, float]:
+    """The best score in a node, and its place. They go on to the node's parent."""
+    at = (tree.levels[unsigned(level)] + node) * LANES
+    scores = load(games.scores, at)
+    score = greatest(scores)
+    best = bits(scores >= score)
+    if best & best - 1:
+        place = least(where(scores >= score, load(games.places, at), np.inf))
+    else:
+        place = games.places[unsigned(at + lowest_bit(best))]
+    if level + 1 < len(tree.levels):
+        lane = unsigned(tree.levels[unsigned(level + 1)] * LANES + node)
+        games.scores[lane], games.places[lane] = score, place
+    return score, place
 
 
 @kernel

@@ -8,7 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from nonmax._cpu.compiler import kernel, method
+from nonmax._cpu.compiler import inline, kernel, loop, method, unsigned
+from nonmax._cpu.compiler.intrinsics import Vector, load, lowest_bit, on_stack, store
 from nonmax._cpu.shapes.cuboids import Cuboids
 from nonmax._cpu.shapes.masks import Masks
 from nonmax._cpu.shapes.points import Points
@@ -16,7 +17,7 @@ from nonmax._cpu.shapes.polygons import Polygons
 from nonmax._cpu.shapes.poses import Poses
 from nonmax._cpu.shapes.quads import Quads
 from nonmax._cpu.shapes.runs import Runs
-from nonmax._cpu.shapes.upright import Upright
+from nonmax._cpu.shapes.upright import IOS, Upright
 
 # The kinds that kernels are compiled for: those that can `follow`, those with a `box_format`, and all.
 Boxes = Upright | Quads | Cuboids
@@ -45,11 +46,30 @@ def overlap(shapes: Shapes, better: int, worse: int, metric: int) -> float:
     return shapes.overlap(better, worse, metric)
 
 
+@inline
+def overlaps(shapes: Shapes, better: int, worse: np.ndarray, lanes: int, metric: int) -> Vector:
+    """Of one row with these `lanes` of up to 16 others. The other lanes may hold anything."""
+    return (
+        ratios(shapes, better, worse, lanes, metric)
+        if metric <= IOS
+        else _in_turn(shapes, better, worse, lanes, metric)
+    )
+
+
 @method
-def overlaps(shapes: Shapes, better: int, worse: np.ndarray, metric: int, out: np.ndarray) -> None:
-    """Of one row with up to 16. `out` has room for 16."""
-    for at in range(len(worse)):
-        out[at] = overlap(shapes, better, worse[at], metric)
+def ratios(shapes: Shapes, better: int, worse: np.ndarray, lanes: int, metric: int) -> Vector:
+    """`overlaps` by IoU or IoS, which a kind may find for all lanes at once."""
+    return _in_turn(shapes, better, worse, lanes, metric)
+
+
+@loop
+def _in_turn(shapes: Shapes, better: int, worse: np.ndarray, lanes: int, metric: int) -> Vector:
+    values = on_stack(np.float64)
+    store(values, 0, 0.0)
+    while lanes:
+        lane = unsigned(lowest_bit(lanes))
+        values[lane], lanes = overlap(shapes, better, worse[lane], metric), lanes & lanes - 1
+    return load(values, 0)
 
 
 @method

@@ -8,6 +8,7 @@ import numpy as np
 from nonmax._cpu.compiler import inline, loop
 from nonmax._cpu.compiler.intrinsics import (
     Value,
+    Vector,
     at_least,
     cast,
     higher,
@@ -15,7 +16,6 @@ from nonmax._cpu.compiler.intrinsics import (
     lower,
     maximum,
     minimum,
-    store,
 )
 from nonmax._cpu.compiler.types import RealTable
 
@@ -40,11 +40,9 @@ class Upright(NamedTuple):
     def overlap(self, better: int, worse: int, metric: int) -> float:
         return box_overlap(box_at(self.bounds, better), box_at(self.bounds, worse), metric)
 
-    def overlaps(self, better: int, worse: np.ndarray, metric: int, out: np.ndarray) -> None:
+    def ratios(self, better: int, worse: np.ndarray, lanes: int, metric: int) -> Vector:
         box, others = box_at(self.bounds, better), widened(Box(*load_rows(self.bounds, worse, 0)))
-        store(out, 0, ratio(intersection(others, box), box_area(box), box_area(others), metric))
-        for at in range(len(worse) if metric > IOS else 0):
-            out[at] = box_overlap(box, box_at(self.bounds, worse[at]), metric)
+        return ratio(intersection(others, box), box_area(box), box_area(others), metric)
 
     def follow(self, row: int, boxes: np.ndarray, quarter_turn: float) -> None:
         """The bounds are the boxes."""
