@@ -22,15 +22,11 @@ def cluster_detections(
 ) -> Detections[Any]:
     """The clusters whose seeds are `kept` and whose shapes are `merged`. The rest is by input row."""
     renumber(seeds, kept)
-
-    def labels(column: Any) -> Any:
-        return None if column is None else like(column, to_numpy(column, "labels")[kept])
-
     return Detections(
-        boxes=like(boxes, merged),
-        scores=like(boxes, scores[kept].astype(found.scores.dtype, copy=False)),
-        classes=labels(classes),
-        indices=like(boxes, kept),
-        groups=labels(groups),
+        like(boxes, merged),
+        like(boxes, scores[kept].astype(found.scores.dtype, copy=False)),
+        None if classes is None else like(classes, to_numpy(classes, "classes")[kept]),
+        like(boxes, kept),
+        None if groups is None else like(groups, to_numpy(groups, "groups")[kept]),
         assignment=like(boxes, seeds),
     )

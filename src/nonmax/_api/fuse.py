@@ -13,8 +13,8 @@ from nonmax._core.candidates import box_candidates
 from nonmax._core.errors import Argument, InputError
 from nonmax._core.labels import factorize, read_labels
 from nonmax._core.validation import read_choice, read_reals, read_threshold
-from nonmax._cpu.engine.rank import best_first, ranked
-from nonmax._cpu.methods.fusion import Means, cluster, rate
+from nonmax._cpu.engine.rank import best_first, number_labels
+from nonmax._cpu.methods.fusion import Means, cluster, rate, weigh
 from nonmax.detections import Detections
 
 CONF_TYPES = ("avg", "max", "box_and_model_avg", "absent_model_aware_avg")
@@ -68,18 +68,19 @@ def fuse(
         given, scores, classes, groups, score_threshold, max_detections, box_format, metric
     )
     models, by_model = _read_models(models, weights, len(found.scores))
-    if 0 in by_model.tolist():
-        found = found._replace(rows=found.rows[by_model[models[found.rows]] > 0])
     values, table = found.as_weights("fuse"), kind.to_table(given)
-    shapes, seeds = kind.table_shapes(table, metric), np.full(len(table), -1, np.int64)
-    rule, sums = found.rule(threshold), values * by_model[models]
-    means = Means(table, sums, kind.quarter_turn)
+    voting, sums, seeds = weigh(found.rows, values, models, by_model)
+    shapes, means, rule = (
+        kind.table_shapes(table, metric),
+        Means(table, sums, kind.quarter_turn),
+        found.rule(threshold),
+    )
 
     def run(rows: np.ndarray) -> None:
-        cluster(shapes, means, found.labels, ranked(sums, rows), rule, seeds)
+        cluster(shapes, means, found.labels, rows, rule, seeds)
 
-    map_batches(run, found.rows, found.labels, BATCH // 4)
-    is_seed = rate(CONF_TYPES.index(conf_type), found.rows, seeds, values, models, by_model, sums)
+    map_batches(run, voting, found.labels, BATCH // 4)
+    is_seed = rate(CONF_TYPES.index(conf_type), voting, seeds, values, models, by_model, sums)
     kept = found.limited(best_first(is_seed, sums))
     return cluster_detections(
         found, kept, seeds, kind.from_table(table, given, kept), sums, boxes, classes, groups
@@ -89,8 +90,8 @@ def fuse(
 def _read_models(models: ArrayLike, weights: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each box's model as an index into the weights, and the weights."""
     if weights is None:
-        codes, names = factorize(models, "models", count)
-        return codes, np.ones(len(names))
+        codes, firsts = number_labels(read_labels(models, "models", count))
+        return codes, np.array([1.0] * len(firsts))
     by_name = type(weights) is not list and isinstance(weights, Mapping)
     values = _read_weights([*weights.values()] if by_name else weights)
     if not by_name and type(models) is np.ndarray and models.dtype == np.int64:

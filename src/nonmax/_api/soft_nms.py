@@ -56,14 +56,13 @@ def soft_nms(
     )
     rule, sigma = (found.rule(threshold), soft.LINEAR) if method == "linear" else (found.rule(0.0), sigma)
     shapes, _, _, lowest, _, _, _, labels, limit = found
-    given, final = found.as_weights("soft_nms"), np.empty(len(found.scores))
-    final.fill(np.nan)
+    final = found.as_weights("soft_nms")
 
     def run(rows: np.ndarray) -> None:
         if method == "matrix":
-            soft.matrix(shapes, labels, ranked(given, rows), rule, sigma, final, given)
+            soft.matrix(shapes, labels, ranked(final, rows), rule, sigma, final)
         else:
-            soft.soft(shapes, labels, rows, rule, sigma, lowest, limit, final, given)
+            soft.soft(shapes, labels, rows, rule, sigma, lowest, limit, final)
 
     map_batches(run, found.rows, labels, BATCH // 8)
     kept = found.limited(best_first(final >= lowest, final))

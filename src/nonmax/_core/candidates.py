@@ -10,9 +10,17 @@ from nonmax._core.boxes import box_error, read_kind, read_metric
 from nonmax._core.errors import Argument, InputError, Row
 from nonmax._core.kinds.frames import TURNED_FROM, tightened
 from nonmax._core.labels import NO_LABELS, join_labels, read_labels
-from nonmax._core.validation import NO_LIMIT, read_column, read_limit, read_reals, read_score_threshold
+from nonmax._core.regions import regions
+from nonmax._core.validation import (
+    FLOAT64,
+    NO_LIMIT,
+    read_column,
+    read_limit,
+    read_reals,
+    read_score_threshold,
+)
 from nonmax._cpu.engine.blocks import Rule
-from nonmax._cpu.engine.checks import first_unusable, passing_rows
+from nonmax._cpu.engine.checks import MANY_SHAPES, needs_regions, passing_rows, to_weights
 from nonmax._cpu.engine.rank import group_by_label
 from nonmax._cpu.shapes import AnyShapes
 
@@ -27,7 +35,7 @@ class Candidates(NamedTuple):
     rows: np.ndarray  # those that pass the score threshold, rising
     classes: np.ndarray  # codes, or NO_LABELS
     groups: np.ndarray  # likewise
-    labels: np.ndarray  # a code for each pair of the two
+    labels: np.ndarray  # equal for the shapes that may meet: of one class and group, and not worlds apart
     limit: int  # of the results of each group
 
     def rule(self, threshold: float) -> Rule:
@@ -50,8 +58,8 @@ class Candidates(NamedTuple):
 
     def as_weights(self, function: str) -> np.ndarray:
         """The scores as float64, for a method that multiplies them."""
-        weights = self.scores.astype(np.float64)
-        if (row := first_unusable(weights, self.rows)) >= 0:
+        weights, row = to_weights(self.scores, self.rows)
+        if row >= 0:
             cause = f", but {function} needs finite scores from 0 up: if these are logits, apply a sigmoid"
             raise InputError(Argument("scores"), f"has {self.scores[row]}", Row(row), cause)
         return weights
@@ -70,14 +78,15 @@ def read_candidates(
     """`shape_error` says what is wrong with a row whose bounds are no box, if a shape can have such."""
     count, limit = len(shapes.bounds), read_limit(max_detections)
     values = read_column(read_reals(scores, "scores"), "scores", count)
-    lowest = read_score_threshold(score_threshold, scores)
+    lowest = read_score_threshold(score_threshold, values if values.dtype is FLOAT64 else scores)
     classes = NO_LABELS if classes is None else read_labels(classes, "classes", count)
     groups = NO_LABELS if groups is None else read_labels(groups, "groups", count)
     rows, bad = passing_rows(shapes.bounds, values, lowest)
     if bad < 0:
-        return Candidates(
-            shapes, metric, values, lowest, rows, classes, groups, join_labels(classes, groups), limit
-        )
+        labels = join_labels(classes, groups)
+        if len(rows) >= MANY_SHAPES and needs_regions(shapes.bounds):
+            labels = join_labels(labels, regions(shapes.bounds, rows))
+        return Candidates(shapes, metric, values, lowest, rows, classes, groups, labels, limit)
     if np.isnan(values[bad]):
         raise InputError(
             Argument("scores"), "has NaN", Row(bad), ", which has no rank: did the model overflow?"

@@ -9,6 +9,7 @@ from nonmax._core.arrays import ArrayLike, is_tensor, to_numpy
 from nonmax._core.errors import Argument, InputError, Row
 from nonmax._core.validation import FLOAT64, is_real, read_column
 from nonmax._cpu.engine.checks import to_integers
+from nonmax._cpu.engine.rank import number_labels
 
 INT64 = np.dtype(np.int64)
 NO_LABELS = np.empty(0, INT64)
@@ -31,10 +32,10 @@ def read_labels(value: ArrayLike, name: str, count: int) -> np.ndarray:
 
 def factorize(value: Any, name: str, count: int) -> tuple[np.ndarray, list[Any]]:
     """Codes from 0 up, and the label that each stands for."""
-    _, first, codes = np.unique(read_labels(value, name, count), return_index=True, return_inverse=True)
-    return codes, [value[row] for row in first] if _is_plain_list(value) else to_numpy(value, name)[
-        first
-    ].tolist()
+    codes, firsts = number_labels(read_labels(value, name, count))
+    if _is_plain_list(value):
+        return codes, [value[row] for row in firsts]
+    return codes, to_numpy(value, name)[firsts].tolist()
 
 
 def join_labels(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -48,7 +49,7 @@ def join_labels(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 
 def _is_plain_list(value: Any) -> bool:
-    return isinstance(value, list | tuple) and not any(map(is_tensor, value[:1]))
+    return isinstance(value, (list, tuple)) and not any(map(is_tensor, value[:1]))
 
 
 def _numbered(labels: Any, name: str) -> np.ndarray:
@@ -69,4 +70,4 @@ def _from_zero(codes: np.ndarray) -> tuple[np.ndarray, int]:
     """Equivalent codes under 2**31, and a bound on them."""
     low = codes.min()
     span = int(codes.max()) - int(low) + 1
-    return (codes - low, span) if span < 2**31 else (np.unique(codes, return_inverse=True)[1], len(codes))
+    return (codes - low, span) if span < 2**31 else (number_labels(codes)[0], len(codes))

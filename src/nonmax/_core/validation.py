@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Collection
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -10,8 +11,10 @@ import numpy as np
 from nonmax._core.arrays import ArrayLike, is_tensor, to_numpy
 from nonmax._core.errors import Argument, InputError
 from nonmax._cpu.engine.checks import MAX_BOXES
+from nonmax._cpu.lists import flattened
 
 NO_LIMIT = MAX_BOXES
+WIDEST_ROW = 8  # of any box format
 FLOATS = FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
@@ -57,21 +60,26 @@ def read_score_threshold(score_threshold: float | None, scores: Any) -> float:
     """The lowest score that passes `scores >= score_threshold`, which rounds a float to the scores' dtype."""
     if score_threshold is None:
         return -np.inf
+    if type(score_threshold) is float and type(scores) is np.ndarray:
+        return _rounded(score_threshold, scores.dtype)
     number = read_number(score_threshold, "score_threshold")
     if type(scores) is not np.ndarray and is_tensor(scores):
         return float(scores.new_tensor(number, device="cpu")) if scores.is_floating_point() else number
-    dtype = to_numpy(scores, "scores").dtype
-    if dtype.kind not in "fV" or isinstance(score_threshold, (np.generic, np.ndarray)):
+    if isinstance(score_threshold, (np.generic, np.ndarray)):
         return number
-    if abs(number) <= 1:
-        return float(dtype.type(number))
-    with np.errstate(over="ignore"):  # which takes a microsecond
-        return float(dtype.type(number))
+    return _rounded(number, to_numpy(scores, "scores").dtype)
+
+
+@lru_cache
+def _rounded(score_threshold: float, dtype: np.dtype) -> float:
+    number = read_number(score_threshold, "score_threshold")
+    with np.errstate(over="ignore"):
+        return float(dtype.type(number)) if dtype.kind in "fV" else number
 
 
 def read_reals(value: ArrayLike | float, name: str) -> np.ndarray:
     """As float32 where that loses nothing, else float64; laid out so that one compiled kernel serves."""
-    array = value if type(value) is np.ndarray else to_numpy(value, name)
+    array = value if type(value) is np.ndarray else _to_array(value, name)
     if array.ndim and len(array) > MAX_BOXES:
         raise InputError(Argument(name), f"has {len(array):,} rows, and the limit is {MAX_BOXES:,}")
     if array.dtype in FLOATS and array.flags.carray:
@@ -81,6 +89,14 @@ def read_reals(value: ArrayLike | float, name: str) -> np.ndarray:
     if array.dtype == object and all(isinstance(item, Real) for item in array.flat):
         return array.astype(FLOAT64, order="C")
     raise InputError(Argument(name), f"must hold real numbers, not {array.dtype.name}")
+
+
+def _to_array(value: Any, name: str) -> np.ndarray:
+    if type(value) is list and value:
+        width = len(value[0]) if type(value[0]) in (list, tuple) else 0
+        if width <= WIDEST_ROW and (numbers := flattened(value, width)) is not None:
+            return numbers.reshape(-1, width) if width else numbers
+    return to_numpy(value, name)
 
 
 def _copied(array: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -3,7 +3,15 @@
 import math
 
 from nonmax._cpu.compiler import inline
-from nonmax._cpu.compiler.intrinsics import Vector, low_bits_as_exponent, maximum, minimum, repeat, where
+from nonmax._cpu.compiler.intrinsics import (
+    Vector,
+    low_bits_as_exponent,
+    maximum,
+    minimum,
+    mul_add,
+    repeat,
+    where,
+)
 
 TAYLOR = tuple(1 / math.factorial(power) for power in range(13, 1, -1))  # without the terms 1 + x
 LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32  # short, so that its whole multiples are exact
@@ -21,7 +29,7 @@ def exp(powers: Vector) -> Vector:
     rest = high + low
     square, even, odd = rest * rest, repeat(TAYLOR[1]), repeat(TAYLOR[0])
     for term in range(2, len(TAYLOR), 2):  # in halves, which do not wait for each other
-        even, odd = even * square + TAYLOR[term + 1], odd * square + TAYLOR[term]
+        even, odd = mul_add(even, square, TAYLOR[term + 1]), mul_add(odd, square, TAYLOR[term])
     first = 1 + high
-    series = first + ((1 - first) + high + low + (even + odd * rest) * square)
+    series = first + mul_add(mul_add(odd, rest, even), square, (1 - first) + high + low)
     return where(powers < -REACH, 0.0, series * low_bits_as_exponent(rounded))

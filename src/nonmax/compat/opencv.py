@@ -1,9 +1,7 @@
 """The NMS functions of `cv2.dnn`, without OpenCV. docs/drop-ins.md lists every difference."""
 
-import struct
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -25,7 +23,6 @@ __all__ = ["NMSBoxes", "NMSBoxesBatched", "NMSBoxesRotated", "softNMSBoxes"]
 Indices = np.ndarray | tuple[()]  # int32, or an empty tuple if nothing is kept
 SOFT_NMSMETHOD_SOFTNMS_LINEAR, SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN = 1, 2
 SoftNMSMethod_SOFTNMS_LINEAR, SoftNMSMethod_SOFTNMS_GAUSSIAN = 1, 2  # OpenCV has both spellings
-RECTANGLES = {kind: (code, struct.Struct(f"4{code}").pack) for kind, code in ((int, "i"), (float, "d"))}
 
 
 def NMSBoxes(
@@ -118,18 +115,6 @@ def _read(bboxes: ArrayLike, box_format: str, scores: ArrayLike) -> tuple[np.nda
     return boxes, read_column(values, "scores", len(boxes)).astype(np.float32, copy=False)
 
 
-def _read_lists(bboxes: Any, scores: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    """Rectangles and scores from Python's own numbers, in half of NumPy's time. None for anything else."""
-    if type(bboxes) is not list or type(scores) is not list:
-        return None
-    try:
-        code, pack = RECTANGLES[type(bboxes[0][0])]
-        boxes = np.frombuffer(b"".join(starmap(pack, bboxes)), code).reshape(len(scores), 4)
-        return boxes.astype(np.float64), np.frombuffer(struct.pack(f"{len(scores)}f", *scores), np.float32)
-    except (LookupError, TypeError, ValueError, OverflowError, struct.error):
-        return None
-
-
 def _tolerated(boxes: np.ndarray, box_format: str, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Bad boxes overlap nothing, and NaN becomes a score that no threshold passes."""
     return harmless(boxes, box_format), np.fmax(scores, -np.inf)
@@ -149,8 +134,7 @@ def _suppress(
     eta, top_k = 1.0 if eta is None else eta, top_k or 0  # to OpenCV, None is the default
     if read_number(eta, "eta") <= 0:
         raise InputError(Argument("eta"), f"must be above 0, not {eta:g}")
-    quick = _read_lists(bboxes, scores) if box_format == "xywh" else None
-    (boxes, values), lowest = quick or _read(bboxes, box_format, scores), _just_over(bound)
+    (boxes, values), lowest = _read(bboxes, box_format, scores), _just_over(bound)
     if box_format == "xywh" and eta >= 1 and not 0 < top_k < len(values):
         try:
             corners = rewritten(boxes, box_format, "xyxy")

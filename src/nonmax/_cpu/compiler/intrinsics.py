@@ -48,6 +48,11 @@ def at_least(value: Value, bound: Value) -> Value:
 
 
 @intrinsic
+def mul_add(a: Vector, b: Vector, c: Value) -> Vector:
+    """`a * b + c`, rounded once if the processor has an instruction for that."""
+
+
+@intrinsic
 def where(condition: Value, yes: Value, no: Value) -> Value: ...
 
 
@@ -174,6 +179,20 @@ def nanoseconds() -> int:
 @intrinsic
 def python_raises() -> bool:
     """Take the GIL to call `interrupts.raise_if_stopped`, and say whether an exception is pending."""
+
+
+@intrinsic
+def length_of(thing: object) -> int:
+    """Of a Python list or tuple; -1 for any other object. This and the next two need the GIL."""
+
+
+@intrinsic
+def item_of(sequence: object, at: int) -> object: ...
+
+
+@intrinsic
+def number_of(thing: object) -> float:
+    """Of a Python float, or an int of 64 bits; NaN for any other object."""
 
 
 @intrinsic

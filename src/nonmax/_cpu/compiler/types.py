@@ -1,6 +1,7 @@
 """The types of kernels' parameters. A kernel's annotations are the one declaration of its signatures.
 
 A parameter is an `int`, a `float`, a `bool`, an array as below, a tuple or NamedTuple of such, or a union.
+A kernel that takes a `list` holds the GIL.
 Each combination of the alternatives is a signature, and the wheel holds code for them all.
 """
 
@@ -48,7 +49,7 @@ def signatures(kernel: Callable[..., Any]) -> dict[Signature, Signature]:
 
 
 def outline(value: Any) -> Type:
-    """The type of an argument, or None for a scalar: any number converts to the one that is declared."""
+    """The type of an argument, or None for a list or a scalar: any number converts to the one that is declared."""
     if type(value) is np.ndarray:
         flags = value.flags
         return (np.ndarray, value.dtype, value.ndim) if flags.c_contiguous and flags.aligned else np.ndarray
@@ -76,7 +77,7 @@ def _links(annotation: Any) -> int:
 @cache
 def _alternatives(annotation: Any, link: int) -> list[Type]:
     origin = get_origin(annotation) or annotation
-    if origin in (int, float, bool):
+    if origin in (int, float, bool, list):
         return [origin]
     if origin is Annotated:
         axes, dtypes, linked = annotation.__metadata__[0]

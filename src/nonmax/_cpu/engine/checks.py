@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from nonmax._cpu.compiler import inline, kernel, loop, unsigned
+from nonmax._cpu.compiler import inline, kernel, loop, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import LANES, allocate, bits, cast, load, maximum, minimum, repeat
 from nonmax._cpu.compiler.types import Doubles, Integers, Reals, RealTable, Rows
+from nonmax._cpu.engine.blocks import STEP
 from nonmax._cpu.shapes.upright import box_at
 
 MAX_BOXES = 1 << 30  # the kernels count rows in 32 bits
+MANY_SHAPES = 1024
+SCATTER = 2654435761  # a prime
 SIDES = 0x3333  # of 16 coordinates, those whose opposite corner lies two further on
 
 
@@ -30,12 +33,33 @@ def first_bad_box(boxes: RealTable) -> int:
 
 
 @kernel
-def first_unusable(weights: Doubles, rows: Rows) -> int:
-    """The first of `rows` whose weight is negative or infinite, or -1."""
-    for at in range(len(rows)):
+def to_weights(scores: Reals, rows: Rows) -> tuple[np.ndarray, int]:
+    """The scores as float64, and the first of `rows` where that is negative or infinite, or -1."""
+    weights, usable = allocate(len(scores), np.float64), True
+    for row in range(len(scores)):
+        weights[row] = scores[row]
+        usable &= (scores[row] >= 0) & (scores[row] < np.inf)
+    for at in range(0 if usable else len(rows)):
         if not 0 <= weights[rows[at]] < np.inf:
-            return rows[at]
-    return -1
+            return weights, signed(rows[at])
+    return weights, -1
+
+
+@kernel
+def needs_regions(bounds: RealTable) -> bool:
+    return is_far_flung(bounds)
+
+
+@inline
+def is_far_flung(bounds: np.ndarray) -> bool:
+    """Whether, by a sample, many shapes are so far from the others that float32 would blur them together."""
+    count, blurred = len(bounds), 0
+    for step in range(signed(np.sqrt(count)) if bounds.itemsize == 8 and count >= MANY_SHAPES else 0):
+        box, other = box_at(bounds, step * SCATTER % count), box_at(bounds, (step + 1) * SCATTER % count)
+        blurred += (0 < box.x2 - box.x1 < abs(box.x1 - other.x1) * STEP) | (
+            0 < box.y2 - box.y1 < abs(box.y1 - other.y1) * STEP
+        )
+    return blurred > 2
 
 
 @kernel

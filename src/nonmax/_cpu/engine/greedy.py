@@ -8,7 +8,7 @@ from nonmax._cpu.compiler import kernel, routine, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import LANES, allocate, cast, minimum, scratch
 from nonmax._cpu.compiler.types import ArrayOf, Integers, Reals, RealTable, Rows
 from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, block_count, fill, frame_of
-from nonmax._cpu.engine.checks import first_bad_row, write_passing
+from nonmax._cpu.engine.checks import first_bad_row, is_far_flung, write_passing
 from nonmax._cpu.engine.rank import Segments, rank, write_segments
 from nonmax._cpu.engine.sweep import Packed, bit_at, sweep_flat, sweep_tree
 from nonmax._cpu.engine.tree import Tree, build_tree, slot_set
@@ -25,12 +25,14 @@ Classes = Annotated[np.ndarray, ArrayOf(1, "i2 i4 i8")]
 def suppress_boxes(
     boxes: RealTable, scores: Reals, labels: Classes, threshold: float, score_threshold: float, limit: int
 ) -> np.ndarray | None:
-    """The short path: all of NMS by IoU on one group of corner boxes. None if the input is at fault."""
+    """The short path: all of NMS by IoU on one group of corner boxes. None if it needs the full route."""
     count, lowest = len(scores), cast(score_threshold, scores.dtype)
     fits = len(boxes) == count and boxes.shape[1] == 4 and (len(labels) == count or len(labels) == 0)
     if not (fits and 0 <= threshold <= 1 and lowest == lowest) or first_bad_row(boxes, scores, lowest) >= 0:
         return None
-    return suppress_sound_boxes(boxes, scores, labels, threshold, lowest, limit)
+    return (
+        None if is_far_flung(boxes) else suppress_sound_boxes(boxes, scores, labels, threshold, lowest, limit)
+    )
 
 
 @routine

@@ -88,6 +88,21 @@ def group_by_label(labels: Integers, rows: Rows) -> tuple[np.ndarray, np.ndarray
 
 
 @kernel
+def number_labels(labels: Integers) -> tuple[np.ndarray, np.ndarray]:
+    """Each label's place among the distinct ones, and the first row with each of those."""
+    rows, codes = scratch(len(labels), np.uint32), allocate(len(labels), np.int64)
+    for row in range(len(rows)):
+        rows[row] = row
+    members, _, edges = segments(labels, rows)
+    firsts = allocate(len(edges) - 1, np.int64)
+    for code in range(len(firsts)):
+        firsts[code] = members[edges[code]]
+        for at in range(edges[code], edges[code + 1]):
+            codes[members[at]] = code
+    return codes, firsts
+
+
+@kernel
 def best_first(chosen: Bools, scores: Reals) -> np.ndarray:
     """The rows where `chosen` is true, by falling score and then rising index."""
     rows, count = scratch(len(chosen) + 1, np.uint32), 0

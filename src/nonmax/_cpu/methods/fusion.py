@@ -6,16 +6,27 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.compiler import inline, kernel, loop
-from nonmax._cpu.compiler.intrinsics import allocate, maximum, minimum, scratch
+from nonmax._cpu.compiler.intrinsics import (
+    LANES,
+    allocate,
+    bits,
+    greatest,
+    lowest_bit,
+    maximum,
+    minimum,
+    scratch,
+    where,
+)
 from nonmax._cpu.compiler.types import Doubles, DoubleTable, Integers, Rows
-from nonmax._cpu.engine.blocks import Rule
+from nonmax._cpu.engine.blocks import ALL_LANES, Rule, in_lanes
 from nonmax._cpu.engine.neighbours import Index, build_index, closest, refit, toggle
-from nonmax._cpu.engine.rank import segments
+from nonmax._cpu.engine.rank import rank, segments
 from nonmax._cpu.interrupts import start_watch
-from nonmax._cpu.shapes import Boxes, follow
+from nonmax._cpu.shapes import Boxes, Shapes, follow, overlaps
 from nonmax._cpu.shapes.quads import size_column
 
 AVG, MAX, BOX_AND_MODEL_AVG, ABSENT_MODEL_AWARE_AVG = range(4)
+FEW = 128  # boxes of one label: up to here, keeping a tree up to date costs more than it saves
 
 
 class Means(NamedTuple):
@@ -91,20 +102,59 @@ def renumber(seeds: Integers, kept: Integers) -> None:
 
 
 @kernel
+def weigh(
+    rows: Rows, scores: Doubles, models: Integers, weights: Doubles
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Those of `rows` whose model weighs anything, each score times its model's weight, and seeds of -1."""
+    voting, count = allocate(len(rows), np.uint32), 0
+    products, seeds = allocate(len(scores), np.float64), allocate(len(scores), np.int64)
+    for row in range(len(scores)):
+        products[row], seeds[row] = scores[row] * weights[models[row]], -1
+    for at in range(len(rows)):
+        voting[count] = rows[at]
+        count += weights[models[rows[at]]] > 0
+    return voting[:count], products, seeds
+
+
+@kernel
 def cluster(shapes: Boxes, means: Means, labels: Integers, rows: Rows, rule: Rule, seeds: Integers) -> None:
-    """Weighted boxes fusion of ranked `rows`. The `shapes` follow the boxes of `means`."""
+    """Weighted boxes fusion of the rising `rows`. The `shapes` follow the boxes of `means`.
+
+    By falling weight, each box joins the cluster that it overlaps most, as that stands now, or else starts one.
+    """
     (members, _, edges), watch = segments(labels, rows), start_watch()
     for segment in range(len(edges) - 1):
-        start, stop = edges[segment], edges[segment + 1]
-        if stop - start == 1:  # common, and not worth a tree
-            seeds[members[start]] = members[start]
+        part = members[edges[segment] : edges[segment + 1]]
+        if len(part) > 1:
+            rank(means.weights, part)
+        if len(part) <= FEW:
+            _cluster_few(shapes, rule, part, means, seeds)
         else:
-            _join_in_turn(build_index(shapes, members[start:stop], rule, False, watch), means, seeds)
+            _cluster_in_tree(build_index(shapes, part, rule, False, watch), means, seeds)
 
 
 @loop
-def _join_in_turn(index: Index, means: Means, seeds: np.ndarray) -> None:
-    """Each box joins the cluster that it overlaps most, as that stands now, or else starts one."""
+def _cluster_few(shapes: Shapes, rule: Rule, rows: np.ndarray, means: Means, seeds: np.ndarray) -> None:
+    """Each box meets every cluster. The `rows` become the list of seeds."""
+    count = 0
+    for at in range(len(rows)):
+        row = seed = rows[at]
+        most = rule.threshold
+        for first in range(0, count, LANES):
+            lanes = ALL_LANES >> maximum(first + LANES - count, 0)
+            values = where(in_lanes(lanes), overlaps(shapes, row, rows[first:count], lanes, rule.metric), 0.0)
+            if bits(values > most):
+                most = greatest(values)
+                seed = rows[first + lowest_bit(bits(values >= most))]
+        seeds[row], rows[count] = seed, row
+        if seed == row:
+            count += 1
+        else:
+            _join(shapes, means, seed, row)
+
+
+@loop
+def _cluster_in_tree(index: Index, means: Means, seeds: np.ndarray) -> None:
     rows = index.tree.rows
     for at in range(len(index.tree.slots)):
         slot = index.tree.slots[at]
@@ -114,10 +164,15 @@ def _join_in_turn(index: Index, means: Means, seeds: np.ndarray) -> None:
             toggle(index, slot)
         else:
             seeds[rows[slot]] = rows[home]
-            _align(means, rows[home], rows[slot])
-            _add_to_mean(means, rows[home], rows[slot])
-            follow(index.shapes, rows[home], means.boxes, means.quarter_turn)
+            _join(index.shapes, means, rows[home], rows[slot])
             refit(index, home)
+
+
+@inline
+def _join(shapes: Shapes, means: Means, seed: int, row: int) -> None:
+    _align(means, seed, row)
+    _add_to_mean(means, seed, row)
+    follow(shapes, seed, means.boxes, means.quarter_turn)
 
 
 class ClusterSums(NamedTuple):

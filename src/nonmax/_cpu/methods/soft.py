@@ -49,21 +49,19 @@ def soft(
     sigma: float,
     score_threshold: float,
     limit: int,
-    final: Doubles,
     scores: Doubles,
 ) -> None:
-    """Set `final` for each of the rising `rows` that is picked: at most `limit` of a label."""
+    """Decay the `scores` of the rising `rows`. At most `limit` of a label are picked; the others get NaN."""
     (members, _, edges), watch = segments(labels, rows), start_watch()
     for segment in range(len(edges) - 1):
         start, stop = edges[segment], edges[segment + 1]
         if stop - start == 1:  # common, and not worth a tree
-            final[members[start]] = scores[members[start]]
             continue
         index = build_index(shapes, members[start:stop], rule, True, watch)
         size = (index.tree.levels[-1] + 1) * LANES
         games = Tournament(scratch(size, np.float64), scratch(size, np.float64))
         _enter(index.tree, games, scores)
-        _pick_in_turn(index, games, sigma, score_threshold, limit, final)
+        _pick_in_turn(index, games, sigma, score_threshold, limit, scores)
 
 
 @loop
@@ -73,6 +71,7 @@ def _enter(tree: Tree, games: Tournament, scores: np.ndarray) -> None:
     for place in range(len(tree.slots)):
         slot = tree.slots[place]
         games.scores[slot], games.places[slot] = scores[tree.rows[slot]], place
+        scores[tree.rows[slot]] = np.nan
     for leaf in range(block_count(len(tree.slots))):
         _replay(tree, games, leaf)
 
@@ -139,20 +138,17 @@ def matrix(
     rows: Rows,
     rule: Rule,
     sigma: float,
-    final: Doubles,
     scores: Doubles,
 ) -> None:
-    """Set `final` for each of the ranked `rows`."""
+    """Decay the `scores` of the ranked `rows`."""
     (members, _, edges), watch = segments(labels, rows), start_watch()
     for segment in range(len(edges) - 1):
         index = build_index(shapes, members[edges[segment] : edges[segment + 1]], rule, False, watch)
-        _decay_once(index, scores, sigma, allocate(len(index.slots), np.float64), final)
+        _decay_once(index, scores, sigma, allocate(len(index.slots), np.float64))
 
 
 @loop
-def _decay_once(
-    index: Index, scores: np.ndarray, sigma: float, covered: np.ndarray, final: np.ndarray
-) -> None:
+def _decay_once(index: Index, scores: np.ndarray, sigma: float, covered: np.ndarray) -> None:
     """A shape pays for its worst overlap with one above it, less what that one is itself `covered` by."""
     for at in range(len(index.tree.slots)):
         slot, largest, penalty = index.tree.slots[at], 0.0, 0.0
@@ -163,5 +159,5 @@ def _decay_once(
                 maximum(penalty, squared - covered[index.slots[near]]),
             )
         covered[slot], row = largest, index.tree.rows[slot]
-        final[row] = scores[row] * math.exp(-penalty / sigma)
+        scores[row] *= math.exp(-penalty / sigma)
         toggle(index, slot)

@@ -11,15 +11,16 @@ import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils, imputils
-from numba.extending import NativeValue, box, intrinsic, models, register_model, unbox
+from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import as_dtype
 
 from nonmax._cpu.compiler.backend.drafts import draft
+from nonmax._cpu.compiler.backend.system import OBJECT
 from nonmax._cpu.compiler.types import Signature, Type
 
 BYTE, POINTER, WORD = cgutils.int8_t, cgutils.voidptr_t, cgutils.intp_t
-SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+PLAIN = {int: types.int64, float: types.float64, bool: types.boolean, list: OBJECT}
 
 # The leading fields of NumPy's PyArrayObject and PyArray_Descr, which are the same in NumPy 1 and 2.
 HEAD = ir.ArrayType(BYTE, object.__basicsize__)
@@ -32,14 +33,6 @@ DATA, AXES, SHAPE, DESCRIPTOR, FLAGS = 1, 2, 3, 6, 7
 CONTIGUOUS_AND_ALIGNED = 0x101
 
 
-class Object(types.Type):
-    """A Python object that passes through Numba's wrapper untouched."""
-
-
-register_model(Object)(models.OpaqueModel)
-unbox(Object)(lambda kind, value, _: NativeValue(value))
-box(Object)(lambda kind, value, _: value)
-OBJECT = Object("Object")
 ENTRY = OBJECT(OBJECT, OBJECT)
 
 
@@ -56,11 +49,12 @@ def entry_point(
         boundary = _Boundary(context, builder, objects, values[0])
         arguments = boundary.read_items(signature, values[1])
         context.add_linking_libs([callee.library])
-        thread = boundary.python.save_thread()
+        thread = None if list in signature else boundary.python.save_thread()
         status, result = context.call_internal_no_propagate(
             builder, callee.fndesc, callee.signature, arguments
         )
-        boundary.python.restore_thread(thread)
+        if thread is not None:
+            boundary.python.restore_thread(thread)
         with cgutils.if_unlikely(builder, status.is_error):
             context.call_conv.return_status_propagate(builder, status)
         result = imputils.fix_returning_optional(context, builder, callee.signature, status, result)
@@ -80,7 +74,7 @@ def entry_point(
 
 def _numba_type(kind: Type) -> Any:
     if not isinstance(kind, tuple):
-        return SCALARS[kind]
+        return PLAIN[kind]
     if kind[0] is np.ndarray:
         return types.Array(from_dtype(kind[1]), kind[2], "C")
     return types.BaseTuple.from_types([_numba_type(item) for item in kind[1:]], kind[0])
@@ -119,6 +113,9 @@ class _Boundary:
         return [self.read(kind, self.python.tuple_getitem(given, at)) for at, kind in enumerate(kinds)]
 
     def read(self, kind: Type, given: Any) -> Any:
+        if kind is list:
+            self.require(self.python.get_type(given), self.python.get_c_object("PyList_Type"))
+            return given
         if not isinstance(kind, tuple):
             return self.read_scalar(kind, given)
         self.require(self.python.get_type(given), self.object(kind[0]))

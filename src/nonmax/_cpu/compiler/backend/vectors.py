@@ -135,6 +135,14 @@ def at_least(typing: Any, value: Any, bound: Any) -> Any:
     return value(value, bound), emit
 
 
+def mul_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        x, y, z = _operands(context, builder, values, signature.args, a)
+        return builder.fadd(builder.fmul(x, y, flags=("contract",)), z, flags=("contract",))
+
+    return a(a, b, c), emit
+
+
 def where(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
     kind = _common(typing, yes, no)
 
@@ -210,11 +218,16 @@ def load_rows(typing: Any, table: Any, rows: Any, first: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         listed, word, loaded = context.make_array(rows)(context, builder, values[1]), cgutils.intp_t, []
-        last = builder.sub(listed.nitems, word(1))
-        for lane in range(LANES):
-            at = builder.add(values[2], word(lane))
-            at = builder.select(builder.icmp_signed("<", at, last), at, last)
-            offset = builder.mul(builder.zext(builder.load(builder.gep(listed.data, [at])), word), word(4))
+        given, last = builder.gep(listed.data, [values[2]]), builder.sub(listed.nitems, word(1))
+        padded, last = cgutils.alloca_once(builder, given.type.pointee, LANES), builder.sub(last, values[2])
+        is_short = builder.icmp_signed("<", last, word(LANES - 1))
+        with builder.if_then(is_short):
+            for lane in map(word, range(LANES)):
+                at = builder.select(builder.icmp_signed("<", lane, last), lane, last)
+                builder.store(builder.load(builder.gep(given, [at])), builder.gep(padded, [lane]))
+        chosen = builder.select(is_short, padded, given)
+        for lane in map(word, range(LANES)):
+            offset = builder.mul(builder.zext(builder.load(builder.gep(chosen, [lane])), word), word(4))
             loaded.append(
                 builder.load(_address(context, builder, row_access, (values[0], offset), 4), align=1)
             )
