@@ -51,7 +51,18 @@ def borderline(rng, count, threshold, dtype=np.float32):
     return np.stack([first, second], 1).reshape(-1, 4)[:count], rng.random(count).astype(dtype)
 
 
-HARD = ("identical", "apart", "chain", "giants", "thin", "outlier", "equal-scores", "own-classes", "points")
+HARD = (
+    "identical",
+    "apart",
+    "chain",
+    "giants",
+    "thin",
+    "outlier",
+    "equal-scores",
+    "own-classes",
+    "points",
+    "tiny",
+)
 
 
 def hard(name, count, seed=0):
@@ -75,6 +86,8 @@ def hard(name, count, seed=0):
         boxes[::2] = boxes[::2, [1, 0, 3, 2]]
     elif name == "outlier":
         boxes[scores.argmax()] += 1e30
+    elif name == "tiny":
+        boxes *= 1e-25
     elif name == "equal-scores":
         scores[:] = 0.5
     else:

@@ -10,6 +10,7 @@ import scenes
 import torch
 
 import nonmax
+from nonmax._core.validation import read_reals
 
 same = np.testing.assert_array_equal
 BOXES, SCORES = scenes.grid(np.random.default_rng(0), 60)
@@ -160,6 +161,25 @@ def test_errors_name_the_cause(options, message):
 def test_overlap_nms_errors(overlaps, message):
     with pytest.raises(ValueError, match=message):
         nonmax.overlap_nms(overlaps, [1, 2])
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [-1, 2**53 + 1, 2**63, -(10**30), 0.1, -0.0, np.inf, np.nan, True, np.float32(0.1), np.int8(3)],
+    ids=repr,
+)
+def test_lists_are_read_as_numpy_reads_them(odd):
+    for given in ([1, odd, 2.5], [odd, 7], [[1, 2], (odd, 4.5)], [(odd,), [1]], [[], []], [[[odd, 0.5]]]):
+        got, wanted = read_reals(given, "boxes"), read_reals(np.array(given), "boxes")
+        assert (got.shape, got.dtype, got.tobytes()) == (wanted.shape, wanted.dtype, wanted.tobytes())
+
+
+@pytest.mark.parametrize(
+    "given", [[[1, 2], [3]], [[1], [2, 3]], [[1], 2], [1, [2]], [1, "2"], [[1, None]], [[1, 2], "ab"]]
+)
+def test_a_list_that_is_no_array_of_numbers_is_refused(given):
+    with pytest.raises(nonmax.InputError, match=r"differ in length|real numbers"):
+        read_reals(given, "boxes")
 
 
 def test_a_list_of_float32_scores_meets_the_threshold_as_their_array_does():

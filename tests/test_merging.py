@@ -11,6 +11,7 @@ from true_shapes import corners, footprints
 
 import nonmax
 from nonmax._api.fuse import CONF_TYPES
+from nonmax._cpu.methods.fusion import FEW
 
 same, close = np.testing.assert_array_equal, np.testing.assert_allclose
 
@@ -70,9 +71,10 @@ def test_fuse_agrees_with_ensemble_boxes(conf_type, weights):
         assert (np.diff(got.scores) <= 0).all()
 
 
-def test_fuse_follows_moving_clusters_in_a_deep_tree_in_world_coordinates():
+@pytest.mark.parametrize("count", [FEW, FEW + 1, 5000])
+def test_fuse_follows_moving_clusters_in_world_coordinates(count):
     rng = np.random.default_rng(1)
-    boxes, scores = scenes.clusters(rng, 5000, np.float64)
+    boxes, scores = scenes.clusters(rng, count, np.float64)
     means, members = np.empty((0, 4)), []
     for row in oracle.ranking(scores):
         overlaps = oracle.overlaps(boxes[[row]], means)[0]

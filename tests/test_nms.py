@@ -9,8 +9,9 @@ import torchvision
 
 import nonmax
 from nonmax._core.batches import BATCH
-from nonmax._cpu.compiler.intrinsics import SMALL_ARRAY
+from nonmax._core.candidates import box_candidates
 from nonmax._cpu.engine.greedy import TREE_FROM, TREE_FROM_UNDECIDED
+from nonmax._cpu.engine.rank import group_by_label
 from nonmax._cpu.engine.sort import FEW, MANY
 
 same = np.testing.assert_array_equal
@@ -20,7 +21,7 @@ DTYPES = [np.float32, np.float64]
 SIZES = [
     1,
     2,
-    *(edge + step for edge in (16, FEW, 256, SMALL_ARRAY, TREE_FROM) for step in (-1, 0, 1)),
+    *(edge + step for edge in (16, 64, 256, FEW, TREE_FROM) for step in (-1, 0, 1)),
 ]
 
 
@@ -162,7 +163,7 @@ def test_a_limit_gives_the_start_of_the_full_answer(limit):
     + [(np.float64, 0.01, 9e6), (np.float64, 1e-7, -122.4), (np.float64, 1, 1e15), (np.float32, 1, 1e7)],
 )
 def test_any_scale_and_place(dtype, scale, shift):
-    for count in (300, TREE_FROM + 1) if 1e-10 < scale < 1e17 else (300,):
+    for count in (300, TREE_FROM + 1) if 1e-30 < scale < 1e30 else (300,):
         boxes, scores = scenes.clusters(np.random.default_rng(3), count, np.float64)
         boxes, scores = ((boxes - 100) * scale + shift).astype(dtype), scores.astype(dtype)
         for threshold in (0.0, 0.5):
@@ -179,6 +180,33 @@ def test_every_magnitude_in_one_scene(count, dtype):
         same(
             nonmax.nms(boxes, scores, threshold, metric=metric), oracle.nms(boxes, scores, threshold, metric)
         )
+
+
+@pytest.mark.parametrize("axes", [[0, 2], [1, 3], [0, 1, 2, 3]])
+def test_scenes_that_lie_worlds_apart(axes):
+    rng = np.random.default_rng(5)
+    (boxes, scores), classes = scenes.clusters(rng, 2000, np.float64), rng.integers(0, 2, 2000)
+    boxes[:, axes] += rng.choice([-1e12, 0, 1e12], (2000, 1))
+    assert len(set(box_candidates(boxes, scores).labels)) == 3
+    same(nonmax.nms(boxes, scores), oracle.nms(boxes, scores))
+    same(
+        nonmax.nms(boxes, scores, classes=classes, max_detections=50),
+        oracle.nms(boxes, scores, classes=classes)[:50],
+    )
+    bridges = np.array([[-2e12, -2e12, 2e12, 2e12], [0, 0, 2e12, 2e12]])  # they overlap across the gaps
+    boxes, scores = np.vstack([boxes, bridges]), np.append(scores, [2, 3])
+    same(nonmax.nms(boxes, scores, 0.2), oracle.nms(boxes, scores, 0.2))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_labels_of_any_width_are_grouped_stably(seed):
+    rng = np.random.default_rng(seed)
+    count = rng.choice([*SIZES, MANY + 1])
+    labels = rng.integers(-(2**63), 2**63, count) >> rng.integers(0, 64)
+    labels = rng.choice(labels[: rng.integers(count) + 1], count) ^ rng.integers(
+        0, 2 ** rng.integers(0, 30), count
+    )
+    same(group_by_label(labels, np.arange(count, dtype=np.uint32))[0], labels.argsort(kind="stable"))
 
 
 @pytest.mark.parametrize("name", scenes.HARD)

@@ -120,6 +120,30 @@ for call in (
     assert run(code) == "." * 80
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="the system has no timer signal")
+def test_ctrl_c_stops_a_call_that_would_take_hours_and_its_threads():
+    code = """
+import nonmax, numpy as np, signal
+low = np.arange(2e6)
+bars = np.c_[0 * low, low, 0 * low + 2e6, low + 0.5]
+bars[::2] = bars[::2, [1, 0, 3, 2]]
+scores, classes = np.random.default_rng(0).random(len(low)), low // 1e6
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for call in (
+    lambda n: nonmax.nms(bars[:n], scores[:n], 0.0, metric="giou"),
+    lambda n: nonmax.soft_nms(bars[:n], scores[:n], classes=classes[:n]),
+    lambda n: nonmax.fuse(bars[:n], scores[:n], 0.0, models=classes[:n], metric="giou"),
+):
+    before = call(300)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 1)
+        call(None)
+    except KeyboardInterrupt:
+        print(repr(call(300)) == repr(before), end=" ")
+"""
+    assert run(code, NONMAX_THREADS=2) == "True True True"
+
+
 def test_the_package_can_be_looked_at_without_its_extras():
     code = """
 import sys, pydoc

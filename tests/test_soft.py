@@ -51,6 +51,17 @@ def test_many_images_at_once_equal_one_at_a_time(method):
         same(decayed[groups[kept] == group], alone[1][:20])
 
 
+@pytest.mark.parametrize("sigma", [0.5, 0.03, 0.001, 1e-300])
+def test_a_gaussian_decay_is_right_to_the_last_place(sigma):
+    heights = np.random.default_rng(0).random(2000)
+    boxes = np.c_[np.zeros((4000, 2)), np.ones(4000), np.c_[np.ones(2000), heights].ravel()]
+    rows, scores = nonmax.soft_nms(
+        boxes, np.ones(4000), sigma=sigma, score_threshold=None, groups=np.arange(4000) // 2
+    )
+    wanted = np.exp(-((heights / (1 + heights - heights)) ** 2) / sigma)
+    np.testing.assert_allclose(scores[rows.argsort()][1::2], wanted, rtol=3e-16, atol=1e-307)
+
+
 def test_rotated_boxes():
     boxes, scores = scenes.rotated(np.random.default_rng(1), 200)
     wanted = oracle.soft(nonmax.iou(boxes, boxes, box_format="cxcywh_deg"), scores, "gaussian")

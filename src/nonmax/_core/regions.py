@@ -1,4 +1,4 @@
-"""Scenes that lie so far apart that no one float32 frame resolves them all. Each gets a label, and so a frame."""
+"""Scenes too far apart for one float32 frame to resolve. Each gets a label, and so a frame of its own."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Ctrl-C during a long kernel. Python handles signals only while it runs, so such a kernel lets it run at times.
+"""Ctrl-C in a long kernel. Python handles signals only while it runs, so the kernel lets it run at times.
 
 An exception is left pending: the kernel hurries to its end and frees its arrays, and its entry point raises.
 """

@@ -7,7 +7,7 @@ from nonmax._cpu.compiler.intrinsics import allocate, item_of, length_of, number
 
 
 @kernel
-def flattened(items: list, width: int) -> np.ndarray | None:  # type: ignore[type-arg]
+def flattened(items: list, width: int) -> np.ndarray | None:
     """Of ints and floats or, if `width` is not 0, of lists or tuples of as many. None for anything else."""
     count, missing = length_of(items), False
     numbers = allocate(count * max(width, 1), np.float64)

@@ -33,7 +33,7 @@ def inline(function: Function) -> Function:
 
 
 def method(stub: Function) -> Function:
-    """Inlines the method of the same name of its first argument, a NamedTuple; if that has none, its own body."""
+    """Inlines the method of the same name of its first argument, a NamedTuple; or else its own body."""
     unregistered.append((stub, "method"))
     return stub
 

@@ -49,7 +49,7 @@ def signatures(kernel: Callable[..., Any]) -> dict[Signature, Signature]:
 
 
 def outline(value: Any) -> Type:
-    """The type of an argument, or None for a list or a scalar: any number converts to the one that is declared."""
+    """The type of an argument. None for a list or a scalar: any number converts to the declared one."""
     if type(value) is np.ndarray:
         flags = value.flags
         return (np.ndarray, value.dtype, value.ndim) if flags.c_contiguous and flags.aligned else np.ndarray

@@ -154,7 +154,7 @@ def fill(shapes: Shapes, rows: np.ndarray, rule: Rule, frame: Frame, blocks: np.
 
 @inline
 def frame_of(bounds: np.ndarray, rows: np.ndarray) -> Frame:
-    """One in which float32 can resolve the shapes, be they in world coordinates. No one outlier decides it."""
+    """One in which float32 can resolve the shapes, in any units and place. No one outlier decides it."""
     if len(rows) == 0:
         return Frame(0.0, 0.0, 1.0)
     a, b, c = box_at(bounds, rows[0]), box_at(bounds, rows[len(rows) >> 1]), box_at(bounds, rows[-1])

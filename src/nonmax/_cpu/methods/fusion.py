@@ -120,7 +120,7 @@ def weigh(
 def cluster(shapes: Boxes, means: Means, labels: Integers, rows: Rows, rule: Rule, seeds: Integers) -> None:
     """Weighted boxes fusion of the rising `rows`. The `shapes` follow the boxes of `means`.
 
-    By falling weight, each box joins the cluster that it overlaps most, as that stands now, or else starts one.
+    By falling weight, each box joins the cluster that it overlaps most, as that stands now, or starts one.
     """
     (members, _, edges), watch = segments(labels, rows), start_watch()
     for segment in range(len(edges) - 1):

@@ -47,16 +47,20 @@ def _on_heap(context: Any, builder: Any, kind: Any, count: Any) -> Any:
 
 def on_stack(typing: Any, dtype: Any) -> Any:
     kind = types.Array(dtype.dtype, 1, "C")
-    return kind(dtype), lambda context, builder, *_: _on_stack(
-        context, builder, kind, WORD(SMALL_ARRAY)
-    )._getvalue()
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _on_stack(context, builder, kind, WORD(SMALL_ARRAY))._getvalue()
+
+    return kind(dtype), emit
 
 
 def allocate(typing: Any, count: Any, dtype: Any) -> Any:
     kind = types.Array(dtype.dtype, 1, "C")
-    return kind(types.int64, dtype), lambda context, builder, _, values: _on_heap(
-        context, builder, kind, values[0]
-    )._getvalue()
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _on_heap(context, builder, kind, values[0])._getvalue()
+
+    return kind(types.int64, dtype), emit
 
 
 def scratch(typing: Any, count: Any, dtype: Any) -> Any:

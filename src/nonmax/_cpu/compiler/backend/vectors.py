@@ -282,7 +282,9 @@ total = _reduction("+")
 
 
 def reverse(typing: Any, lanes: Any) -> Any:
-    return lanes(lanes), lambda _, builder, __, values: _shuffle(builder, *values * 2, range(LANES)[::-1])
+    return lanes(lanes), lambda _, builder, __, values: _shuffle(
+        builder, values[0], values[0], range(LANES)[::-1]
+    )
 
 
 def _network(*stages: int) -> Any:
