@@ -1,4 +1,4 @@
-"""Time each layout of `postprocess` beside one read of its tensors and beside its peers, as a Markdown table.
+"""Time each layout of `postprocess` beside one read of its scores and beside its peers, as a Markdown table.
 
     python benchmarks/heads.py
 
@@ -15,6 +15,9 @@ from naive_heads import as_end2end, channels_last, real
 
 from nonmax import postprocess
 from nonmax.heads import ssd_priors
+from nonmax.heads._layouts.head import UNSET
+from nonmax.heads._plan import plan_for
+from nonmax.heads._tensors import flatten_all
 
 RAW = np.load(scenes.DATA / "head_yolox.npz")["output"]
 ANCHORS = 10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326
@@ -123,9 +126,15 @@ def newer_layouts():
     )
 
 
-def read_once(tensors):
-    for tensor in tensors:
-        tensor.view(np.uint8).max()
+def score_bytes(tensors, layout, options):
+    """As many of the tensors' bytes as hold an objectness or a class, in one array: the quickest to read."""
+    given = {name: options.get(name, unset) for name, unset in UNSET._asdict().items()}
+    given["priors"] = "priors" in options or None
+    head, parts = plan_for(layout, flatten_all(tensors)[1], tuple(given.values())).head, []
+    for block, *_ in head.levels:
+        count = len(tensors[0]) * block.groups * block.cells * (head.classes + (head.objectness >= 0))
+        parts.append(np.resize(tensors[block.tensor], count))
+    return np.concatenate(parts).view(np.uint8)
 
 
 def numpy_and_opencv(tensors, layout, floor, overlap, multi_label):
@@ -169,19 +178,21 @@ def peers(layout, dtype, score_threshold=0.25, iou_threshold=0.45, multi_label=F
 
 def main():
     os.environ["YOLO_OFFLINE"] = "1"
-    print("| Layout | MB | µs | Over one read | Times as fast as NumPy + OpenCV | As Ultralytics |")
+    print("| Layout | MB of scores | µs | Over one read | Times as fast as NumPy + OpenCV | As Ultralytics |")
     print("|---|---|---|---|---|---|")
     for variant, layout, tensors, options in layouts():
         inputs = [[list(own)] for own in zip(*(np.split(tensor, 3) for tensor in tensors), strict=True)]
-        calls = {"nonmax": partial(postprocess, layout=layout, **options), "read": read_once}
+        calls = {"nonmax": partial(postprocess, layout=layout, **options)}
         calls |= peers(layout, tensors[0].dtype.name, **options)
-        times = race({name: (call, inputs) for name, call in calls.items()}, 0.3 * len(calls))
-        ours, size = times["nonmax"], sum(tensor.nbytes for tensor in tensors) / 3e6
+        entrants = {name: (call, inputs) for name, call in calls.items()}
+        floors = [[score_bytes(own, layout, options)] for (own,) in inputs]
+        times = race({**entrants, "read": (np.ndarray.max, floors)}, 0.2 * len(calls) + 0.2)
+        ours, size = times["nonmax"], floors[0][0].nbytes / 1e6
         gains = [
             f"{times[peer] / ours:.1f}" if peer in times else "" for peer in ("NumPy + OpenCV", "Ultralytics")
         ]
         name = ", ".join(filter(None, [f'`"{layout}"`', variant]))
-        cells = name, f"{size:.2f}", f"{ours * 1e6:,.0f}", f"{ours / times['read']:.1f}", *gains
+        cells = name, f"{size:.3f}", f"{ours * 1e6:,.0f}", f"{ours / times['read']:.1f}", *gains
         print("|", " | ".join(cells), "|", flush=True)
 
 

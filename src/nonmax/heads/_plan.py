@@ -92,10 +92,9 @@ def _frozen(value: Any, name: str = "layout") -> Any:
 def _plan(layout: str, fields: tuple[Any, ...], *given: Any) -> Plan:
     if any(map(is_tensor, given)):
         raise TypeError("a tensor is hashed by its address")
-    forms, options = [Form(*form) for form in fields], _read_options(given)
-    quantization, shapes = _read_quantization(options.quantization, forms), [form.shape for form in forms]
-    if read_layout(layout).batchless and all(len(shape) == 2 for shape in shapes):
-        shapes = [(1, *shape) for shape in shapes]
+    forms = [Form(*form) for form in fields]
+    shapes, options = read_layout(layout).batched([form.shape for form in forms]), _read_options(given)
+    quantization = _read_quantization(options.quantization, forms)
     head = describe(layout, shapes, options)
     real = FLOAT64 if any(form.dtype == FLOAT64 for form in forms) else FLOAT32
     dtypes = [real if real == FLOAT64 else form.dtype for form in forms]

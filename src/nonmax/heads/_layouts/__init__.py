@@ -77,9 +77,8 @@ def describe(name: str, shapes: list[Shape], options: Options) -> Head:
 
 def fits(name: str, shapes: list[Shape], num_classes: int | None) -> bool:
     """Whether the shapes could be those of the layout, whatever the other options."""
-    layout, axis = LAYOUTS[name], LAYOUTS[name].channel_axis
-    if layout.batchless and all(len(shape) == 2 for shape in shapes):
-        shapes = [(1, *shape) for shape in shapes]
+    layout = LAYOUTS[name]
+    shapes, axis = layout.batched(shapes), layout.channel_axis
     if layout.tensors not in (None, len(shapes)) or not layout.fits(shapes):
         return False
     if axis is None or shapes[0][axis] <= shapes[0][3 - axis]:

@@ -140,6 +140,10 @@ class Layout(NamedTuple):
     channel_axis: int | None = None  # of a first tensor that also has an axis of anchors
     batchless: bool = False  # whether its usual exports have no batch axis
 
+    def batched(self, shapes: list[Shape]) -> list[Shape]:
+        lacking = self.batchless and all(len(shape) == 2 for shape in shapes)
+        return [(1, *shape) for shape in shapes] if lacking else shapes
+
 
 def read_activation(options: Options, usual: str, *others: str) -> int:
     given = usual if options.activation is None else options.activation
