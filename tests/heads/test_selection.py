@@ -93,6 +93,16 @@ def test_activations_and_backgrounds_follow_the_rule(activation, dtype):
     assert kept > 100
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.int8])
+@pytest.mark.parametrize("anchors", [15, 16, 128, 129, 300])
+def test_a_lone_score_is_found_wherever_it_lies(anchors, dtype):
+    """Image k has one, at anchor k: in each lane, each cache line and the tail."""
+    output, each = np.zeros((anchors, 11, anchors), dtype), np.arange(anchors)
+    output[each, 4 + each % 7, each] = 1
+    found = postprocess(output, "yolov8", quantization=(0.5, 0) if dtype == np.int8 else None)
+    assert [(*one.indices, *one.classes) for one in found] == [(k, k % 7) for k in each]
+
+
 def test_every_float16_is_read_and_compared_as_numpy_does():
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     scores = halves[~np.isnan(halves)]

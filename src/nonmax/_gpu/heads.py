@@ -113,15 +113,8 @@ def _ranked(head: Tensor, selection: Selection, limit: int) -> tuple[Queue, Work
     planar = anchor_step == 1
     tile = PLANAR_TILE if planar else ROW_TILE
     reading = Reading(planar, int(objectness), multi_label, thresholds is not None, *tile)
-    arguments = (
-        head,
-        image_step,
-        channel_step if planar else anchor_step,
-        classes,
-        lowest,
-        thresholds,
-        ceiling,
-    )
+    step = channel_step if planar else anchor_step
+    arguments = head, image_step, step, classes, lowest, thresholds, ceiling
     list_head(queue, -(-anchors // reading.anchors), *work, *arguments, style, reading, dtypes=head.dtype)
     return queue, work, style, rank(queue, work, style)
 

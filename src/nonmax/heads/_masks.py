@@ -11,12 +11,7 @@ from nonmax.heads._plan import Plan
 
 
 def draw_masks(
-    plan: Plan,
-    tensor: np.ndarray,
-    image: int,
-    coefficients: np.ndarray,
-    boxes: np.ndarray,
-    placement: np.ndarray,
+    plan: Plan, tensor: np.ndarray, image: int, weights: np.ndarray, boxes: np.ndarray, placement: np.ndarray
 ) -> Any:
     assert plan.prototypes and plan.head.prototypes
     (_, rows, columns), (input_height, input_width) = plan.head.prototypes, plan.options.input_size
@@ -27,13 +22,12 @@ def draw_masks(
     windows = np.ceil(np.minimum(np.maximum(boxes, 0), extent)).astype(np.int64)
     if plan.options.mask_format is None:
         masks = np.zeros((len(boxes), size[1], size[0]), np.uint8)
-        paint(*source, coefficients, windows, (0, 0), masks)
+        paint(*source, weights, windows, (0, 0), masks)
         return masks.view(bool)
     found = []
     for k, (left, top, right, bottom) in enumerate(windows.tolist()):
         patch = np.zeros((1, bottom - top + 2, -(-(right - left) // LANES) * LANES), np.uint8)
-        paint(*source, coefficients[k : k + 1], windows[k : k + 1], (left, top - 1), patch)
-        found.append(
-            {"size": [size[1], size[0]], "counts": encode(patch[0], (left, top - 1), size).tobytes()}
-        )
+        paint(*source, weights[k : k + 1], windows[k : k + 1], (left, top - 1), patch)
+        counts = encode(patch[0], (left, top - 1), size).tobytes()
+        found.append({"size": [size[1], size[0]], "counts": counts})
     return found

@@ -65,11 +65,9 @@ def candidates(plan: Plan, tensors: Tensors, image: int) -> np.ndarray:
             confirm_slips(check, tensors[check.tensor], image, test)
     table = NO_CANDIDATES
     for stage in plan.stages:
-        score_tensor, watched_tensor, selection, box_tensor, decoding, coding, _, _ = stage
-        first, table = (
-            len(table),
-            select(tensors[score_tensor], tensors[watched_tensor], selection, image, table),
-        )
+        score_tensor, watched_tensor, box_tensor, _, selection, decoding, coding, _ = stage
+        first = len(table)
+        table = select(tensors[score_tensor], tensors[watched_tensor], selection, image, table)
         if (status := decode(tensors[box_tensor], decoding, coding, image, table, first)) == DOUBTFUL:
             boxes = numbers(tensors[box_tensor], decoding.data_view, image)[:, :4]
             check_boxes(boxes, coding, plan.head, plan.options, image)
@@ -118,25 +116,15 @@ def _refuse(plan: Plan, stage: Stage, tensors: Tensors, image: int, table: np.nd
     scores = channels[scoring.first_class :][: scoring.classes].tolist()
     if scoring.objectness >= 0:
         scores.append(numbers(tensors[stage.watched_tensor], watched, image)[own, scoring.objectness])
-    if (
-        np.isnan(scores).any()
-        or np.isposinf(scores).any()
-        or (scoring.label < 0 and max(scores) <= scoring.ceiling)
-    ):
+    top, doubt = np.max(scores), f"is {plan.layout!r} the right layout?"
+    if not top < np.inf or (scoring.label < 0 and top <= scoring.ceiling):
         raise InputError(OUTPUT, f"{place} {OVERFLOW}")
-    doubt = f"is {plan.layout!r} the right layout?"
-    if max(scores) <= scoring.ceiling:
-        count = len(scoring.thresholds) - LANES
-        raise Misfit(
-            OUTPUT,
-            f"{place} {channels[scoring.label]:g} where a class from 0 to {count - 1} belongs: {doubt}",
-        )
-    hint = (
-        ("If other channels follow the classes, pass", Option("num_classes", Blank("C")))
-        if scoring.classes > 1
-        else ()
-    )
-    raise Misfit(OUTPUT, f"{place} {max(scores):g} where a probability belongs: {doubt}", *hint)
+    if top <= scoring.ceiling:
+        label, last = channels[scoring.label], len(scoring.thresholds) - LANES - 1
+        raise Misfit(OUTPUT, f"{place} {label:g} where a class from 0 to {last} belongs: {doubt}")
+    cause = f"{place} {top:g} where a probability belongs: {doubt}"
+    hint = "If other channels follow the classes, pass", Option("num_classes", Blank("C"))
+    raise Misfit(OUTPUT, cause, *(hint if scoring.classes > 1 else ()))
 
 
 def _check_prior(coding: Offsets, anchor: int) -> None:

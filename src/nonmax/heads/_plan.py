@@ -42,11 +42,11 @@ class Stage(NamedTuple):
 
     score_tensor: int
     watched_tensor: int
-    selection: Selection
     box_tensor: int
+    extra_tensor: int
+    selection: Selection
     decoding: Decoding
     coding: Any
-    extra_tensor: int
     extra_view: TensorView
 
 
@@ -137,18 +137,8 @@ def _stages(
         cut = class_cut(view(scores), dtypes[scores.tensor], scoring)
         selection = Selection(view(scores), view(watched), prefilter, cut, scoring, anchors)
         decoding = Decoding(view(boxes), head.first_box, head.binned, anchors, scaling, scoring.thresholds)
-        stages.append(
-            Stage(
-                scores.tensor,
-                watched.tensor,
-                selection,
-                boxes.tensor,
-                decoding,
-                coding,
-                extras.tensor,
-                view(extras),
-            )
-        )
+        tensors = scores.tensor, watched.tensor, boxes.tensor, extras.tensor
+        stages.append(Stage(*tensors, selection, decoding, coding, view(extras)))
         anchors += scores.groups * scores.cells
     if anchors * max(head.classes, 1) > MAX_BOXES:
         raise InputError(OUTPUT, f"has more than {MAX_BOXES:,} scores an image, which is the limit")
@@ -162,14 +152,13 @@ def _read_options(given: tuple[Any, ...]) -> Options:
         raise InputError(Argument("num_classes"), f"must be a whole number, not {classes!r}")
     if options.resize is not None:
         read_choice(options.resize, "resize", RESIZES)
+    mask_format = read_choice(options.mask_format, "mask_format", MASK_FORMATS)
     return options._replace(
         input_size=None if size is None else read_input_size(size),
         num_classes=None if classes is None else operator.index(classes),
         normalized=True if options.normalized else None,
         strides=None if options.strides is None else read_strides(options.strides),
-        mask_format=None
-        if read_choice(options.mask_format, "mask_format", MASK_FORMATS) == "dense"
-        else "rle",
+        mask_format=None if mask_format == "dense" else mask_format,
     )
 
 
@@ -234,12 +223,8 @@ def _thresholds(options: Options, head: Head, real: np.dtype) -> np.ndarray:
         raise InputError(
             Argument("score_threshold"), f"must be one number or {count}, one a class, not {len(given)}"
         )
-    exact = np.array(
-        [
-            read_score_threshold(one, np.empty(0, real))
-            for one in (given if isinstance(given, tuple) else [given])
-        ]
-    )
+    listed = given if isinstance(given, tuple) else [given]
+    exact = np.array([read_score_threshold(one, np.empty(0, real)) for one in listed])
     if head.ceiling < np.inf and 1 < exact.max() <= 100:
         raise InputError(
             Argument("score_threshold"), f"is {exact.max():g}, but scores are from 0 to 1, not percentages"
@@ -294,23 +279,14 @@ def _scaling(head: Head, options: Options) -> Scaling:
 def _read_quantization(value: Any, forms: list[Form]) -> list[tuple[float, float]]:
     """The scale and zero point of each tensor. TFLite reports (0, 0) for one that is not quantised."""
     pairs = read_reals((0, 0) if value is None else value, "quantization")
-    if (
-        pairs.shape not in ((2,), (len(forms), 2))
-        or not np.isfinite(pairs).all()
-        or (pairs[..., 0] < 0).any()
-    ):
+    shaped = pairs.shape in ((2,), (len(forms), 2))
+    if not (shaped and np.isfinite(pairs).all() and (pairs[..., 0] >= 0).all()):
         raise InputError(
             Argument("quantization"), f"must be (scale, zero_point), or one such a tensor, not {value!r}"
         )
-    found = []
-    for form, (scale, zero_point) in zip(
-        forms, np.broadcast_to(pairs, (len(forms), 2)).tolist(), strict=True
-    ):
+    listed = np.broadcast_to(pairs, (len(forms), 2)).tolist()
+    for form, (scale, _) in zip(forms, listed, strict=True):
         if scale == 0 and form.dtype.kind in "iu":
-            raise InputError(
-                OUTPUT,
-                f"is {form.dtype}, so it is quantised: pass",
-                Option("quantization", Blank("(scale, zero_point)")),
-            )
-        found.append((scale, zero_point) if scale else (1.0, 0.0))
-    return found
+            advice = Option("quantization", Blank("(scale, zero_point)"))
+            raise InputError(OUTPUT, f"is {form.dtype}, so it is quantised: pass", advice)
+    return [(scale, zero_point) if scale else (1.0, 0.0) for scale, zero_point in listed]

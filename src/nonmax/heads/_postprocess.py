@@ -130,15 +130,15 @@ def _postprocess(
         if priors is not None:
             plan = with_priors(plan, priors)
         places = [plan.unmoved] * plan.images if photos is None else placements(plan, *photos)
-        found = (
-            [detect(plan, tensors, 0, places[0])] if len(places) == 1 else _detect_all(plan, tensors, places)
-        )
+        found = _detect_all(plan, tensors, places)
     except Misfit as misfit:
         raise advised(misfit, given, layout, Options(*options), priors) from None
     return found if type(given[0]) is ndarray else [_like(given[0], detections) for detections in found]
 
 
 def _detect_all(plan: Plan, tensors: Tensors, places: Sequence[ndarray]) -> list[Detections]:
+    if len(places) == 1:
+        return [detect(plan, tensors, 0, places[0])]
     if sum(tensor.nbytes for tensor in tensors) < THREADS_FROM:
         return [detect(plan, tensors, image, place) for image, place in enumerate(places)]
     return parallel_map(lambda image: detect(plan, tensors, image, places[image]), range(len(places)))

@@ -45,12 +45,13 @@ def make_prefilter(view: TensorView, dtype: np.dtype, scoring: Scoring) -> Prefi
         if scoring.activation not in (NONE, SIGMOID):  # a lone logit says nothing of its softmax
             cuts[watched] = -np.inf
     raw = _as_raw(cuts, dtype, view, scoring.thresholds.dtype)
-    if not view.planar and len(watched) != 1:
+    planar = view.planar or view.channels == 1
+    if not planar and len(watched) != 1:
         return Rows(raw)
     probabilities = scoring.activation == NONE and scoring.ceiling < np.inf
     if dtype == np.float16 and probabilities and (raw.view(np.float16) > 0).all():
         raw = raw.astype(np.uint32)  # to compare plain bits: quicker, and only negatives pass in vain
-    if view.planar:
+    if planar:
         return Planes(np.resize(watched, (STREAMS, -(-len(watched) // STREAMS))).T.copy(), raw)
     return Column(int(watched[0]), raw)
 

@@ -67,10 +67,8 @@ def _own_placements(plan: Plan, sizes: list[Size], gain: Any, padding: Any) -> l
         raise InputError(Argument("resize"), "cannot go with gain and padding, which take its place")
     if gain is None:
         raise InputError(Argument("padding"), "needs", Option("gain"))
-    gains, paddings = (
-        read_positives(gain, "gain"),
-        read_reals((0, 0) if padding is None else padding, "padding"),
-    )
+    gains = read_positives(gain, "gain")
+    paddings = read_reals((0, 0) if padding is None else padding, "padding")
     if gains.shape == (2,) and plan.images == 2 and gains[0] != gains[1]:
         x, y = gains.tolist()
         raise InputError(
@@ -84,11 +82,7 @@ def _own_placements(plan: Plan, sizes: list[Size], gain: Any, padding: Any) -> l
         )
     table = np.empty((plan.images, 3, 2, 2), plan.real)
     for row, (name, pairs) in enumerate([("gain", gains), ("padding", paddings)]):
-        if (
-            pairs.ndim > 2
-            or pairs.shape[-1:] not in ((), (1,), (2,))
-            or pairs.shape[:-1] not in ((), (1,), (plan.images,))
-        ):
+        if pairs.shape[-1:] not in ((), (1,), (2,)) or pairs.shape[:-1] not in ((), (1,), (plan.images,)):
             raise InputError(
                 Argument(name),
                 f"must be (x, y), or one for each of {plan.images} images, not the shape {pairs.shape}",

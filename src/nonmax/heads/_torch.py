@@ -32,13 +32,9 @@ def postprocess(
 ) -> list[Detections[Any]] | None:
     """None leaves the call to the CPU engine: the kernels do not take it, or a value calls for an error."""
     output, unusual = given[0], options.quantization is not None or options.class_sets is not None
-    if (
-        len(given) > 1
-        or unusual
-        or options.normalized
-        or is_traced()
-        or not (gpu := _kernels(output, layout))
-    ):
+    if len(given) > 1 or unusual or options.normalized or is_traced():
+        return None
+    if not (gpu := _kernels(output, layout)):
         return None
     try:
         plan = plan_for(layout, (_form(output),), options)

@@ -170,10 +170,8 @@ def _place_boxes(decoding: Decoding, coding: Any, table: np.ndarray) -> int:
             box[0] = np.nan
         if not finite or table[row, CLASS] < 0:
             return UNSOUND
-    usual = scaling.least_magnitude <= magnitude <= scaling.most_magnitude and not (
-        inverted and scaling.strict
-    )
-    return SOUND if usual or len(table) == 0 else DOUBTFUL
+    usual = scaling.least_magnitude <= magnitude <= scaling.most_magnitude
+    return SOUND if len(table) == 0 or (usual and not (inverted and scaling.strict)) else DOUBTFUL
 
 
 @inline

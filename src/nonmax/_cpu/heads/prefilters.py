@@ -24,9 +24,10 @@ from nonmax._cpu.compiler.intrinsics import (
 from nonmax._cpu.compiler.types import IntegerTable
 from nonmax._cpu.heads.views import Cuts, Raw, Results, TensorView, below, locate, unscaled
 
-ALL_BELOW = (1 << LANES) - 1
+ALL_LANES = (1 << LANES) - 1
 STREAMS = 4  # channels read side by side: memory serves several streams faster than one
-AHEAD = 1024  # items: how far a lone stream is fetched before it is read
+LINES_AHEAD = 16  # how far each of them is fetched before it is read
+AHEAD = 1024  # items: likewise for a lone stream
 
 
 @method
@@ -70,23 +71,18 @@ def _mark(planes: Planes, data: np.ndarray, marks: np.ndarray) -> None:
     """Two cache lines of each stream are tested at once, since nearly all are below their cuts."""
     cells, line = len(marks), items_in_line(data)
     for row in range(len(planes.watched)):
-        a, b, c, d = (
-            planes.watched[row, 0],
-            planes.watched[row, 1],
-            planes.watched[row, 2],
-            planes.watched[row, 3],
-        )
-        starts = a * cells, b * cells, c * cells, d * cells
-        cuts = planes.cuts[a], planes.cuts[b], planes.cuts[c], planes.cuts[d]
+        own = planes.watched[row]
+        starts = own[0] * cells, own[1] * cells, own[2] * cells, own[3] * cells
+        cuts = planes.cuts[own[0]], planes.cuts[own[1]], planes.cuts[own[2]], planes.cuts[own[3]]
         for first in range(0, cells, 2 * line):
             for start in starts:
-                prefetch(data, start + first + 16 * line)
-                prefetch(data, start + first + 17 * line)
+                prefetch(data, start + first + LINES_AHEAD * line)
+                prefetch(data, start + first + (LINES_AHEAD + 1) * line)
             if first + 2 * line <= cells:
                 low = _all_below(data, starts, first, cuts)
                 for block in range(LANES, 2 * line, LANES):
                     low = low & _all_below(data, starts, first + block, cuts)
-                if bits(low) == ALL_BELOW:
+                if bits(low) == ALL_LANES:
                     continue
             for block in range(first, minimum(first + 2 * line, cells), LANES):
                 at = minimum(block, cells - LANES)
@@ -137,7 +133,7 @@ class Rows(NamedTuple):
                 for first in range(LANES, view.channels, LANES):
                     prefetch(data, at + first + AHEAD)
                     low = low & below(load(data, at + first), load(self.cuts, first))
-                if bits(low) == ALL_BELOW:
+                if bits(low) == ALL_LANES:
                     continue
             anchors[unsigned(count)] = anchor
             count += 1
@@ -162,7 +158,7 @@ class Leads(NamedTuple):
                 for first in range(LANES, view.channels, LANES):
                     prefetch(data, at + first + AHEAD)
                     low = low & (unscaled(load(data, at + first), dtype) - base < load(self.cuts, first))
-                if bits(low) == ALL_BELOW:
+                if bits(low) == ALL_LANES:
                     continue
             anchors[unsigned(count)] = anchor
             count += 1

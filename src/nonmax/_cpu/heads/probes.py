@@ -7,7 +7,7 @@ import numpy as np
 from nonmax._cpu.compiler import inline, kernel
 from nonmax._cpu.compiler.intrinsics import LANES, Vector, bit_count, bits, load, load_apart
 from nonmax._cpu.compiler.types import ArrayOf
-from nonmax._cpu.heads.prefilters import ALL_BELOW
+from nonmax._cpu.heads.prefilters import ALL_LANES
 from nonmax._cpu.heads.views import Raw, TensorView, locate, widen
 
 ENOUGH = 12  # of the sixteen anchors
@@ -30,7 +30,7 @@ class Probes(NamedTuple):
 @kernel
 def first_match(data: Raw, probes: Probes, image: int, first_test: int) -> int:
     """The last test of the first run that matches, or -1."""
-    within = ALL_BELOW
+    within = ALL_LANES
     for test in range(first_test, len(probes.tests)):
         channel, span, minus = probes.tests[test, 0], probes.tests[test, 1], probes.tests[test, 2]
         if bit_count(within) >= ENOUGH:
@@ -45,7 +45,7 @@ def first_match(data: Raw, probes: Probes, image: int, first_test: int) -> int:
         if probes.tests[test, 3]:
             if bit_count(within) >= ENOUGH:
                 return test
-            within = ALL_BELOW
+            within = ALL_LANES
     return -1
 
 

@@ -24,7 +24,7 @@ from nonmax._cpu.compiler.intrinsics import (
 )
 from nonmax._cpu.compiler.types import DoubleTable
 from nonmax._cpu.heads.activations import NONE, SIGMOID, SOFTMAX, sigmoid, sigmoids, softmax
-from nonmax._cpu.heads.prefilters import ALL_BELOW, Prefilter, prefilter_anchors
+from nonmax._cpu.heads.prefilters import ALL_LANES, Prefilter, prefilter_anchors
 from nonmax._cpu.heads.views import Raw, Results, TensorView, below, load_raw, locate, read, widen
 
 ANCHOR, CLASS, SCORE, BOX, COLUMNS = 0, 1, 2, 3, 8  # the float64 table of candidates
@@ -136,11 +136,8 @@ def _add(
     count: int,
 ) -> int:
     """Add an anchor's candidates to the `count` rows of the table. The new count, or -1 if it is unsound."""
-    (start, step), width, real = (
-        locate(source.data_view, source.image, anchor),
-        len(values) - LANES,
-        values.dtype,
-    )
+    width, real = len(values) - LANES, values.dtype
+    start, step = locate(source.data_view, source.image, anchor)
     start, weight = start + scoring.first_class * step, _objectness(source, scoring, anchor, real)
     top, best = cast(-np.inf, real), _label(source, scoring, anchor) if scoring.label >= 0 else 0
     if not weight <= scoring.ceiling or best < 0:
@@ -154,12 +151,12 @@ def _add(
             lanes = load(values, first)
         else:
             raw = load_raw(source.data, start + first * step, step)
-            if bits(below(raw, source.cut[0])) == ALL_BELOW:  # as most are
+            if bits(below(raw, source.cut[0])) == ALL_LANES:  # as most are
                 continue
             lanes = widen(raw, source.data_view, real)
         if scoring.activation == SIGMOID and scoring.classes:
             lanes = cast(sigmoids(lanes), real)
-        if bits(lanes <= scoring.ceiling) != ALL_BELOW:
+        if bits(lanes <= scoring.ceiling) != ALL_LANES:
             return -1
         lanes = _weighted(scoring, lanes, weight, first, values)
         if scoring.multi_label and scoring.label < 0:

@@ -114,10 +114,8 @@ def _yolov2(shapes: list[Shape], options: Options) -> Head:
 
 
 def _pyramid(shapes: list[Shape], options: Options, family: int) -> Head:
-    anchors, activation = (
-        _read_anchors(options.anchors, len(shapes)),
-        read_activation(options, "sigmoid", "none"),
-    )
+    anchors = _read_anchors(options.anchors, len(shapes))
+    activation = read_activation(options, "sigmoid", "none")
     usual = 2 if family == YOLOV5 else 1
     reaches = read_positives(usual if options.scale_xy is None else options.scale_xy, "scale_xy")
     if reaches.shape not in ((), (len(shapes),)):

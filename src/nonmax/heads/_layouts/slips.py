@@ -199,10 +199,10 @@ def labels_for_probabilities(block: Block) -> list[Slip]:
 
 def probabilities_for_labels(block: Block, remedy: Option | None = None) -> list[Slip]:
     cause = "has probabilities in its sixth column, where a class number belongs"
-    error = (
-        partial(InputError, OUTPUT, cause, ": for two classes, pass", remedy) if remedy else _misfit(cause)
-    )
-    return [Slip(block, [Sign(5, TINY, 0.6)], error)]
+    signs = [Sign(5, TINY, 0.6)]
+    if remedy:
+        return [Slip(block, signs, partial(InputError, OUTPUT, cause, ": for two classes, pass", remedy))]
+    return [Slip(block, signs, _misfit(cause))]
 
 
 def follow_as_corners(boxes: np.ndarray) -> bool:
@@ -247,13 +247,8 @@ def _sum_to_one(scores: np.ndarray) -> bool:
 
 def logits_for_probabilities(block: Block, channel: int, activation: str | None) -> list[Slip]:
     hint = (": if they are logits, pass", Option("activation", activation)) if activation else ()
-    return [
-        Slip(
-            block,
-            [Sign(channel, high=-1.5)],
-            _misfit("has negative numbers where probabilities belong", *hint),
-        )
-    ]
+    error = _misfit("has negative numbers where probabilities belong", *hint)
+    return [Slip(block, [Sign(channel, high=-1.5)], error)]
 
 
 def angles_for_sums(block: Block) -> list[Slip]:

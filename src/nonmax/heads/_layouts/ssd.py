@@ -115,11 +115,8 @@ def _head(
         if activation == "sigmoid" and options.background is None and options.activation != "softmax":
             found += slips.softmax_for_sigmoid(scores)
     else:
-        found = (
-            slips.corners_for_sizes(boxes, ": pass", Option("box_format", "xyxy"))
-            if box_format > YXYX
-            else []
-        )
+        remedy = ": pass", Option("box_format", "xyxy")
+        found = slips.corners_for_sizes(boxes, *remedy) if box_format > YXYX else []
         if options.activation is None and isinstance(low := options.score_threshold, float) and 0 < low < 1:
             found += slips.logits_for_probabilities(scores, 0, "sigmoid")
     if anchors in QUERIES and head.activation == SIGMOID and options.background is None:

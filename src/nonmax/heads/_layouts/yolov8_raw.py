@@ -66,14 +66,10 @@ def _read(options: Options, maps: list[Map]) -> tuple[list[Parts], list[int]]:
 
 def _head(shapes: list[Shape], options: Options) -> Head:
     parts, strides = read_maps(shapes, options, partial(_read, options))
-    levels = [
-        Level(
-            classes.block(),
-            sides.block(),
-            Cells(SIDES, cell_table(sides.rows, sides.columns, stride, stride, start=0.5)),
-        )
-        for (sides, classes, _), stride in zip(parts, strides, strict=True)
-    ]
+    levels = []
+    for (sides, classes, _), stride in zip(parts, strides, strict=True):
+        table = cell_table(sides.rows, sides.columns, stride, stride, start=0.5)
+        levels.append(Level(classes.block(), sides.block(), Cells(SIDES, table)))
     sides, classes, summed = parts[0]
     width, first_class, joined = sides.channels, 0, sides == classes
     plain = joined or classes.channels == PLAIN  # the shapes would also fit four distances
