@@ -377,3 +377,23 @@ def test_shifting_a_folder(client, tmp_path, monkeypatch):
     )
     succeeds("run", tmp_path / "in" / "a.parquet", "-o", tmp_path / "one.parquet", "--shift")
     assert pq.read_table(tmp_path / "out").to_pylist() == pq.read_table(tmp_path / "one.parquet").to_pylist()
+
+
+@pytest.mark.parametrize("name", ["segmentation", "wkt"])
+def test_shapes_are_found_below_many_images_without_detections(client, tmp_path, name):
+    crossing = shapely.to_wkt(shapely.polygons([[(0, 0), (9, 9), (9, 8)], [(0, 9), (9, 0), (8, 0)]]))
+    found = table(np.array([[0.0, 0, 9, 9]] * 2), [0.9, 0.8], image="b", **{name: crossing})
+    frame = pd.concat([pd.DataFrame({"image": list(map(str, range(300)))}), found], ignore_index=True)
+    assert len(assert_as_on_one_machine(frame, [0, 200])) == 302
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    assert "kept 2 of 2" in succeeds("run", tmp_path / "a.csv").err
+    (tmp_path / "in").mkdir()
+    frame.to_parquet(tmp_path / "in" / "a.parquet")
+    where = "--scheduler", client.scheduler.address
+    assert "kept 302 of" in succeeds("run", tmp_path / "in", "-o", tmp_path / "out", *where).err
+
+
+def test_a_partition_of_images_without_detections_and_with_a_column_of_lists():
+    cells = {"image": list("aab"), "xyxy": [[0, 0, 9, 9], [1, 0, 9, 9], None], "score": [0.9, 0.8, None]}
+    with dask.config.set(IN_THIS_PROCESS):
+        assert assert_as_on_one_machine(pd.DataFrame(cells), [0, 2]).index.tolist() == [0, 2]

@@ -162,3 +162,8 @@ def test_what_may_be_classes_is_asked_about_however_the_images_are_known(kind, g
 def test_what_cannot_be_classes_within_an_image_is_not_asked_about():
     assert len(suppress(pile(flight=list("aabb"), type=list("xxyy")), group_columns="flight")) == 2
     assert len(suppress(pile(**{"tile.id": [1, 1, 2, 2]}), group_columns=[])) == 1
+
+
+def test_a_type_is_no_id_even_where_each_row_has_its_own():
+    with pytest.raises(ValueError, match="'type' hold classes"):
+        suppress(pile(image=list("aaaa"), type=list("wxyz")))

@@ -186,3 +186,8 @@ def test_the_answer_about_images_leaves_the_question_about_classes(saved):
         assert f"kept {2 * images} of 6" in succeeds("run", path, *answer, "--class-column", "type").err
         for none in (["--class-column", ""], ["--class-agnostic"]):
             assert f"kept {images} of 6" in succeeds("run", path, *answer, *none).err
+
+
+def test_a_column_of_lists_in_which_every_box_changes(saved):
+    path = saved('xyxy,score\n"[0,0,9,9]",.9\n"[1,0,10,9]",.8\n')
+    assert succeeds("run", path, "--method", "merge").out == 'xyxy,score\n"[0.0, 0.0, 10.0, 9.0]",.9\n'

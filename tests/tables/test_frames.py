@@ -248,3 +248,10 @@ def test_an_arrow_table_keeps_its_types_and_metadata():
     table = pa.table(cells | {"label": pa.array(["cat"] * 2).dictionary_encode()}, metadata={"by": "me"})
     assert suppress(table).equals(table[1:], check_metadata=True)
     assert suppress(table, method="merge")["x1"].to_pylist() == [0]
+
+
+@KINDS
+def test_a_box_without_the_outline_that_others_have_is_asked_about(kind):
+    box = {"x1": [0, 0], "y1": [0, 0], "x2": [9, 9], "y2": [9, 9], "score": [0.9, 0.8]}
+    with pytest.raises(ValueError, match="row 1: it has a box but no segmentation"):
+        suppress(kind(box | {"segmentation": [[0, 0, 9, 0, 9, 9], None]}))

@@ -212,6 +212,21 @@ def test_a_list_for_each_property():
     assert kept == json.dumps(given | {"a.jpg": image(slice(1, 2)), "c.jpg": image(slice(1, 2))})
 
 
+@pytest.mark.parametrize("count", [2, 6])
+def test_every_list_with_an_entry_a_box_loses_the_same_entries(count):
+    def image(rows):
+        lists = {"xywh": [[0, 0, 9, 9] for _ in rows], "scores": [row / 10 for row in rows]}
+        lists |= {
+            "dimensions": [[row, 1, 1] for row in rows],
+            "data": {"track_id": list(rows)} if rows else {},
+        }
+        sizes = {"sizes": list(rows)} if count > 4 else {"meta": {"img_shape": [480, 640]}}
+        return lists | sizes | {"depth": list(rows) or None}
+
+    given = {"a.jpg": image(range(count)), "b.jpg": image([])}
+    assert run(given) == given | {"a.jpg": image([count - 1])}
+
+
 def test_a_box_inside_any_object():
     corners = {"center_x": 0.5, "center_y": 0.5, "width": 0.1, "height": 0.1}
     found = [{"tagName": name, "relative_coordinates": corners, "confidence": 0.5} for name in "aab"]
@@ -333,3 +348,10 @@ def test_a_shape_that_cannot_be_compared_is_refused(kind, count, cause):
     points = [[0, 0], [9, 0], [9, 9]]
     message = fails("run", save("in.json", labelme(("polygon", points), (kind, points[:count]))))
     assert "(record 2)" in message and cause in message
+
+
+def test_keys_that_may_be_classes_are_asked_about_when_all_is_one_image():
+    given = {"cat": [box(0, 0.5)], "dog": [box(0, 0.4)]}
+    assert "--class-column key;" in fails("run", save("in.json", given), "--one-image")
+    assert run(given, "--one-image", "--class-column", "key") == given
+    assert run(given, "--one-image", "--class-agnostic") == given | {"dog": []}

@@ -135,3 +135,8 @@ def test_named_tiles_in_the_scenes_coordinates_meet_given_their_size():
     lines = [f"P1__1__{x}___0 {score} {quad(1000, 10)}\n" for x, score in [(0, 0.9), (824, 0.8)]]
     assert succeeds("run", save("Task1_ship.txt", "".join(lines)), "--tile-size", 1024).out == lines[0]
     assert "named as tiles" in fails("run", save("a.csv", HEADER + IN_THE_SCENE), "--tile-size", 100)
+
+
+def test_a_scale_in_the_name_is_not_lost_beside_tile_columns():
+    path = save("a.csv", f"image,{HEADER}P1__0.5__100___0,100,0,200,100,0,0,9,9,0.9\n")
+    assert "give the tiles a scale" in fails("run", path, "--shift")

@@ -7,13 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from nonmax._api.methods import METHODS
 from nonmax._core import errors
+from nonmax._core.box_formats import BOX_FORMATS, METRICS
 from nonmax._core.errors import InputError
-from nonmax.cli import _options as options
-from nonmax.cli._terminal import say
+from nonmax.cli._options import names, numbers, valued
+from nonmax.cli._terminal import either, say
 
 if TYPE_CHECKING:
     import numpy as np
@@ -34,37 +35,56 @@ class Reading:
     """The options that say how to read predictions."""
 
     inputs: Inputs
-    shift: options.Shift = False
-    tile_size: options.TileSize = None
-    format: options.Format = None
-    columns: options.Columns = None
-    layer: options.Layer = None
-    box_format: options.BoxFormat = None
-    box_columns: options.BoxColumns = None
-    score_column: options.ScoreColumn = None
-    class_column: options.ClassColumn = None
-    group_columns: options.GroupColumns = None
-    one_image: options.OneImage = False
-    tile_columns: options.TileColumns = None
-    model_column: options.ModelColumn = None
+    shift: Annotated[
+        bool, Option("--shift", help="Move boxes from each tile's own coordinates into the scene's.")
+    ] = False
+    tile_size: Annotated[
+        float | None, valued("PIXELS", "The side of tiles whose names give only their origin.")
+    ] = None
+    format: Annotated[
+        str | None,
+        valued(
+            "NAME",
+            "If the file does not tell: csv, parquet, coco, jsonl, arrays, geojson, yolo, yolo-seg,"
+            " yolo-pose, visdrone, mot, dota, voc or kitti.",
+        ),
+    ] = None
+    columns: Annotated[
+        str | None,
+        valued("A,B,...", "For text without a header, its fields: class,score,cx,cy,w,h. _ skips one."),
+    ] = None
+    layer: Annotated[str | None, valued("NAME", "Of a GeoPackage.  [default: the one with scores]")] = None
+    box_format: Annotated[str | None, valued("NAME", f"{either(BOX_FORMATS)}.")] = None
+    box_columns: Annotated[
+        str | None, valued("A,B,C,D", "The box's columns, or one column of lists or shapes.")
+    ] = None
+    score_column: Annotated[str | None, valued("NAME", "The column of scores.")] = None
+    class_column: Annotated[str | None, valued("NAME", "The column of classes, or '' if none is.")] = None
+    group_columns: Annotated[
+        str | None, valued("A,B", "The column, or the columns together, that name each box's image.")
+    ] = None
+    one_image: Annotated[bool, Option("--one-image", help="All rows belong to one image or scene.")] = False
+    tile_columns: Annotated[
+        str | None, valued("A,B,C,D", "For stitch and join: the corners of each box's tile.")
+    ] = None
+    model_column: Annotated[str | None, valued("NAME", "For fuse on one file: the column of models.")] = None
 
-    @cached_property
+    @property
     def hints(self) -> "Hints":
         from nonmax.tables._columns import Hints
 
         if self.one_image and self.group_columns:
             raise InputError("--one-image and --group-columns contradict each other")
         return Hints(
-            box_format=self.box_format or ("point" if vars(self).get("radius") is not None else None),
-            box_columns=options.names(self.box_columns),
+            box_format=self.box_format,
+            box_columns=names(self.box_columns),
             score_column=self.score_column,
             class_column=self.class_column,
-            group_columns=[] if self.one_image else options.names(self.group_columns),
-            tile_columns=options.names(self.tile_columns),
+            group_columns=[] if self.one_image else names(self.group_columns),
+            tile_columns=names(self.tile_columns),
             model_column=self.model_column,
-            columns=options.names(self.columns),
+            columns=names(self.columns),
             layer=self.layer,
-            class_agnostic=vars(self).get("class_agnostic", False),
         )
 
     @cached_property
@@ -83,25 +103,35 @@ class Reading:
 class Job(Reading):
     """With those that choose the method."""
 
-    method: options.Method = "nms"
-    iou: options.Iou = None
-    score: options.Score = None
-    class_agnostic: options.ClassAgnostic = False
-    max_detections: options.MaxDetections = None
-    metric: options.Metric = None
-    sigma: options.Sigma = None
-    weights: options.Weights = None
-    conf_type: options.ConfType = None
-    radius: options.Radius = None
-    sigmas: options.Sigmas = None
+    method: Annotated[str, valued("NAME", f"{either(METHODS)}.")] = "nms"
+    iou: Annotated[
+        float | None, valued("T", "Remove boxes that overlap a kept one by more.  [default: 0.5]")
+    ] = None
+    score: Annotated[float | None, valued("S", "Drop scores below this.")] = None
+    class_agnostic: Annotated[bool, Option("--class-agnostic", help="Suppress across classes.")] = False
+    max_detections: Annotated[int | None, valued("K", "Keep at most this many boxes an image.")] = None
+    metric: Annotated[str | None, valued("NAME", f"The overlap: {either(METRICS)}.")] = None
+    sigma: Annotated[float | None, valued("S", "For soft: the width of the decay.  [default: 0.5]")] = None
+    weights: Annotated[str | None, valued("2,1", "For fuse: a weight for each model.")] = None
+    conf_type: Annotated[
+        str | None, valued("NAME", "For fuse: avg, max, box_and_model_avg or absent_model_aware_avg.")
+    ] = None
+    radius: Annotated[float | None, valued("R", "For points: remove those this near a kept one.")] = None
+    sigmas: Annotated[
+        str | None, valued("A,B", "For keypoints: one sigma, or one each.  [default: COCO's]")
+    ] = None
 
     @cached_property
     def settings(self) -> "Settings":
         from nonmax.tables._methods import Settings
 
         own = {field.name: vars(self)[field.name] for field in fields(Settings) if field.name in vars(self)}
-        own |= {name: options.numbers(own[name], f"--{name}") for name in ("weights", "sigmas")}
+        own |= {name: numbers(own[name], f"--{name}") for name in ("weights", "sigmas")}
         return Settings(iou_threshold=self.iou, score_threshold=self.score, **own)
+
+    @property
+    def hints(self) -> "Hints":
+        return self.settings.completing(super().hints)
 
     def combined(self) -> "Predictions":
         """All the inputs, one after another."""

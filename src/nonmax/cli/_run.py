@@ -8,6 +8,7 @@ from typer import Option
 
 from nonmax._core.errors import InputError
 from nonmax.cli._job import Job, with_shared_options
+from nonmax.cli._options import valued
 from nonmax.cli._terminal import progress, say
 
 Output = Annotated[
@@ -20,14 +21,12 @@ Output = Annotated[
     ),
 ]
 Scheduler = Annotated[
-    str | None,
-    Option(metavar="ADDRESS", help="For a Parquet folder: your Dask cluster.  [default: a local one]"),
+    str | None, valued("ADDRESS", "For a Parquet folder: your Dask cluster.  [default: a local one]")
 ]
 Workers = Annotated[
-    int | None,
-    Option(metavar="N", min=1, help="Of the local cluster.  [default: one a core, memory allowing]"),
+    int | None, valued("N", "Of the local cluster.  [default: one a core, memory allowing]", min=1)
 ]
-WorkerMemory = Annotated[str | None, Option(metavar="2GB", help="For each worker of the local cluster.")]
+WorkerMemory = Annotated[str | None, valued("2GB", "For each worker of the local cluster.")]
 
 
 @with_shared_options

@@ -9,10 +9,7 @@ import polars as pl
 
 from nonmax._core.box_formats import BOX_FORMATS
 from nonmax._core.errors import InputError, Row
-from nonmax.tables._shapes import (
-    corner_keys,
-    parsed,
-)
+from nonmax.tables._shapes import corner_keys, parsed
 
 Place = Callable[[int], str]  # where a row is, for messages: "boxes.csv, line 7"
 
@@ -102,9 +99,10 @@ def _not_a_number(name: str, text: str | None) -> str:
 
 
 def _floats(cells: list[pl.Series]) -> list[pl.Series]:
-    # As one query, the columns are parsed in parallel.
     frame = pl.DataFrame({str(index): column for index, column in enumerate(cells)})
-    return frame.with_columns(pl.exclude(pl.Float16, pl.Float32).cast(pl.Float64, strict=False)).get_columns()
+    if others := [column.name for column in frame if not column.dtype.is_float()]:
+        frame = frame.cast(dict.fromkeys(others, pl.Float64), strict=False)  # as one query, in parallel
+    return frame.get_columns()
 
 
 def refuse(bad: pl.Series | np.ndarray, place: Place, cause: Callable[[int], str]) -> None:

@@ -48,7 +48,7 @@ class Shapes(NamedTuple):
         if self.box_format in UPRIGHT:
             return np.prod(_sizes(self.bounds), axis=1)
         is_plane = self.box_format in ("polygon", "xyxyxyxy") or self.box_format.startswith("cxcywh")
-        return geometries().areas(self.polygons) if is_plane else np.ones(len(self.shapes))
+        return geometries().area(self.polygons) if is_plane else np.ones(len(self.shapes))
 
     @property
     def polygons(self) -> np.ndarray:

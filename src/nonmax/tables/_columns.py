@@ -10,7 +10,7 @@ from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
 from nonmax._core.errors import InputError, Option
 from nonmax.tables import _names as usual
 from nonmax.tables._names import plain
-from nonmax.tables._shapes import WHOLE, holds_shapes
+from nonmax.tables._shapes import WHOLE, named_as_shapes
 
 # Points and poses have functions of their own, so the other functions know no such `box_format`.
 FORMATS = [*dict.fromkeys([*BOX_FORMATS, *WHOLE, "point"])]
@@ -81,6 +81,13 @@ class Columns:
         return list(dict.fromkeys(self.maybe_images + self.maybe_classes))
 
     @property
+    def spare_boxes(self) -> list[tuple[str, ...]]:
+        """The boxes by which a row that lacks its outline or mask could be compared."""
+        if len(self.box) > 1 or "box" in self.chosen or self.box == ("geometry",):
+            return []
+        return [box for kind, box in self.descriptions if kind is None or kind in UPRIGHT]
+
+    @property
     def name_files(self) -> bool:
         """Whether images go by their own names: a frame's number recurs in every video."""
         return bool(matching(self.groups, usual.IMAGES))
@@ -127,10 +134,15 @@ def find_columns(
     others = tuple(name for name in names if name not in taken and plain(name) not in usual.DETAILS)
     if "groups" not in chosen:
         columns = replace(columns, maybe_images=moments(others) if columns.name_files else others)
-    if label is None and hints.class_column is None and not hints.class_agnostic:
+    if lacks_classes(columns, hints):
         classes = (name for name in others if name in listed or _may_hold_classes(name))
         columns = replace(columns, maybe_classes=tuple(classes))
     return columns
+
+
+def lacks_classes(columns: Columns, hints: Hints) -> bool:
+    """Whether no column is known to hold classes, though one might and it would matter."""
+    return columns.label is None and hints.class_column is None and not hints.class_agnostic
 
 
 def has_boxes(names: Sequence[str], hints: Hints) -> bool:
@@ -144,9 +156,7 @@ def has_boxes(names: Sequence[str], hints: Hints) -> bool:
     if (scored or hints.box_format == "point") and _complete(names, usual.POINTS + usual.INTERVALS, [""]):
         return True
     packed = not present.isdisjoint(usual.PACKED_BOXES)
-    whole = any(
-        holds_shapes(name) or name == "segment" or usual.GEOMETRIES.fullmatch(name) for name in present
-    )
+    whole = "segment" in present or any(map(named_as_shapes, present))
     return len(names) > 1 and (packed or (whole and (scored or not hints.scored)))
 
 
@@ -177,7 +187,9 @@ def _tells_rows_apart(column: pl.Series, frame: pl.DataFrame, columns: Columns) 
     column = column.str.strip_chars() if column.dtype == pl.String else column
     distinct, filled = column.drop_nulls().n_unique(), column.count()
     name = plain(column.name)
-    is_class = column.name in columns.maybe_classes and usual.LIKELY_CLASSES.fullmatch(name)
+    is_class = column.name in columns.maybe_classes and (
+        name == "key" or usual.LIKELY_CLASSES.fullmatch(name)
+    )
     if distinct == filled and not is_class:  # an id or a measurement: there would be nothing to suppress
         return False
     if 2 * distinct > filled and not usual.MOMENTS.fullmatch(name):
@@ -292,7 +304,7 @@ def _usual_shape(names: Sequence[str], asked: str | None, kinds: Kinds) -> tuple
         return [name for name, kind in kinds.items() if kind in formats and asked in (None, kind)]
 
     outlines = told("polygon", "mask")
-    likely = [name for name in outlines if holds_shapes(name) or usual.GEOMETRIES.fullmatch(plain(name))]
+    likely = list(filter(named_as_shapes, outlines))
     boxes = told(*(kind for kind in FORMATS if kind not in (*WHOLE, "point", "interval")))
     if likely or boxes:
         return _only(likely or boxes, kinds)

@@ -75,7 +75,7 @@ def _spelled_as(old: pl.Series, new: pl.Series, decimal: str) -> pl.Series:
         same = new.cast(old.dtype, strict=False)
         return same if old.dtype in (pl.Float32, pl.Float64) or same.cast(new.dtype).equals(new) else new
     if new.dtype.is_nested():
-        return "[" + new.arr.to_list().cast(pl.List(pl.String)).list.join(", ") + "]"
+        return ("[" + new.arr.to_list().cast(pl.List(pl.String)).list.join(", ") + "]").alias(old.name)
     unchanged = old.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64) == new
     text = new.cast(pl.String).str.strip_suffix(".0").str.replace(".", decimal, literal=True)
     return old.zip_with(unchanged, text)

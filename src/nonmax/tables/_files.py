@@ -12,7 +12,7 @@ from nonmax.tables._columns import Hints, has_boxes
 from nonmax.tables._formats import coco, delimited, presets
 from nonmax.tables._formats.plain_text import PlainText, text_files
 from nonmax.tables._formats.records import LINES, Records
-from nonmax.tables._formats.source import Source, Tabular, refuse_mixed_systems, stacked
+from nonmax.tables._formats.source import Parts, Source, Tabular, refuse_mixed_systems, stacked
 from nonmax.tables._inputs import (
     OPENING,
     PARQUET_SUFFIXES,
@@ -76,9 +76,8 @@ def read(path: Path, hints: Hints | None = None, format: str | None = None) -> S
     if hints.layer is not None and found != "gpkg":
         raise InputError(Option("layer"), "is for a GeoPackage")
     module, name = FORMATS.get(found, FORMATS["yolo"]).split(".")
-    return getattr(import_module(f"nonmax.tables._formats.{module}"), name)(
-        name_of(path), data, hints, format
-    )
+    reader = getattr(import_module(f"nonmax.tables._formats.{module}"), name)
+    return reader(name_of(path), data, hints, format)
 
 
 def is_parquet_folder(path: Path, format: str | None) -> bool:
@@ -109,7 +108,7 @@ def _file_format(path: Path, data: bytes, hints: Hints) -> str:
         found = "parquet" if opening.startswith(b"PAR1") else "coco"
     if found in ("coco", "jsonl") and re.search(rb'"type"\s*:\s*"Feature(Collection)?"', opening):
         return "geojson"
-    if found == "coco" and re.search(rb'box(es)?"\s*:\s*\[\s*[][]', opening):
+    if found == "coco" and re.search(rb'(box|boxes|xyxy|xywh)"\s*:\s*\[\s*[][]', opening):
         return "arrays"
     if found not in (None, "csv"):
         return str(found)
@@ -195,18 +194,16 @@ def _converts(source: Source, output: Path) -> bool:
     return not FORMATS[target].endswith(f".{type(source).__name__}")
 
 
-def _convert(parts: list[tuple[Source, Survivors]], output: Path) -> None:
+def _convert(parts: Parts, output: Path) -> None:
     first, suffix = parts[0][0], suffix_of(output)
     target = SUFFIXES[suffix]
     if not isinstance(first, Tabular) or target not in ("csv", "parquet", "coco"):
         raise InputError(
             f"cannot turn {first.path} into {suffix}: only CSV, TSV, Parquet and COCO JSON convert"
         )
-    as_text = target == "csv"
-    tables = [
-        s.table(kept) if as_text else s.typed_table(kept) for s, kept in parts if isinstance(s, Tabular)
-    ]
-    table = stacked([source for source, _ in parts], tables)
+    table = stacked(
+        [source for source, _ in parts], [source.table(kept, target != "csv") for source, kept in parts]
+    )
     if target == "coco":
         coco.write_table(table, first.columns, output)
         return
@@ -215,6 +212,5 @@ def _convert(parts: list[tuple[Source, Survivors]], output: Path) -> None:
     if target == "parquet":
         import_module("nonmax.tables._formats.parquet").write_table(table, output)
     else:
-        delimited.write_table(
-            table, output, "\t" if suffix == ".tsv" else ",", isinstance(first, delimited.Delimited)
-        )
+        separator = "\t" if suffix == ".tsv" else ","
+        delimited.write_table(table, output, separator, from_csv=isinstance(first, delimited.Delimited))

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import polars as pl
@@ -99,12 +98,11 @@ def suppress(
         shift,
         tile_size,
     )
-    box_format = box_format or ("point" if radius is not None else None)
     box, groups, tile = _names(box_columns), _names(group_columns), _names(tile_columns)
     hints = Hints(
         box_format, box, _name(score_column), _name(class_column), groups, tile, _name(model_column)
     )
-    return _by_kind(frame, replace(hints, class_agnostic=class_agnostic), settings)
+    return _by_kind(frame, settings.completing(hints), settings)
 
 
 def _by_kind(frame: Any, hints: Hints, settings: Settings) -> Any:

@@ -16,9 +16,9 @@ from nonmax.tables._shapes import each, geometry_type, is_absent, objects, parse
 with needs_extra("geo"):
     import shapely
     import shapely.geometry
-    from shapely import GeometryType, bounds
+    from shapely import GeometryType, area, bounds, points
 
-__all__ = ["bounds"]
+__all__ = ["area", "bounds", "points"]
 
 POLYGONS = [GeometryType.POLYGON, GeometryType.MULTIPOLYGON]
 
@@ -218,14 +218,6 @@ def moved(shapes: np.ndarray, offsets: np.ndarray, scales: np.ndarray) -> np.nda
 
 def differ(new: np.ndarray, old: np.ndarray) -> np.ndarray:
     return ~shapely.equals_exact(shapely.normalize(new), shapely.normalize(old))
-
-
-def areas(shapes: np.ndarray) -> np.ndarray:
-    return shapely.area(shapes)
-
-
-def points(coordinates: np.ndarray) -> np.ndarray:
-    return shapely.points(coordinates)
 
 
 def enclosing_quads(shapes: np.ndarray) -> np.ndarray:

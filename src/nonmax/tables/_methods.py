@@ -12,7 +12,7 @@ from nonmax._api.point_nms import point_nms
 from nonmax._core.box_formats import UPRIGHT
 from nonmax._core.errors import InputError, Option
 from nonmax._core.threads import parallel_map
-from nonmax.tables._columns import Columns
+from nonmax.tables._columns import Columns, Hints
 from nonmax.tables._predictions import Predictions
 from nonmax.tables._shapes import geometries
 from nonmax.tables._tiling import in_scene
@@ -55,6 +55,11 @@ class Settings:
         """Whether images that are named as tiles count as their scene."""
         return self.shift or self.tile_size is not None or METHODS[self.method].needs == "tiles"
 
+    def completing(self, hints: Hints) -> Hints:
+        """`hints`, with what these options say of the columns."""
+        box_format = hints.box_format or (None if self.radius is None else "point")
+        return replace(hints, box_format=box_format, class_agnostic=self.class_agnostic)
+
     def changed_columns(self, columns: Columns) -> list[str]:
         """The columns whose cells may change."""
         scores = [columns.score] if columns.score and METHODS[self.method].changes else []
@@ -88,11 +93,14 @@ class Survivors:
     scores: np.ndarray | None = None  # NaN where a row only passes through
     shifted: bool = False  # from the coordinates of tiles to those of their scene
 
+    def __getitem__(self, part: np.ndarray | slice) -> "Survivors":
+        boxes, scores = (None if values is None else values[part] for values in (self.boxes, self.scores))
+        return Survivors(self.rows[part], boxes, scores, self.shifted)
+
     def between(self, start: int, stop: int) -> "Survivors":
         """Those among the rows `start` to `stop`, counted from `start`."""
-        part = slice(*self.rows.searchsorted([start, stop]))
-        boxes, scores = (None if values is None else values[part] for values in (self.boxes, self.scores))
-        return Survivors(self.rows[part] - start, boxes, scores, self.shifted)
+        part = self[slice(*self.rows.searchsorted([start, stop]))]
+        return replace(part, rows=part.rows - start)
 
     @property
     def are_unchanged(self) -> bool:
@@ -103,15 +111,13 @@ def survivors(
     predictions: Predictions, settings: Settings, on_progress: Callable[[int], None] = lambda rows: None
 ) -> Survivors:
     """Run the method. `on_progress` hears of each further number of rows that is done."""
-    if predictions.absent is not None:
-        return _with_absent(predictions, predictions.absent, settings, on_progress)
-    given, scene = as_taken(predictions, settings)
+    given, scene = as_taken(predictions.present(), settings)
     kept = _in_batches(scene, settings, on_progress)
     if kept.boxes is not None and scene.box_format != given.box_format:
         kept = replace(kept, boxes=geometries().polygons_of(nonmax.convert(kept.boxes, "xyxy", "xyxyxyxy")))
     if settings.shift:
         kept = replace(kept, boxes=given.boxes[kept.rows] if kept.boxes is None else kept.boxes, shifted=True)
-    return kept
+    return with_absent(kept, predictions)
 
 
 def as_taken(predictions: Predictions, settings: Settings) -> tuple[Predictions, Predictions]:
@@ -124,21 +130,24 @@ def as_taken(predictions: Predictions, settings: Settings) -> tuple[Predictions,
     return given, scene
 
 
-def _with_absent(
-    predictions: Predictions, absent: np.ndarray, settings: Settings, on_progress: Callable[[int], None]
-) -> Survivors:
-    present, others = np.flatnonzero(~absent), np.flatnonzero(absent)
-    kept = survivors(predictions.present(), settings, on_progress)
-    rows = np.concatenate([present[kept.rows], others])
-    order = rows.argsort()
-    boxes, scores = (
-        None if new is None else np.concatenate([new, old])[order]
-        for new, old in [
-            (kept.boxes, predictions.boxes[others]),
-            (kept.scores, np.full(len(others), np.nan, predictions.scores.dtype)),
-        ]
+def with_absent(kept: Survivors, predictions: Predictions) -> Survivors:
+    """The survivors of `predictions.present()` in the whole table, where the other rows pass through."""
+    if predictions.absent is None:
+        return kept
+    present, others = np.flatnonzero(~predictions.absent), np.flatnonzero(predictions.absent)
+    passing = Survivors(
+        others, predictions.boxes[others], np.full(len(others), np.nan, predictions.scores.dtype)
     )
-    return Survivors(rows[order], boxes, scores, kept.shifted)
+    both = _joined([replace(kept, rows=present[kept.rows]), passing])
+    return both[both.rows.argsort()]
+
+
+def _joined(parts: list[Survivors]) -> Survivors:
+    boxes, scores = (
+        None if values[0] is None else np.concatenate(values)
+        for values in zip(*((part.boxes, part.scores) for part in parts), strict=True)
+    )
+    return Survivors(np.concatenate([part.rows for part in parts]), boxes, scores, parts[0].shifted)
 
 
 def _in_batches(
@@ -154,12 +163,7 @@ def _in_batches(
         on_progress(rows.stop - rows.start)
         return replace(kept, rows=rows.start + kept.rows)
 
-    parts = parallel_map(run, batches)
-    boxes, scores = (
-        None if values[0] is None else np.concatenate(values)
-        for values in zip(*((part.boxes, part.scores) for part in parts), strict=True)
-    )
-    return Survivors(np.concatenate([part.rows for part in parts]), boxes, scores)
+    return _joined(parallel_map(run, batches))
 
 
 def _survivors(predictions: Predictions, settings: Settings) -> Survivors:
@@ -169,8 +173,7 @@ def _survivors(predictions: Predictions, settings: Settings) -> Survivors:
         kept = np.zeros(len(predictions), bool)
         kept[rows] = True
         return Survivors(np.flatnonzero(kept))
-    order = rows.argsort()
-    return Survivors(rows[order], None if boxes is None else boxes[order], scores[order])
+    return Survivors(rows, boxes, scores)[rows.argsort()]
 
 
 def _outcome(predictions: Predictions, settings: Settings) -> Outcome:

@@ -79,10 +79,11 @@ CLASSES = [
 ] + ["detectionname", "trackingname"]
 CLASSES += ["valuerectanglelabels", "rectanglelabels", "polygonlabels"]  # Label Studio
 # These are asked about where no column is sure to hold the classes.
-LIKELY_CLASSES = re.compile(r".*(class|classes|labels?|category|categories|species)(ids?|names?)?")
+LIKELY_CLASSES = re.compile(
+    r"(.*(class|classes|labels?|category|categories|species|types?)|kinds?|cat|taxon)(ids?|names?)?"
+)
 MAYBE_CLASSES = re.compile(
-    r"((common|scientific|object|obj|cell)?name|prediction)s?|(.*type|kind|cat|taxon)s?(id|name)?|"
-    + LIKELY_CLASSES.pattern
+    rf"((common|scientific|object|obj|cell)?name|prediction)s?|{LIKELY_CLASSES.pattern}"
 )
 MODELS = _joined("model detector", "id name")
 

@@ -1,6 +1,8 @@
 """Reading and editing a pandas frame. Only the columns that matter are converted, without PyArrow."""
 
+import re
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,63 +14,55 @@ from nonmax.tables._changes import Change, changes, holds
 from nonmax.tables._columns import Columns, Hints, angle_columns, find_columns
 from nonmax.tables._editing import lists_a_label
 from nonmax.tables._methods import Survivors
-from nonmax.tables._shapes import PEEK, WHOLE, holds_shapes, kinds_of, parsed, spelled_like
+from nonmax.tables._shapes import PEEK, WHOLE, kinds_of, named_as_shapes, parsed, spelled_like
 from nonmax.tables._tiling import TILE_NAME
 
 
 def names_of(frame: pd.DataFrame) -> list[str]:
     """The columns, then the levels of the index that could name an image."""
-    names = [str(name) for name in frame.columns]
+    names = list(map(str, frame.columns.tolist()))
     return names + [name for name in _levels(frame) if name not in names]
 
 
 def columns_of(frame: pd.DataFrame, hints: Hints) -> Columns:
     """The frame's columns, by their names and their first cells."""
     kinds, listed = {}, []
-    for position, name in enumerate(map(str, frame.columns)):
-        column = frame.iloc[:, position]
-        if column.dtype.name == "geometry":  # GeoPandas
+    for name, dtype in zip(map(str, frame.columns), frame.dtypes, strict=True):
+        if dtype.name == "geometry":  # GeoPandas
             kinds[name] = "polygon"
-        if column.dtype.kind not in "iufbMm":
-            first = _objects((column.dropna() if holds_shapes(name) else column).iloc[:PEEK]).alias(name)
+        if dtype.kind not in "iufbMm":
+            column = column_of(frame, name)
+            first = _objects((column.dropna() if named_as_shapes(name) else column).array[:PEEK]).alias(name)
             kinds |= kinds_of([first])
             listed += [name] * lists_a_label(first)
     active = str(getattr(frame, "active_geometry_name", None))
-    if (
-        active in kinds
-        and hints.box_columns is None
-        and hints.box_format is None
-        and kinds[active] == "polygon"
-    ):
+    if kinds.get(active) == "polygon" and hints.box_columns is None and hints.box_format is None:
         hints = replace(hints, box_columns=[active])
     return find_columns(names_of(frame), hints, kinds, listed)
 
 
 def to_polars(frame: pd.DataFrame, columns: Columns, describing: bool = False) -> pl.DataFrame:
     """The columns that `columns` names, with labels as integer codes unless their text matters."""
-    cells = {name: coded(column_of(frame, name)) for name in columns.ambiguous}
+    column = cache(partial(column_of, frame))
+    cells = {name: coded(column(name)) for name in columns.ambiguous}
     by_value = [*columns.labels, *(name for name in columns.listed if name in cells)]
-    cells |= {name: coded(_by_value(column_of(frame, name))) for name in by_value}
-    cells |= {name: _values(column_of(frame, name)) for name in angle_columns(names_of(frame), columns)}
+    cells |= {name: coded(_by_value(column(name))) for name in by_value}
+    cells |= {name: _values(column(name)) for name in angle_columns(names_of(frame), columns)}
+    for name, *_ in columns.spare_boxes:  # only whether they are filled
+        cells[name] = pl.Series(np.where(column(name).isna(), np.nan, 1), nan_to_null=True)
     for name in columns.labels:
-        column = column_of(frame, name)
-        if name == columns.model or (name in columns.groups and _may_name_tiles(column)):
-            codes, names = pd.factorize(column)  # weights go by the order of the models' names
+        if name == columns.model or (name in columns.groups and _may_name_tiles(column(name))):
+            codes, names = pd.factorize(column(name))  # weights go by the order of the models' names
             texts = _values(names) if name == columns.model else pl.Series(list(map(str, names)))
             cells[name] = texts.gather(pl.Series(codes).replace(-1, None))
-    whole = [
-        box[0]
-        for kind, box in [(columns.box_format, columns.box), *columns.descriptions]
-        if len(box) == 1 and kind in (*WHOLE, "point")
-    ]
+    shapes = [(columns.box_format, columns.box), *columns.descriptions]
+    whole = [box[0] for kind, box in shapes if len(box) == 1 and kind in (*WHOLE, "point")]
     for name in [*columns.numeric, *(columns.describing if describing else ())]:
-        cells[name] = (_objects if name in whole else _values)(column_of(frame, name))
-    if columns.score and column_of(frame, columns.score).hasnans:  # in a row of nothing else, NaN is empty
-        numbers = [name for name in (*columns.box, columns.score) if name not in whole]
-        empty = pl.Series(
-            np.all([column_of(frame, name).isna() for name in (*columns.box, columns.score)], 0)
-        )
-        cells |= {name: cells[name].set(empty, None) for name in numbers}
+        cells[name] = (_objects if name in whole else _values)(column(name))
+    if columns.score and column(columns.score).hasnans:  # in a row of nothing else, NaN means empty
+        detection = *columns.box, columns.score
+        empty = pl.Series(np.all([column(name).isna() for name in detection], axis=0))
+        cells |= {name: cells[name].set(empty, None) for name in detection if name not in whole}
     return pl.DataFrame(cells)
 
 
@@ -77,7 +71,8 @@ def edited(frame: pd.DataFrame, survivors: Survivors, columns: Columns) -> pd.Da
     frame = frame.take(survivors.rows)
     if survivors.are_unchanged:
         return frame
-    cells = to_polars(frame, columns.not_asking(columns.ambiguous), describing=survivors.boxes is not None)
+    needed = replace(columns, label=None, model=None, groups=columns.groups if survivors.shifted else ())
+    cells = to_polars(frame, needed.not_asking(columns.ambiguous), describing=survivors.boxes is not None)
     for name, change in changes(cells, columns, survivors).items():
         position = names_of(frame).index(name)
         if position >= frame.shape[1]:
@@ -113,8 +108,7 @@ def _updated(old: pd.Series, change: Change) -> pd.Series:
 
 
 def _may_name_tiles(column: Any) -> bool:
-    first = next(iter(column[:1] if isinstance(column, pd.Index) else column.iloc[:1]), None)
-    return isinstance(first, str) and pl.Series([first]).str.contains(TILE_NAME).item()
+    return any(isinstance(first, str) and re.search(TILE_NAME, first) for first in column.array[:1])
 
 
 def _objects(column: Any) -> pl.Series:
@@ -135,11 +129,9 @@ def _levels(frame: pd.DataFrame) -> dict[str, int]:
 
 def column_of(frame: pd.DataFrame, name: str) -> Any:
     position = names_of(frame).index(name)
-    return (
-        frame.iloc[:, position]
-        if position < frame.shape[1]
-        else frame.index.get_level_values(_levels(frame)[name])
-    )
+    if position >= frame.shape[1]:
+        return frame.index.get_level_values(_levels(frame)[name])
+    return frame[frame.columns[position]] if frame.columns.is_unique else frame.iloc[:, position]  # quicker
 
 
 def coded(column: Any) -> pl.Series:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nonmax._core.box_formats import UPRIGHT
+from nonmax._core.box_formats import BOX_FORMATS
 from nonmax._core.errors import InputError, Option
 from nonmax._core.labels import join_labels
 from nonmax.tables._cell_values import Place, box_cells, labels_of, numbers_of
@@ -92,11 +92,13 @@ class Predictions:
                 "fusing needs each box's model: give one file a model, or name a", Option("model_column")
             )
         labels = labels_of(self.model_labels, self.place) if len(self) else self.model_labels
-        if isinstance(labels.dtype, pl.Enum):  # which also knows the models that found nothing
-            return _code(labels), len(labels.dtype.categories)
-        numbers = labels.cast(pl.String).cast(pl.Float64, strict=False)
-        ranks = (labels.cast(pl.String) if numbers.has_nulls() else numbers).rank("dense")
-        return _code(ranks) - 1, ranks.n_unique()
+        models = labels.dtype
+        if not isinstance(models, pl.Enum):  # which also knows the models that found nothing
+            names = labels.unique().cast(pl.String).sort()
+            numbers = names.cast(pl.Float64, strict=False)
+            models = pl.Enum(names if numbers.has_nulls() else names[numbers.arg_sort()])
+            labels = labels.cast(pl.String).cast(models)
+        return _code(labels), len(models.categories)
 
     def take(self, rows: np.ndarray | slice) -> "Predictions":
         """These rows alone."""
@@ -167,8 +169,9 @@ def from_frame(frame: pl.DataFrame, columns: Columns, place: Place) -> Predictio
             _refuse_lone_boxes(frame, columns, absent, place)
         frame = frame[np.where(absent, absent.argmin(), np.arange(len(absent)))]
         if absent.all():
-            names = [name for name in columns.numeric if (name,) != columns.box]
-            frame = frame.with_columns(pl.lit(0.0).alias(name) for name in names)
+            frame = frame.with_columns(pl.lit(0.0).alias(name) for name in columns.numeric)
+            if coordinates is None and len(columns.box) == 1:
+                coordinates = np.zeros((len(frame), BOX_FORMATS[columns.box_format].columns))
     refuse_unrecognised(frame if absent is None else frame.filter(~absent), columns)
     _refuse_turned_boxes(frame, columns, place)
     cells = [] if coordinates is not None else box_cells(frame, columns.box, columns.box_format, place)
@@ -215,8 +218,7 @@ def _refuse_lone_boxes(frame: pl.DataFrame, columns: Columns, absent: np.ndarray
     (name,) = columns.box
     rows = np.flatnonzero(absent)
     rows = rows[[is_absent(parsed(cell)) for cell in frame[name].gather(rows).to_list()]]  # not just empty
-    boxes = (box for kind, box in columns.descriptions if kind is None or kind in UPRIGHT)
-    for box in boxes if "box" not in columns.chosen and name != "geometry" else ():
+    for box in columns.spare_boxes:
         for row in rows[frame[box[0]].is_not_null().to_numpy()[rows]][:1].tolist():
             raise InputError(
                 f"it has a box but no {name}, as others have. To compare boxes pass",

@@ -41,11 +41,16 @@ def holds_shapes(name: str) -> bool:
     return plain(name) in (*usual.OUTLINES, "keypoints", "geometry")
 
 
+def named_as_shapes(name: str) -> bool:
+    """Whether a column's first filled cell must be looked for, however far down it is."""
+    return holds_shapes(name) or bool(usual.GEOMETRIES.fullmatch(plain(name)))
+
+
 def _kind(column: pl.Series) -> str | None:
     name = plain(column.name)
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         return None
-    named = holds_shapes(name) or usual.GEOMETRIES.fullmatch(name)
+    named = named_as_shapes(name)
     if column.is_empty():  # any shape will do
         return "polygon" if named else "xyxy" if name in usual.PACKED_BOXES[:5] else None
     cells = (column if named else column.head(PEEK)).drop_nulls()

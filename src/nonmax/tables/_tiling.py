@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 # DOTA's kit puts the scale before the origin, and MMRotate and Ultralytics the side. SAHI gives the corners.
 TILE_NAME = (
-    r"(?:__(?<middle>\d+(?:\.\d+)?)__(?<x>\d+)___(?<y>\d+)|_(?<x1>\d+)_(?<y1>\d+)_(?<x2>\d+)_(?<y2>\d+))"
-    r"(?<suffix>(?:\.[A-Za-z]\w*)*)$"
+    r"(?:__(?P<middle>\d+(?:\.\d+)?)__(?P<x>\d+)___(?P<y>\d+)|_(?P<x1>\d+)_(?P<y1>\d+)_(?P<x2>\d+)_(?P<y2>\d+))"
+    r"(?P<suffix>(?:\.[A-Za-z]\w*)*)$"
 )
 SMALLEST_SIDE = 32  # a smaller number in a name is a scale
 STRAY = 0.05  # how far past its tile's border a box's centre may lie, as a share of the tile
@@ -41,6 +41,11 @@ def in_scene(predictions: Predictions, settings: "Settings") -> Predictions:
         if predictions.tiles is None:
             tiles, scales = _tiles_in(named[0], settings.tile_size)
             predictions = replace(predictions, tiles=tiles)
+        elif settings.shift and (_tiles_in(named[0].unique(), None)[1] != 1).any():
+            raise InputError(
+                f"the names in {named[0].name!r} give the tiles a scale, and the tile columns may be before"
+                " or after it: remove those columns"
+            )
         labels = [scenes_of(column) if names_tiles(column) else column for column in predictions.group_labels]
         predictions = replace(predictions, group_labels=labels)
     elif settings.tile_size is not None:
@@ -89,10 +94,12 @@ def _tiles_in(labels: pl.Series, side: float | None) -> tuple[np.ndarray, np.nda
 
 def _outside(predictions: Predictions, tiles: np.ndarray) -> np.ndarray:
     """Which shapes have their centre outside their tile. A side that is not known holds them all."""
-    bounds = predictions.bounds
-    centres, sides = (bounds[:, :2] + bounds[:, 2:]) / 2, tiles[:, 2:] - tiles[:, :2]
-    margins = STRAY * np.nan_to_num(sides, nan=1000)
-    return ((centres < tiles[:, :2] - margins) | (centres > tiles[:, 2:] + margins)).any(axis=1)
+    bounds, outside = predictions.bounds, np.zeros(len(tiles), bool)
+    for axis in (0, 1):  # NumPy is slow along rows of two
+        centres, low, high = (bounds[:, axis] + bounds[:, axis + 2]) / 2, tiles[:, axis], tiles[:, axis + 2]
+        margins = STRAY * np.where(np.isnan(high), 1000, high - low)
+        outside |= (centres < low - margins) | (centres > high + margins)
+    return outside
 
 
 def _at_the_origin(tiles: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ from nonmax.tables._editing import columns_of, flattened
 from nonmax.tables._formats.arrow import geometry_kinds, to_polars, with_column
 from nonmax.tables._formats.parquet import dataset_of
 from nonmax.tables._methods import Settings
-from nonmax.tables._shapes import PEEK
+from nonmax.tables._shapes import PEEK, named_as_shapes
 
 PARTITION_ROWS, PARTITION_BYTES = 500_000, 10**8
 WORKER_MEMORY = 2 * 10**9  # bytes: what a worker needs for such partitions, with room to spare
@@ -103,7 +103,7 @@ class Folder:
         try:
             dataset = dataset_of(path)
             fragments, self.schema = list(dataset.get_fragments()), dataset.schema
-            head = flattened(to_polars(dataset.head(PEEK, batch_readahead=0, fragment_readahead=0)))
+            head = flattened(to_polars(_head(dataset)))
             columns = columns_of(head, hints, geometry_kinds(self.schema, head))
         except InputError as error:
             raise error.at(path) from None
@@ -139,7 +139,8 @@ class Folder:
 
     def _survivors(self) -> list[Any]:
         columns = self.columns
-        checked = *columns.ambiguous, *angle_columns(self.schema.names, columns)
+        spare = (box[0] for box in columns.spare_boxes)
+        checked = *columns.ambiguous, *angle_columns(self.schema.names, columns), *spare
         names = list(dict.fromkeys([*columns.numeric, *columns.labels, *checked, *self.changed]))
         pieces = [partition.pieces for partition in self.partitions]
         places = Places([[(piece.fragment.path, *piece[1:]) for piece in part] for part in pieces])
@@ -149,6 +150,15 @@ class Folder:
                 Partition.frame, self.partitions, args=[names], meta=meta, enforce_metadata=False
             )
             return suppress(frame, columns, self.settings, places).to_delayed()
+
+
+def _head(dataset: ds.Dataset) -> pa.Table:
+    """The first rows, and the first that have a cell in each column that may hold shapes."""
+    filled = [ds.field(name).is_valid() for name in dataset.schema.names if named_as_shapes(name)]
+    heads = (
+        dataset.head(PEEK, filter=rows, batch_readahead=0, fragment_readahead=0) for rows in [None, *filled]
+    )
+    return pa.concat_tables(heads)
 
 
 def _packed(fragments: list[ds.ParquetFileFragment]) -> Iterator[list[Piece]]:

@@ -18,9 +18,9 @@ from nonmax.tables import _pandas_frames as pandas_frames
 from nonmax.tables._cluster.borders import resolve
 from nonmax.tables._cluster.cells import CUT, IMAGE, Cell, Extents, X, Y, divide, extents_of
 from nonmax.tables._columns import Columns, Hints, refuse_unrecognised
-from nonmax.tables._methods import Settings, Survivors, survivors
+from nonmax.tables._methods import Settings, Survivors, survivors, with_absent
 from nonmax.tables._predictions import Predictions, from_frame
-from nonmax.tables._shapes import PEEK, geometries
+from nonmax.tables._shapes import PEEK, geometries, named_as_shapes
 from nonmax.tables._tiling import in_scene, names_tiles, scenes_of
 
 # The columns that a row carries on its way: its index, its number in the input, and where it goes next.
@@ -74,22 +74,17 @@ class Job:
         numbers = rows[ROW].to_numpy()
         if not (numbers[1:] > numbers[:-1]).all():  # input order breaks ties, and a crossing box counts once
             rows = rows.take(np.unique(numbers, return_index=True)[1])
-        predictions = self.predictions(rows)
+        predictions, shift = self.predictions(rows), self.settings.shift
         if not cell.has_borders:
             self.refuse_mixed_names(predictions)
-            return pandas_frames.edited(rows, survivors(predictions, self.settings), self.columns), rows.take(
-                []
-            )
+            kept = survivors(predictions, self.settings)
+            return pandas_frames.edited(rows, kept, self.columns), rows.take([])
         scene, present = self.scene(predictions)
         crossing = cell.crossed_by(extents_of(np.zeros(len(scene)), scene, slice(None)))
-        kept, pending = np.ones(len(rows), bool), np.zeros(len(rows), bool)  # a row without a shape stays
-        kept[present], pending[present] = resolve(scene, self.settings, crossing)
-        final = Survivors(np.flatnonzero(kept))
-        if self.settings.shift:
-            boxes = predictions.boxes.astype(np.result_type(predictions.boxes, scene.boxes))
-            boxes[present] = scene.boxes
-            final = replace(final, boxes=boxes[kept], shifted=True)
-        return pandas_frames.edited(rows, final, self.columns), rows.take(np.flatnonzero(pending))
+        final, pending = resolve(scene, self.settings, crossing)
+        kept = Survivors(np.flatnonzero(final), scene.boxes[final] if shift else None, shifted=shift)
+        passed_on = rows.take(np.arange(len(rows))[present][pending])
+        return pandas_frames.edited(rows, with_absent(kept, predictions), self.columns), passed_on
 
     def as_it_came(self, part: pd.DataFrame, index_name: Any) -> pd.DataFrame:
         part = part.take(part[ROW].to_numpy().argsort(kind="stable"))
@@ -133,9 +128,15 @@ def columns_of(frame: Any, hints: Hints) -> Columns:
     others = (name for name, dtype in frame.dtypes.items() if dtype.kind not in "iufbMm")
     head = frame._meta
     if any(usual.plain(str(name)) not in labels for name in others):
-        heads = (part.head(PEEK).compute() for part in frame.to_delayed())
-        head = next((rows for rows in heads if len(rows)), head)
+        shapes = [name for name in frame.columns if named_as_shapes(str(name))]
+        head = concat([_first_rows(frame, filled) for filled in [[], *([name] for name in shapes)]])
     return pandas_frames.columns_of(head, hints)
+
+
+def _first_rows(frame: Any, filled: list[Any]) -> pd.DataFrame:
+    """Some that have a cell in the columns `filled`."""
+    heads = (part.dropna(subset=filled).head(PEEK).compute() for part in frame.to_delayed())
+    return next((rows for rows in heads if len(rows)), frame._meta)
 
 
 def suppress(

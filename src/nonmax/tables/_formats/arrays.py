@@ -12,7 +12,9 @@ from nonmax.tables._formats.source import Parts
 from nonmax.tables._inputs import text_of
 
 RECORDS, ORDER = "detections", "\0order"
-OF_THE_IMAGE = re.compile(r"size|shape|scale|pad|dim|offset|origin|hw|wh", re.IGNORECASE)
+SHORT = 4  # a list of up to so many numbers, such as a size, may have as many as there are boxes by chance
+MEASURES = re.compile(r"size|shape|scale|pad|dim|offset|origin|hw|wh", re.IGNORECASE)
+OF_THE_IMAGE = re.compile(r"pad|(img|image|ori|input).*(size|shape)", re.IGNORECASE)
 
 
 class Arrays(Coco):
@@ -26,13 +28,17 @@ class Arrays(Coco):
         except (ValueError, RecursionError):  # reading it as records will say where
             holders = []
         if holders:
-            # A list is a property if it has an entry a box in every image.
-            others = {key for holder, count in holders for key in holder if not _has(holder[key], count)}
+            # A list is a property if it has an entry a box in every image that has it.
+            members = [(key, value, count) for holder, count in holders for key, value in holder.items()]
+            others = {key for key, value, count in members if value and not _has(value, count)}
+            if max(count for _, count in holders) <= SHORT:
+                others |= {key for key, value, _ in members if value and _is_of_the_image(key, value)}
             for holder, count in holders:
-                keys = [key for key in holder if key not in others and not OF_THE_IMAGE.search(key)]
-                holder[ORDER] = json.dumps([list(holder), keys, count])
-                columns = [holder.pop(key) for key in keys]
-                holder[RECORDS] = [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+                lists = {
+                    key: value for key, value in holder.items() if key not in others and _has(value, count)
+                }
+                holder[ORDER] = json.dumps([list(holder), _as_columns([], lists), count])
+                holder[RECORDS] = _as_records({key: holder.pop(key) for key in lists})
             self.data = json.dumps(tree).encode()
         indent = re.match(r"\s*[\[{]\r?\n([ \t]+)", text)
         self.indent, self.converted = indent[1] if indent else None, bool(holders)
@@ -52,7 +58,30 @@ class Arrays(Coco):
 
 
 def _has(value: Any, count: int) -> bool:
+    """Whether it is a list of so many, or an object of such lists."""
+    if type(value) is dict:
+        return bool(value) and all(_has(inner, count) for inner in value.values())
     return type(value) is list and len(value) == count
+
+
+def _is_of_the_image(key: str, value: Any) -> bool:
+    if type(value) is dict:
+        return all(_is_of_the_image(*member) for member in value.items())
+    is_flat = type(value) is list and list not in map(type, value)
+    return bool((MEASURES if is_flat else OF_THE_IMAGE).search(key))
+
+
+def _as_records(lists: Any) -> list[Any]:
+    if type(lists) is list:
+        return lists
+    return [dict(zip(lists, row, strict=True)) for row in zip(*map(_as_records, lists.values()), strict=True)]
+
+
+def _as_columns(records: list[Any], like: Any) -> Any:
+    """The inverse of `_as_records(like)`."""
+    if type(like) is list:
+        return records
+    return {key: _as_columns([(record or {}).get(key) for record in records], like[key]) for key in like}
 
 
 def _holders(node: Any) -> Iterator[tuple[dict[str, Any], int]]:
@@ -69,7 +98,7 @@ def _holders(node: Any) -> Iterator[tuple[dict[str, Any], int]]:
 def _as_lists(holder: dict[str, Any]) -> dict[str, Any]:
     if ORDER not in holder:
         return holder
-    (order, keys, count), records = json.loads(holder[ORDER]), holder[RECORDS]
-    holder |= {key: [record.get(key) for record in records] for key in keys}
+    (order, lists, count), records = json.loads(holder[ORDER]), holder[RECORDS]
+    holder |= _as_columns(records, lists)
     holder |= {key: len(records) for key in order if re.match("num_|count", key) and holder[key] == count}
     return {key: holder[key] for key in order}

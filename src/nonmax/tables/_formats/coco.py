@@ -156,10 +156,9 @@ class Coco(Records, Tabular):
     def new_values(self, survivors: Survivors) -> dict[int, dict[Steps, Any]]:
         values = super().new_values(survivors)
         for at, new in values.items():
-            if ("points",) in new and self.document.values[survivors.rows[at]].get(
-                "shape_type"
-            ) == "rectangle":
-                new |= _rectangle(self.document.values[survivors.rows[at]], new["points",])
+            record = self.document.values[survivors.rows[at]]
+            if ("points",) in new and record.get("shape_type") == "rectangle":
+                new |= _rectangle(record, new["points",])
         for name, ids in self.renumbered.items():
             for at, row in enumerate(survivors.rows.tolist()):
                 if isinstance(old := self.document.values[row].get(name), int | float | str) and old in ids:
@@ -170,12 +169,10 @@ class Coco(Records, Tabular):
         return self.catalogues
 
     def table(self, survivors: Survivors, typed: bool = False) -> pl.DataFrame:
+        if not self.paths:
+            return pl.DataFrame(schema=EMPTY)
         if not len(survivors.rows):
-            return (
-                pl.DataFrame(schema=EMPTY)
-                if not self.paths
-                else self.table(Survivors(np.arange(1)), typed).clear()
-            )
+            return self.table(Survivors(np.arange(1)), typed).clear()
         if survivors.are_unchanged and not self.renumbered:
             records = [self.document.values[row] for row in survivors.rows.tolist()]
         else:
@@ -185,9 +182,6 @@ class Coco(Records, Tabular):
         unused = {"key"} - {*self.columns.labels}
         around = [name for name in self.frame.columns if name not in (*self.paths, NUSCENES, *unused)]
         return self.frame.select(around)[survivors.rows].hstack(table) if around else table
-
-    def typed_table(self, survivors: Survivors) -> pl.DataFrame:
-        return self.table(survivors, typed=True)
 
 
 def _has_two_corners(record: dict[str, Any]) -> bool:
@@ -205,12 +199,10 @@ def _rectangle(record: dict[str, Any], points: list[list[float]]) -> dict[Steps,
 
 def _found_nothing(document: Document) -> bool:
     """Whether a file without records is a detector's empty result, rather than one of another layout."""
-    keys = {str(step) for listing in document.lists for step in listing.steps[-1:] or ["results"]} - {
-        "images"
-    }
+    has_lists = any(listing.steps[-1:] != ("images",) for listing in document.lists)
     has_scores = re.search(r'(score|conf|confidence)s?"\s*:\s*\[?\s*[-\d]', document.text, re.IGNORECASE)
     has_rows = re.search(r"\[\s*\[\s*[-\d.eE+]+(\s*,\s*[-\d.eE+]+){3}", document.text)
-    return bool(keys) and not has_scores and not has_rows
+    return has_lists and not has_scores and not has_rows
 
 
 def _united(entries: list[dict[str, Any]], others: list[dict[str, Any]], name: str) -> dict[Any, Any]:

@@ -20,7 +20,7 @@ from nonmax.tables._editing import edited
 from nonmax.tables._formats.source import Parts, Tabular, stacked, write_bytes
 from nonmax.tables._inputs import OPENING, opening_of, text_of
 from nonmax.tables._methods import Survivors
-from nonmax.tables._shapes import PEEK, kinds_of
+from nonmax.tables._shapes import PEEK, kinds_of, named_as_shapes
 
 SEPARATORS = ",;\t|"
 # Text that a spreadsheet would run. An apostrophe keeps it text; one of its own is doubled.
@@ -88,7 +88,10 @@ class Delimited(Tabular):
 
     def _kinds(self) -> dict[str, str]:
         try:
-            return kinds_of(self._scan({}).head(PEEK).collect())
+            head = self._scan({}).head(PEEK).collect()
+            blank = (cells.name for cells in head if cells.drop_nulls().is_in(["", "[]"]).all())
+            late = list(filter(named_as_shapes, blank))
+            return kinds_of(head) | (kinds_of(self._scan({}).select(late).collect()) if late else {})
         except pl.exceptions.PolarsError:  # reading it all will say where, unless the columns are at fault
             if has_boxes(self.header.names, self.hints):
                 self._locate_fault()
@@ -99,18 +102,16 @@ class Delimited(Tabular):
             return np.flatnonzero(self.filled) + len(self.header.lines) + 1
         return np.array([line for line, _ in self._numbered_records()])[self.filled]
 
-    def table(self, survivors: Survivors) -> pl.DataFrame:
-        cells = self._read_text().filter(self.filled)
-        return edited(cells, survivors, self.columns, self.decimal)
+    def table(self, survivors: Survivors, typed: bool = False) -> pl.DataFrame:
+        table = edited(self._read_text().filter(self.filled), survivors, self.columns, self.decimal)
+        return (
+            pl.DataFrame([_typed(cells, cells.name in self.numeric) for cells in table]) if typed else table
+        )
 
     @cached_property
     def decimal(self) -> str:
         texts = (self.frame[name] for name in self.numeric if self.frame[name].dtype == pl.String)
         return "," if any(text.str.contains(r"^[^,]*,\d+\s*$").any() for text in texts) else "."
-
-    def typed_table(self, survivors: Survivors) -> pl.DataFrame:
-        table = self.table(survivors)
-        return pl.DataFrame([_typed(column, column.name in self.numeric) for column in table])
 
     def write(self, parts: Parts, output: Path | None) -> None:
         style: dict[str, Any] = {"separator": self.header.separator, "line_terminator": self.header.newline}
@@ -189,10 +190,8 @@ class Delimited(Tabular):
         csv.field_size_limit(2**31 - 1)
         top = len(self.header.lines)
         with StringIO(self._text(), newline="") as file:
-            reader, line = (
-                csv.reader(islice(file, top, None), delimiter=self.header.separator, strict=True),
-                top + 1,
-            )
+            reader = csv.reader(islice(file, top, None), delimiter=self.header.separator, strict=True)
+            line = top + 1
             try:
                 for cells in reader:
                     yield line, cells

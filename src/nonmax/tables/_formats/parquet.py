@@ -30,11 +30,8 @@ class Parquet(ArrowSource, Tabular):
                 file = pq.ParquetFile(pa.BufferReader(self.data))
                 self.compression, table = _compression(file.metadata), file.read()
                 # Other writers put their metadata only beside Arrow's schema, where Arrow does not look.
-                beside = {
-                    key: value
-                    for key, value in (file.metadata.metadata or {}).items()
-                    if key != b"ARROW:schema"
-                }
+                beside = dict(file.metadata.metadata or {})
+                beside.pop(b"ARROW:schema", None)
                 table = table.replace_schema_metadata(beside | (table.schema.metadata or {}) or None)
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"this is not a whole Parquet file: {error}".partition("\n")[0]) from None
@@ -44,7 +41,7 @@ class Parquet(ArrowSource, Tabular):
     def crs(self) -> object:
         return crs_of(self.stored.schema.metadata)
 
-    def table(self, survivors: Survivors) -> pl.DataFrame:
+    def table(self, survivors: Survivors, typed: bool = False) -> pl.DataFrame:
         table = to_polars(self.kept(survivors))
         for name in set(self.stored.column_names) - set(table.columns):
             raise InputError(f"{self.path}: the type of {name!r} does not convert to another format")

@@ -13,7 +13,7 @@ import polars as pl
 from nonmax._core.errors import InputError
 from nonmax.tables import _names as usual
 from nonmax.tables._changes import changes
-from nonmax.tables._columns import Hints, has_boxes, matching, moments
+from nonmax.tables._columns import Hints, has_boxes, lacks_classes, matching, moments
 from nonmax.tables._formats.json_columns import column
 from nonmax.tables._formats.json_text import Document, Listing, Steps, with_values
 from nonmax.tables._formats.source import Parts, Source, write_bytes
@@ -105,6 +105,8 @@ class Records(Source):
         """Unless the records say themselves which image they are of, each list is one."""
         columns, count = self.columns, len(self.filled)
         if "groups" in columns.chosen:
+            if "key" in self.frame and "key" not in columns.groups and lacks_classes(columns, self.hints):
+                self.columns = replace(columns, maybe_classes=(*columns.maybe_classes, "key"))
             return
         own = matching([name for name in columns.groups if name in self.paths], usual.IMAGES)
         keys = [name for name in KEYS if name in self.frame.columns and name not in self.paths]

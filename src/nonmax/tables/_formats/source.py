@@ -80,12 +80,8 @@ class Tabular(Source):
     """A source that converts to and from the other tabular formats."""
 
     @abstractmethod
-    def table(self, survivors: Survivors) -> pl.DataFrame:
-        """The surviving rows, with every column, for a format of text."""
-
-    def typed_table(self, survivors: Survivors) -> pl.DataFrame:
-        """As `table`, with numbers as numbers, for another format."""
-        return self.table(survivors)
+    def table(self, survivors: Survivors, typed: bool = False) -> pl.DataFrame:
+        """The surviving rows with every column: for a format of text, or `typed`, with numbers as numbers."""
 
 
 def renaming(source: Source, first: Source) -> dict[str, str]:
