@@ -23,7 +23,7 @@ class Detections(Generic[Array]):
         classes: (K,), or None if the input had none.
         indices: (K,) the input row or anchor behind each; of a merge, its best member.
         groups: (K,), or None if the input had none.
-        assignment: (N,) from `merge` and `fuse`: the detection that each input row went into, or -1.
+        assignment: (N,) from `merge`, `fuse` and `join_tiles`: the detection that each row went into, or -1.
         extras: (K, E) from `postprocess`: the head's extra channels, untouched.
         keypoints: (K, P, 2 or 3) from `postprocess`.
         masks: From `postprocess`: (K, H, W) booleans, or a list of K COCO run-length dicts.

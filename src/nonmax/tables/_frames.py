@@ -45,12 +45,12 @@ def suppress(
 
     Args:
         frame: a row a detection. A Dask frame gives a lazy result with the rows that one machine would keep.
-        iou_threshold: 0.5, except 0.3 for "soft-linear" and 0.55 for "fuse".
+        iou_threshold: 0.5, except 0.3 for "soft-linear", 0.55 for "fuse" and 0.9 for keypoints.
         method: "nms", "soft", "soft-linear", "soft-matrix", "merge", "merge-weighted", "stitch", "join"
             or "fuse".
         score_threshold: drop scores below this.
         max_detections: keep at most this many rows of each image.
-        metric: "iou", "ios", "giou", "diou" or "ciou".
+        metric: "iou", "ios", "giou", "diou", "ciou" or "iou_bev".
         class_agnostic: let boxes of different classes suppress each other.
         sigma: the width of the decay of "soft" and "soft-matrix".
         weights: for "fuse", one a model, in the order of their names or numbers.
