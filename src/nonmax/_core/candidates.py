@@ -109,11 +109,11 @@ def box_candidates(
     """Unless `strict`, rows are judged only one by one."""
     kind = read_kind(box_format)
     given, code = kind.read(boxes, name), read_metric(metric, kind)
-    shapes, options = kind.shapes(given, metric), (classes, groups, score_threshold, max_detections)
+    shapes = kind.shapes(given, metric)
     if kind.may_slant and len(given) >= TURNED_FROM:
         shapes = tightened(shapes, given, kind.outlines)
     found = read_candidates(
-        shapes, code, scores, *options, lambda row: box_error(given, box_format, row, name)
+        shapes, code, scores, classes, groups, score_threshold, max_detections, lambda row: box_error(given, box_format, row, name)
     )
     if strict:
         kind.check_together(given, shapes, found.rows, found.groups, name)

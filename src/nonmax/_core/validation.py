@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from nonmax._core.arrays import ArrayLike, is_tensor, to_numpy
 from nonmax._core.errors import Argument, InputError
@@ -15,7 +16,8 @@ from nonmax._cpu.lists import flattened
 
 NO_LIMIT = MAX_BOXES
 WIDEST_ROW = 8  # of any box format
-FLOATS = FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+FLOATS = {FLOAT32, FLOAT64}
 
 
 def read_choice(value: str, name: str, choices: Collection[str]) -> str:
@@ -79,8 +81,8 @@ def _rounded(score_threshold: float, dtype: np.dtype) -> float:
 
 def read_reals(value: ArrayLike | float, name: str) -> np.ndarray:
     """As float32 where that loses nothing, else float64; laid out so that one compiled kernel serves."""
-    array = value if type(value) is np.ndarray else _to_array(value, name)
-    if array.ndim and len(array) > MAX_BOXES:
+    array = value if type(value) is ndarray else _to_array(value, name)
+    if array.size > MAX_BOXES and len(array) > MAX_BOXES:
         raise InputError(Argument(name), f"has {len(array):,} rows, and the limit is {MAX_BOXES:,}")
     if array.dtype in FLOATS and array.flags.carray:
         return array

@@ -93,6 +93,11 @@ def store(array: np.ndarray, offset: int, value: Value) -> None: ...
 
 
 @intrinsic
+def store_eight(array: np.ndarray, offset: int, value: Vector) -> None:
+    """The first eight lanes, so that the others need not be worked out."""
+
+
+@intrinsic
 def bits(condition: Vector) -> int:
     """A comparison of vectors as an integer: bit k is lane k."""
 

@@ -27,6 +27,7 @@ from nonmax._cpu.compiler.intrinsics import (
     paired_bits,
     prefetch,
     store,
+    store_eight,
     where,
 )
 from nonmax._cpu.shapes import Shapes, coverage
@@ -92,7 +93,7 @@ def append_lanes(found: np.ndarray, last: int, lanes: int, start: int, step: int
     """Write `start + step * lane` for each of `lanes`, and some rubbish after them."""
     for half in range(2):
         byte = lanes >> 8 * half & 255
-        store(found, last, (cast(load(SET_BITS, 8 * byte), np.uint32) + 8 * half) * step + start)
+        store_eight(found, last, (cast(load(SET_BITS, 8 * byte), np.uint32) + 8 * half) * step + start)
         last += bit_count(byte)
     return last
 

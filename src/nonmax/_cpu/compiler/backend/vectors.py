@@ -236,12 +236,19 @@ def load_rows(typing: Any, table: Any, rows: Any, first: Any) -> Any:
     return columns(table, rows, types.intp), emit
 
 
-def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        lanes = _coerce(context, builder, values[2], value, Lanes(array.dtype))
-        builder.store(lanes, _address(context, builder, signature, values), align=1)
+def _store(count: int) -> Any:
+    def store_lanes(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            lanes = _coerce(context, builder, values[2], value, Lanes(array.dtype))
+            address = _address(context, builder, signature, values, count)
+            builder.store(_shuffle(builder, lanes, lanes, range(count)), address, align=1)
 
-    return types.void(array, offset, value), emit
+        return types.void(array, offset, value), emit
+
+    return store_lanes
+
+
+store, store_eight = _store(LANES), _store(8)
 
 
 def bits(typing: Any, condition: Any) -> Any:
