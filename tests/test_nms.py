@@ -51,7 +51,7 @@ def test_reported_cases(case):
 
 
 @pytest.mark.parametrize("name", [*scenes.HARD, "grid", "rotated"])
-def test_strips_give_the_answer_of_one_plain_sweep(name, monkeypatch):
+def test_cells_give_the_answer_of_one_plain_sweep(name, monkeypatch):
     rng, count = np.random.default_rng(7), 4 * BATCH
     made = getattr(scenes, name)(rng, count) if name not in scenes.HARD else scenes.hard(name, count)
     options = (
@@ -61,25 +61,24 @@ def test_strips_give_the_answer_of_one_plain_sweep(name, monkeypatch):
     )
     for option in options:
         with monkeypatch.context() as patch:
-            patch.setattr("nonmax._core.hard_nms.BATCH", count)  # so that one core does it all
+            patch.setattr("nonmax._core.hard_nms.THREADED", count + 1)  # so that one sweep does it all
             wanted = nonmax.nms(*made[:2], **option)
         for threads in ("1", "2", "7"):
             monkeypatch.setenv("NONMAX_THREADS", threads)
             same(nonmax.nms(*made[:2], **option), wanted)
 
 
-def test_a_pile_that_falls_in_doubt_is_left_to_the_last_sweep(monkeypatch):
+def test_a_pile_that_falls_unresolved_is_left_to_the_last_sweep(monkeypatch):
     boxes, scores = scenes.clusters(np.random.default_rng(8), 8 * BATCH)
     right = boxes.max() * 0.9
     boxes[::3], boxes[1], scores[1] = [right, 0, right + 99, 99], [0, 0, right + 1, 1], 2  # a bridge to it
-    monkeypatch.setenv("NONMAX_THREADS", "1")
-    wanted = nonmax.nms(boxes, scores, 0.0)
-    monkeypatch.setenv("NONMAX_THREADS", "2")
-    same(nonmax.nms(boxes, scores, 0.0), wanted)
+    got = nonmax.nms(boxes, scores, 0.0)
+    monkeypatch.setattr("nonmax._core.hard_nms.THREADED", len(boxes) + 1)
+    same(got, nonmax.nms(boxes, scores, 0.0))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_a_vast_contest_is_the_sum_of_its_separate_scenes(dtype):
+def test_a_vast_segment_is_the_sum_of_its_separate_scenes(dtype):
     rng = np.random.default_rng(6)
     boxes, scores = scenes.grid(rng, 4 * BATCH, dtype)
     scene = rng.integers(0, 200, len(boxes))

@@ -113,7 +113,14 @@ def box_candidates(
     if kind.may_slant and len(given) >= TURNED_FROM:
         shapes = tightened(shapes, given, kind.outlines)
     found = read_candidates(
-        shapes, code, scores, classes, groups, score_threshold, max_detections, lambda row: box_error(given, box_format, row, name)
+        shapes,
+        code,
+        scores,
+        classes,
+        groups,
+        score_threshold,
+        max_detections,
+        lambda row: box_error(given, box_format, row, name),
     )
     if strict:
         kind.check_together(given, shapes, found.rows, found.groups, name)

@@ -9,12 +9,13 @@ from nonmax._core.threads import parallel_map, thread_count
 from nonmax._core.validation import NO_LIMIT
 from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.greedy import suppress
+from nonmax._cpu.engine.halves import halves, unresolved
 from nonmax._cpu.engine.partition import Status, suppress_part
 from nonmax._cpu.engine.rank import best_first, ranked
-from nonmax._cpu.engine.strips import cut, rows_in, unresolved
 from nonmax._cpu.shapes.upright import IOU, Upright
 
 THREADED = 2 * BATCH  # rows: fewer are done about as soon as another thread has woken
+CELL = 6 * BATCH  # rows: the tree of more would fall out of a core's cache
 UNRECORDED = np.empty(0, np.int64)
 
 
@@ -33,7 +34,7 @@ def _in_batches(candidates: Candidates, rule: Rule, suppressors: np.ndarray) -> 
     def run(batch: np.ndarray) -> np.ndarray:
         too_large = len(batch) >= max(THREADED, len(rows) // 4)  # to leave to one core
         if too_large and (len(labels) == 0 or labels[batch[0]] == labels[batch[-1]]):
-            return _in_strips(candidates, batch, rule, suppressors)
+            return _in_cells(candidates, batch, rule, suppressors)
         return suppress(shapes, labels, ranked(scores, batch), rule, limit, NO_LIMIT, suppressors)
 
     kept, *more = map_batches(run, rows, labels)
@@ -53,17 +54,32 @@ def hard_nms_in_part(candidates: Candidates, threshold: float, crossing: np.ndar
     return status
 
 
-def _in_strips(candidates: Candidates, rows: np.ndarray, rule: Rule, suppressors: np.ndarray) -> np.ndarray:
-    """Each core takes a strip of one segment. The rows left unresolved then form a part with no border."""
+def _in_cells(candidates: Candidates, rows: np.ndarray, rule: Rule, suppressors: np.ndarray) -> np.ndarray:
+    """The cores share the cells of one segment. The rows left unresolved then form a part with no border."""
     shapes, scores = candidates.shapes, candidates.scores
     crossing, resolved, kept = np.zeros((3, len(scores)), bool)
 
     def run(part: np.ndarray) -> None:
         suppress_part(shapes, scores, NO_LABELS, part, rule, Status(crossing, resolved, kept, suppressors))
 
-    # A strip finds one shape that removes another, but not always the first.
-    strips = cut(shapes.bounds, rows, thread_count()) if suppressors is UNRECORDED else []
-    parallel_map(lambda strip: run(rows_in(strip, shapes.bounds, rows, crossing)), strips)
-    crossing[:] = False
-    run(unresolved(rows, resolved) if strips else rows)
+    if suppressors is UNRECORDED:  # a cell finds one shape that removes another, but not always the first
+        parallel_map(run, _cells(shapes.bounds, rows, crossing))
+        crossing[:], rows = False, unresolved(rows, resolved)
+    run(rows)
     return best_first(kept, scores)
+
+
+def _cells(bounds: np.ndarray, rows: np.ndarray, crossing: np.ndarray) -> list[np.ndarray]:
+    """The rows of each, the largest first."""
+    size, parts, cells = min(CELL, max(BATCH, 1.5 * len(rows) / thread_count())), [rows], []
+
+    def halve(part: np.ndarray) -> tuple[np.ndarray, ...]:
+        two = halves(bounds, part, crossing) if len(part) > size else ()
+        if two and 0 < max(map(len, two)) < len(part):
+            return two
+        cells.append(part)
+        return ()
+
+    while parts:
+        parts = [half for two in parallel_map(halve, parts) for half in two]
+    return sorted(cells, key=len, reverse=True)
