@@ -13,7 +13,7 @@ from nonmax._core.candidates import box_candidates
 from nonmax._core.errors import Argument, InputError
 from nonmax._core.labels import factorize, read_labels
 from nonmax._core.validation import read_choice, read_reals, read_threshold
-from nonmax._cpu.engine.rank import best_first, number_labels
+from nonmax._cpu.engine.rank import number_labels
 from nonmax._cpu.methods.fusion import Means, cluster, rate, weigh
 from nonmax.detections import Detections
 
@@ -80,8 +80,7 @@ def fuse(
         cluster(shapes, means, found.labels, rows, rule, seeds)
 
     map_batches(run, voting, found.labels, BATCH // 4)
-    is_seed = rate(CONF_TYPES.index(conf_type), voting, seeds, values, models, by_model, sums)
-    kept = found.limited(best_first(is_seed, sums))
+    kept = found.limited(rate(CONF_TYPES.index(conf_type), voting, seeds, values, models, by_model, sums))
     return cluster_detections(
         found, kept, seeds, kind.from_table(table, given, kept), sums, boxes, classes, groups
     )
@@ -114,7 +113,7 @@ def _read_models(models: ArrayLike, weights: Any, count: int) -> tuple[np.ndarra
 def _read_weights(weights: ArrayLike) -> np.ndarray:
     values = read_reals(weights, "weights").astype(np.float64, copy=False)
     listed = values.tolist()
-    if values.ndim != 1 or not all(0 <= value < np.inf for value in listed) or (listed and not any(listed)):
+    if values.ndim != 1 or (listed and not (min(listed) >= 0 and 0 < sum(listed) < np.inf)):
         raise InputError(
             Argument("weights"),
             f"must be one finite number from 0 up for each model, and not all 0: {listed}",

@@ -9,7 +9,7 @@ from nonmax._core.arrays import ArrayLike, is_tensor, to_numpy
 from nonmax._core.errors import Argument, InputError, Row
 from nonmax._core.validation import FLOAT64, is_real, read_column
 from nonmax._cpu.engine.checks import to_integers
-from nonmax._cpu.engine.rank import number_labels
+from nonmax._cpu.engine.rank import number_labels, paired
 
 INT64 = np.dtype(np.int64)
 NO_LABELS = np.empty(0, INT64)
@@ -42,10 +42,7 @@ def join_labels(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """One code for each pair of codes. Either may be NO_LABELS."""
     if not (len(classes) and len(groups)):
         return classes if len(classes) else groups
-    (classes, kinds), (groups, _) = _from_zero(classes), _from_zero(groups)
-    groups *= kinds
-    groups += classes
-    return groups
+    return paired(classes, groups)
 
 
 def _is_plain_list(value: Any) -> bool:
@@ -64,10 +61,3 @@ def _numbered(labels: Any, name: str) -> np.ndarray:
             raise InputError(Argument(name), f"{rule}, but has {label!r}", Row(row))
         codes[label] = code
     return np.fromiter(map(codes.__getitem__, labels), INT64, len(labels))
-
-
-def _from_zero(codes: np.ndarray) -> tuple[np.ndarray, int]:
-    """Equivalent codes under 2**31, and a bound on them."""
-    low = codes.min()
-    span = int(codes.max()) - int(low) + 1
-    return (codes - low, span) if span < 2**31 else (number_labels(codes)[0], len(codes))

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.compiler import inline, kernel, loop, routine, unsigned
-from nonmax._cpu.compiler.intrinsics import allocate, minimum, raw_bits, scratch
+from nonmax._cpu.compiler.intrinsics import allocate, bit_length, minimum, raw_bits, scratch
 from nonmax._cpu.compiler.types import Bools, Integers, Reals, Rows
-from nonmax._cpu.engine.sort import sort
+from nonmax._cpu.engine.sort import extent, sort
 
 
 class Segments(NamedTuple):
@@ -90,6 +90,28 @@ def group_by_label(labels: Integers, rows: Rows) -> tuple[np.ndarray, np.ndarray
 @kernel
 def number_labels(labels: Integers) -> tuple[np.ndarray, np.ndarray]:
     """Each label's place among the distinct ones, and the first row with each of those."""
+    return _numbered(labels)
+
+
+@kernel
+def paired(minor: Integers, major: Integers) -> np.ndarray:
+    """A code for each pair of labels."""
+    (minor, minor_low, width), (major, major_low, _) = _narrowed(minor), _narrowed(major)
+    codes = allocate(len(minor), np.int64)
+    for row in range(len(codes)):
+        codes[row] = major[row] - major_low << width | minor[row] - minor_low
+    return codes
+
+
+@routine
+def _narrowed(labels: np.ndarray) -> tuple[np.ndarray, int, int]:
+    """Equivalent labels that span at most 31 bits, and their `extent`."""
+    low, span = extent(labels)
+    return (labels, low, span) if span <= 31 else (_numbered(labels)[0], 0, bit_length(len(labels)))
+
+
+@routine
+def _numbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rows, codes = scratch(len(labels), np.uint32), allocate(len(labels), np.int64)
     for row in range(len(rows)):
         rows[row] = row
@@ -105,6 +127,11 @@ def number_labels(labels: Integers) -> tuple[np.ndarray, np.ndarray]:
 @kernel
 def best_first(chosen: Bools, scores: Reals) -> np.ndarray:
     """The rows where `chosen` is true, by falling score and then rising index."""
+    return rank_chosen(chosen, scores)
+
+
+@routine
+def rank_chosen(chosen: np.ndarray, scores: np.ndarray) -> np.ndarray:
     rows, count = scratch(len(chosen) + 1, np.uint32), 0
     for row in range(len(chosen)):
         rows[unsigned(count)] = row

@@ -46,7 +46,7 @@ class Space(NamedTuple):
 @routine
 def sort(keys: np.ndarray, items: np.ndarray) -> None:
     """Sort int64 `keys` in place, and uint32 `items` with them."""
-    count, (low, span) = len(keys), _extent(keys)
+    count, (low, span) = len(keys), extent(keys)
     counters = 0 if count <= FEW else 2 << DIGIT_BITS
     work = scratch(counters + 2 * (count // SHORT_RUN + 1), np.uint32)
     space = Space(scratch(count, np.int64), work[:counters], work[counters:])
@@ -95,7 +95,7 @@ def _sort_wide(
 
 
 @inline
-def _extent(values: np.ndarray) -> tuple[int, int]:
+def extent(values: np.ndarray) -> tuple[int, int]:
     """The least value, and the length in bits of the greatest distance from it."""
     low, high = signed(2**63 - 1), signed(-(2**63))
     for at in range(len(values)):

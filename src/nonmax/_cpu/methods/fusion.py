@@ -20,7 +20,7 @@ from nonmax._cpu.compiler.intrinsics import (
 from nonmax._cpu.compiler.types import Doubles, DoubleTable, Integers, Rows
 from nonmax._cpu.engine.blocks import ALL_LANES, Rule, in_lanes
 from nonmax._cpu.engine.neighbours import Index, build_index, closest, refit, toggle
-from nonmax._cpu.engine.rank import rank, segments
+from nonmax._cpu.engine.rank import rank, rank_chosen, segments
 from nonmax._cpu.interrupts import start_watch
 from nonmax._cpu.shapes import Boxes, Shapes, follow, overlaps
 from nonmax._cpu.shapes.quads import size_column
@@ -195,8 +195,8 @@ def rate(
     weights: Doubles,
     sums: Doubles,
 ) -> np.ndarray:
-    """Turn each cluster's sum of weighted scores into its fused score. Returns which rows are seeds."""
-    zeros, is_seed = np.zeros((5, len(seeds))), allocate(len(seeds), np.bool_)
+    """Turn each cluster's sum of weighted scores into its fused score. Returns the seeds, best first."""
+    zeros, is_seed = np.zeros((5, len(seeds))), scratch(len(seeds), np.bool_)
     totals, everyone, heaviest = ClusterSums(zeros[0], zeros[1], zeros[2], zeros[3], zeros[4]), 0.0, 0.0
     voters = 0
     in_turn = rows if conf_type <= MAX else segments(models, rows).rows
@@ -217,7 +217,7 @@ def rate(
             else:
                 fused = sums[seed] / (by_box + (everyone - by_model))
             sums[seed] = minimum(fused, totals.best[seed])
-    return is_seed
+    return rank_chosen(is_seed, sums)
 
 
 @loop
