@@ -111,6 +111,12 @@ def boxes_in(blocks: np.ndarray, at: int) -> Box:
 
 
 @inline
+def prefetch_block(blocks: np.ndarray, block: int) -> None:
+    for column in range(0, BLOCK, LANES):
+        prefetch(blocks, block * BLOCK + column)
+
+
+@inline
 def may_exceed(blocks: np.ndarray, block: int, probe: Probe, metric: int) -> int:
     """The lanes of a block whose overlap with the probe may exceed the threshold."""
     shared = intersection(boxes_in(blocks, block * BLOCK), probe.box)

@@ -14,10 +14,20 @@ from nonmax._cpu.compiler.intrinsics import (
     lowest_bit,
     minimum,
     on_stack,
+    prefetch,
     repeat,
     store,
 )
-from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, fill, may_exceed, probe_at
+from nonmax._cpu.engine.blocks import (
+    ALL_LANES,
+    BLOCK,
+    UNCACHED,
+    Rule,
+    fill,
+    may_exceed,
+    prefetch_block,
+    probe_at,
+)
 from nonmax._cpu.engine.tree import Tree, build_tree, search, summarise
 from nonmax._cpu.interrupts import interrupted
 from nonmax._cpu.shapes import Shapes, overlaps
@@ -65,7 +75,16 @@ def toggle(index: Index, slot: int) -> None:
 def leaves_near(index: Index, slot: int) -> range:
     """Places in `index.tree.found`, for `overlaps_in`: the leaves that may hold neighbours of a shape."""
     lanes = 0 if interrupted(index.watch, 1) else 1 << (slot & LANES - 1)
-    return search(index.tree, signed(slot >> 4), lanes, index.rule.metric, index.present)
+    tree = index.tree
+    places = search(tree, signed(slot >> 4), lanes, index.rule.metric, index.present)
+    if len(tree.slots) > UNCACHED:
+        for place in places:
+            prefetch_block(tree.blocks, tree.found[place] >> 4)
+        for place in places:
+            first = signed(tree.found[place] & -LANES)
+            for other in range(first, minimum(first + LANES, len(tree.slots))):
+                prefetch(index.shapes.bounds, 4 * signed(tree.rows[unsigned(other)]))
+    return places
 
 
 @inline

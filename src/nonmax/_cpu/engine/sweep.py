@@ -16,7 +16,6 @@ from nonmax._cpu.compiler.intrinsics import (
     lowest_bit,
     maximum,
     on_stack,
-    prefetch,
     repeat,
 )
 from nonmax._cpu.engine.blocks import (
@@ -30,6 +29,7 @@ from nonmax._cpu.engine.blocks import (
     cell,
     excess,
     may_exceed,
+    prefetch_block,
     probe_at,
     verdicts,
 )
@@ -152,8 +152,7 @@ def _suppress_neighbours(packed: Packed, tree: Tree, source: int, kept: int, lef
         meeting = found[unsigned(count)] = found[unsigned(place)]
         count += left[unsigned(meeting >> 4)] != 0
     for place in range(count if len(tree.slots) > UNCACHED else 0):
-        for column in range(0, BLOCK, LANES):
-            prefetch(blocks, (found[place] >> 4) * BLOCK + column)
+        prefetch_block(blocks, found[place] >> 4)
     for place in range(count):
         leaf, lane = signed(found[place] >> 4), signed(found[place] & LANES - 1)
         over = excess(boxes_in(blocks, leaf * BLOCK), probe_at(blocks, source, lane))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler import inline, kernel, loop, signed, unsigned
+from nonmax._cpu.compiler import inline, kernel, loop, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
     Vector,
@@ -16,12 +16,13 @@ from nonmax._cpu.compiler.intrinsics import (
     load,
     lowest_bit,
     maximum,
+    prefetch,
     scratch,
     store,
     where,
 )
 from nonmax._cpu.compiler.types import Doubles, Integers, Rows
-from nonmax._cpu.engine.blocks import Rule, block_count, in_lanes
+from nonmax._cpu.engine.blocks import UNCACHED, Rule, block_count, in_lanes
 from nonmax._cpu.engine.neighbours import Index, build_index, leaves_near, neighbours, overlaps_in, toggle
 from nonmax._cpu.engine.rank import segments
 from nonmax._cpu.engine.tree import Tree
@@ -37,7 +38,7 @@ class Tournament(NamedTuple):
     """For each lane of the tree, the best score below it and its shape's place in the segment."""
 
     scores: np.ndarray
-    places: np.ndarray  # float64 too, so that one comparison of lanes serves both
+    places: np.ndarray  # each above its slot, in one int64
 
 
 @kernel
@@ -59,7 +60,7 @@ def soft(
             continue
         index = build_index(shapes, members[start:stop], rule, True, watch)
         size = (index.tree.levels[-1] + 1) * LANES
-        games = Tournament(scratch(size, np.float64), scratch(size, np.float64))
+        games = Tournament(scratch(size, np.float64), scratch(size, np.int64))
         _enter(index.tree, games, scores)
         _pick_in_turn(index, games, sigma, score_threshold, limit, scores)
 
@@ -70,7 +71,7 @@ def _enter(tree: Tree, games: Tournament, scores: np.ndarray) -> None:
         games.scores[lane], games.places[lane] = OUT, 0
     for place in range(len(tree.slots)):
         slot = tree.slots[place]
-        games.scores[slot], games.places[slot] = scores[tree.rows[slot]], place
+        games.scores[slot], games.places[slot] = scores[tree.rows[slot]], place << 32 | slot
         scores[tree.rows[slot]] = np.nan
     for leaf in range(block_count(len(tree.slots))):
         _replay(tree, games, leaf)
@@ -86,11 +87,17 @@ def _pick_in_turn(
         score, place = _replay(tree, games, slot >> 4)
         if score == OUT:
             return
-        slot = signed(tree.slots[np.uint32(place)])
+        slot = place & (1 << 32) - 1
         if now[slot] == score:
             final[tree.rows[slot]], now[slot], limit = score, OUT, limit - 1
             toggle(index, slot)
-            for near in leaves_near(index, slot):
+            leaves = leaves_near(index, slot)
+            if len(tree.slots) > UNCACHED:
+                for near in leaves:
+                    for at in range(tree.found[near] & -LANES, (tree.found[near] | LANES - 1), LANES // 2):
+                        prefetch(now, at)
+                        prefetch(games.places, at)
+            for near in leaves:
                 leaf, lanes, overlaps = overlaps_in(index, slot, near)
                 if lanes:
                     before = load(now, leaf * LANES)
@@ -107,7 +114,7 @@ def decay(overlaps: Vector, sigma: float) -> Vector:
 
 
 @inline
-def _replay(tree: Tree, games: Tournament, leaf: int) -> tuple[float, float]:
+def _replay(tree: Tree, games: Tournament, leaf: int) -> tuple[float, int]:
     """Play again from a leaf up to the root."""
     for level in range(len(tree.levels) - 1):
         _play(tree, games, level, leaf >> 4 * level)
@@ -115,14 +122,14 @@ def _replay(tree: Tree, games: Tournament, leaf: int) -> tuple[float, float]:
 
 
 @inline
-def _play(tree: Tree, games: Tournament, level: int, node: int) -> tuple[float, float]:
+def _play(tree: Tree, games: Tournament, level: int, node: int) -> tuple[float, int]:
     """The best score in a node, and its place. They go on to the node's parent."""
     at = (tree.levels[unsigned(level)] + node) * LANES
     scores = load(games.scores, at)
     score = greatest(scores)
     best = bits(scores >= score)
     if best & best - 1:
-        place = least(where(scores >= score, load(games.places, at), np.inf))
+        place = least(where(scores >= score, load(games.places, at), 1 << 62))
     else:
         place = games.places[unsigned(at + lowest_bit(best))]
     if level + 1 < len(tree.levels):
