@@ -379,11 +379,13 @@ def test_shifting_a_folder(client, tmp_path, monkeypatch):
     assert pq.read_table(tmp_path / "out").to_pylist() == pq.read_table(tmp_path / "one.parquet").to_pylist()
 
 
-@pytest.mark.parametrize("name", ["segmentation", "wkt"])
-def test_shapes_are_found_below_many_images_without_detections(client, tmp_path, name):
+@pytest.mark.parametrize(("name", "blank"), [("segmentation", None), ("wkt", None), ("wkt", "")])
+def test_shapes_are_found_below_many_images_without_detections(client, tmp_path, name, blank):
     crossing = shapely.to_wkt(shapely.polygons([[(0, 0), (9, 9), (9, 8)], [(0, 9), (9, 0), (8, 0)]]))
     found = table(np.array([[0.0, 0, 9, 9]] * 2), [0.9, 0.8], image="b", **{name: crossing})
-    frame = pd.concat([pd.DataFrame({"image": list(map(str, range(300)))}), found], ignore_index=True)
+    frame = pd.concat(
+        [pd.DataFrame({"image": list(map(str, range(300))), name: blank}), found], ignore_index=True
+    )
     assert len(assert_as_on_one_machine(frame, [0, 200])) == 302
     frame.to_csv(tmp_path / "a.csv", index=False)
     assert "kept 2 of 2" in succeeds("run", tmp_path / "a.csv").err

@@ -164,6 +164,10 @@ def test_what_cannot_be_classes_within_an_image_is_not_asked_about():
     assert len(suppress(pile(**{"tile.id": [1, 1, 2, 2]}), group_columns=[])) == 1
 
 
-def test_a_type_is_no_id_even_where_each_row_has_its_own():
-    with pytest.raises(ValueError, match="'type' hold classes"):
-        suppress(pile(image=list("aaaa"), type=list("wxyz")))
+@pytest.mark.parametrize("name", ["type", "name", "prediction", "found.name"])
+def test_a_class_is_no_id_even_where_each_row_has_its_own(name):
+    frame = pile(image=list("aaaa"), **{name: ["person", "dog", "cat", "cow"]})
+    with pytest.raises(ValueError, match=f"{name!r} hold classes"):
+        suppress(frame)
+    assert len(suppress(frame, class_column=name)) == 4
+    assert len(suppress(frame.with_columns(cls=pl.Series([0, 1, 2, 3])))) == 4

@@ -255,3 +255,55 @@ def test_a_box_without_the_outline_that_others_have_is_asked_about(kind):
     box = {"x1": [0, 0], "y1": [0, 0], "x2": [9, 9], "y2": [9, 9], "score": [0.9, 0.8]}
     with pytest.raises(ValueError, match="row 1: it has a box but no segmentation"):
         suppress(kind(box | {"segmentation": [[0, 0, 9, 0, 9, 9], None]}))
+
+
+@KINDS
+@pytest.mark.parametrize("name", ["angle", "Theta", "rotation_deg", "bbox_angle"])
+def test_an_angle_beside_corners_is_refused_until_the_box_is_chosen(kind, name):
+    box = cells(np.array([[0, 0, 9, 2]] * 2), [0.9, 0.8], image=["a"] * 2)
+    with pytest.raises(ValueError, match=rf"row 1: {name} is 90.*box_columns=\['xmin'"):
+        suppress(kind(box | {name: [0, 90]}))
+    assert list(suppress(kind(box | {name: [0, 90]}), box_columns=CORNERS)["id"]) == [0]
+    assert list(suppress(kind(box | {name: [0, 0]}))["id"]) == [0]
+
+
+def test_a_heading_beside_corners_in_3d_is_refused():
+    box = cells(np.array([[0, 0, 9, 2]] * 2), [0.9, 0.8], zmin=0, zmax=1, yaw=[0, 1.5])
+    with pytest.raises(ValueError, match=r"yaw is 1\.5"):
+        suppress(pd.DataFrame(box))
+
+
+def below_blanks(kind, name, blank, filled):
+    """Two equal boxes, below many images in which nothing was found."""
+    found = {"x1": 0, "y1": 0, "x2": 9, "y2": 9, "score": 0.9}
+    columns = {key: [None] * 250 + [value] * 2 for key, value in found.items()}
+    return kind({"image": [*map(str, range(250)), "a", "a"], **columns, name: [blank] * 250 + filled})
+
+
+@KINDS
+@pytest.mark.parametrize(
+    ("blank", "spell"),
+    [([], list), ("[]", str), ("", str), (None, list)],
+)
+def test_outlines_are_found_below_many_blank_cells(kind, blank, spell):
+    crossing = [spell([0, 0, 9, 9, 9, 8]), spell([0, 9, 9, 0, 8, 0])]
+    assert len(suppress(below_blanks(kind, "segmentation", blank, crossing))) == 252
+
+
+@KINDS
+@pytest.mark.parametrize("blank", [None, []])
+def test_listed_classes_are_found_below_many_blank_cells(kind, blank):
+    with pytest.raises(ValueError, match="'animal' hold classes"):
+        suppress(below_blanks(kind, "animal", blank, [["cat"], ["dog"]]))
+
+
+def test_listed_classes_are_found_in_arrays():
+    with pytest.raises(ValueError, match="'animal' hold classes"):
+        suppress(below_blanks(pl.DataFrame, "animal", None, [["cat"], ["dog"]]).to_pandas())
+
+
+@KINDS
+def test_a_geometry_of_any_name_follows_its_box_below_many_blank_cells(kind):
+    frame = below_blanks(kind, "footprint", None, ["POLYGON ((0 0, 9 0, 9 9, 0 9, 0 0))"] * 2)
+    frame = kind({name: list(frame[name]) for name in frame.columns} | {"x2": [None] * 250 + [9, 10]})
+    assert "10 9" in list(suppress(frame, method="merge")["footprint"])[-1]

@@ -227,6 +227,32 @@ def test_every_list_with_an_entry_a_box_loses_the_same_entries(count):
     assert run(given) == given | {"a.jpg": image([count - 1])}
 
 
+def piled(rows, **lists):
+    return {"xyxy": [[0, 0, 9, 9] for _ in rows], "scores": [row / 10 for row in rows], **lists}
+
+
+@pytest.mark.parametrize(("key", "counts"), [("keypoints", [2]), ("features", [3, 5]), ("sizes", [1, 2])])
+def test_a_flat_list_loses_the_entries_of_its_boxes(key, counts):
+    def image(rows):
+        flat = {key: [10 * row + axis for row in rows for axis in range(2)]}
+        return piled(rows, **flat, data={**flat, "by": "me"}, image_size=[480, 640], names=list("abcdef"))
+
+    given = {f"{count}.jpg": image(range(count)) for count in counts}
+    assert json.dumps(run(given)) == json.dumps({f"{count}.jpg": image([count - 1]) for count in counts})
+
+
+def test_a_list_beside_other_things_in_an_object_loses_its_entries():
+    given, kept = (piled(rows, data={"track": list(rows), "by": "me"}) for rows in (range(6), [5]))
+    assert run(given) == kept
+
+
+def test_a_list_whose_length_may_be_chance_is_neither_cut_nor_left_misaligned():
+    given = piled(range(3), camera=list(range(9)))
+    assert "'camera' is as long as" in fails("run", save("in.json", given))
+    assert run(given, "--iou", "1") == given
+    assert run(piled(range(2), camera=list(range(9)))) == piled([1], camera=list(range(9)))
+
+
 def test_a_box_inside_any_object():
     corners = {"center_x": 0.5, "center_y": 0.5, "width": 0.1, "height": 0.1}
     found = [{"tagName": name, "relative_coordinates": corners, "confidence": 0.5} for name in "aab"]

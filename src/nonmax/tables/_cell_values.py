@@ -99,10 +99,11 @@ def _not_a_number(name: str, text: str | None) -> str:
 
 
 def _floats(cells: list[pl.Series]) -> list[pl.Series]:
+    if all(column.dtype.is_float() for column in cells):
+        return cells
     frame = pl.DataFrame({str(index): column for index, column in enumerate(cells)})
-    if others := [column.name for column in frame if not column.dtype.is_float()]:
-        frame = frame.cast(dict.fromkeys(others, pl.Float64), strict=False)  # as one query, in parallel
-    return frame.get_columns()
+    others = [column.name for column in frame if not column.dtype.is_float()]
+    return frame.cast(dict.fromkeys(others, pl.Float64), strict=False).get_columns()  # one parallel query
 
 
 def refuse(bad: pl.Series | np.ndarray, place: Place, cause: Callable[[int], str]) -> None:

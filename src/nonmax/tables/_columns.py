@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -112,7 +113,15 @@ def find_columns(
     names: Sequence[str], hints: Hints, kinds: Kinds | None = None, listed: Sequence[str] = ()
 ) -> Columns:
     """Choose among `names`, raising InputError where that would be a guess."""
-    box, box_format = _box(names, hints, kinds or {})
+    hashable: list[Any] = [tuple(hint) if type(hint) is list else hint for hint in vars(hints).values()]
+    return _columns(tuple(names), Hints(*hashable), tuple((kinds or {}).items()), tuple(listed))
+
+
+@lru_cache  # a video gives a small frame of the same columns many times a second
+def _columns(
+    names: tuple[str, ...], hints: Hints, told: tuple[tuple[str, str], ...], listed: tuple[str, ...]
+) -> Columns:
+    box, box_format = _box(names, hints, kinds := dict(told))
     score = _score(names, hints.score_column) if hints.scored else None
     if hints.group_columns is not None:
         groups = tuple(_named(names, name) for name in hints.group_columns)
@@ -126,8 +135,8 @@ def find_columns(
     model = _first(names, hints.model_column, usual.MODELS)
     named = {"box": hints.box_columns, "groups": hints.group_columns}
     chosen = tuple(role for role, given in named.items() if given is not None)
-    columns = Columns(box_format, box, score, label, groups, tile, model, chosen=chosen, listed=tuple(listed))
-    columns = replace(columns, descriptions=_descriptions(names, columns, kinds or {}))
+    columns = Columns(box_format, box, score, label, groups, tile, model, chosen=chosen, listed=listed)
+    columns = replace(columns, descriptions=_descriptions(names, columns, kinds))
 
     described = (name for kind, box in columns.descriptions if kind != "centre" for name in box)
     taken = {*columns.numeric, *columns.labels, *described}
@@ -187,8 +196,9 @@ def _tells_rows_apart(column: pl.Series, frame: pl.DataFrame, columns: Columns) 
     column = column.str.strip_chars() if column.dtype == pl.String else column
     distinct, filled = column.drop_nulls().n_unique(), column.count()
     name = plain(column.name)
+    words = name, plain(column.name.rpartition(".")[2])
     is_class = column.name in columns.maybe_classes and (
-        name == "key" or usual.LIKELY_CLASSES.fullmatch(name)
+        name == "key" or column.name in columns.listed or any(map(usual.MAYBE_CLASSES.fullmatch, words))
     )
     if distinct == filled and not is_class:  # an id or a measurement: there would be nothing to suppress
         return False
@@ -219,10 +229,12 @@ def _listed_labels(column: pl.Series) -> pl.Series:
 
 
 def angle_columns(names: Sequence[str], columns: Columns) -> list[str]:
-    """Those of `names` that would turn the table's upright boxes."""
-    outer = plain(columns.box[0].rpartition(".")[0])
-    angles = [outer + angle for angle in usual.ANGLES if angle != "r"] if outer else ["rotation"]
-    return matching(names, angles) if columns.box_format in UPRIGHT else []
+    """Those of `names` that may turn the table's upright boxes, unless the user has chosen these."""
+    if "box" in columns.chosen or columns.box_format not in (*UPRIGHT, "xyzxyz"):
+        return []
+    prefixes = (plain(columns.box[0].rpartition(".")[0]), *usual.BOX_PREFIXES)
+    angles = usual.ANGLES + usual.HEADINGS * (columns.box_format == "xyzxyz")
+    return matching(names, [prefix + angle for prefix in prefixes for angle in angles if angle != "r"])
 
 
 def _score(names: Sequence[str], given: str | None) -> str:

@@ -6,7 +6,7 @@ import polars as pl
 from nonmax.tables._changes import Change, changes
 from nonmax.tables._columns import Columns, Hints, Kinds, find_columns
 from nonmax.tables._methods import Survivors
-from nonmax.tables._shapes import PEEK, holds_shapes, kinds_of
+from nonmax.tables._shapes import first_filled, holds_shapes, kinds_of
 
 
 def flattened(frame: pl.DataFrame) -> pl.DataFrame:
@@ -27,8 +27,9 @@ def columns_of(cells: pl.DataFrame, hints: Hints, known: Kinds | None = None) ->
 
 
 def lists_a_label(column: pl.Series) -> bool:
-    cells = column.head(PEEK).to_list() if column.dtype in (pl.Object, pl.List(pl.String)) else []
-    return any(type(cell) is list and len(cell) == 1 and type(cell[0]) is str for cell in cells)
+    cells = first_filled(column).values() if column.dtype in (pl.Object, pl.List(pl.String)) else []
+    lists = (cell for cell in cells if type(cell) is list or getattr(cell, "ndim", 0) == 1)
+    return any(len(cell) == 1 and isinstance(cell[0], str) for cell in lists)
 
 
 def edited(frame: pl.DataFrame, survivors: Survivors, columns: Columns, decimal: str = ".") -> pl.DataFrame:

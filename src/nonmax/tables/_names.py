@@ -62,7 +62,7 @@ PACKED_BOXES = ["bbox", "box", "boxes", "bboxes", "boundingbox", "xyxy", "xywh",
 PACKED_BOXES += ["predboxes", "detectionboxes"]
 GEOMETRIES = re.compile(r"(?!tile|window|slice|patch|image|scene).*(geom|wkt|wkb|polygon).*")
 OUTLINES = ["segmentation", "segments", "mask", "rle", "polygon", "poly", "points", "contour", "outline"]
-ANGLES = ["angle", "theta", "rotation", "r", "angledeg", "anglerad"]
+ANGLES = [*_joined("angle theta rotation rot", "deg rad degrees radians"), "r"]
 AREAS = ["area", "shapearea", "bboxarea", "boxarea", "aream2", "areapx"]
 SIZES = _sets("bboxw bboxh", "bboxwidth bboxheight", "boxw boxh", "boxwidth boxheight", "w h", "width height")
 CENTRES = _sets(
@@ -79,11 +79,9 @@ CLASSES = [
 ] + ["detectionname", "trackingname"]
 CLASSES += ["valuerectanglelabels", "rectanglelabels", "polygonlabels"]  # Label Studio
 # These are asked about where no column is sure to hold the classes.
-LIKELY_CLASSES = re.compile(
-    r"(.*(class|classes|labels?|category|categories|species|types?)|kinds?|cat|taxon)(ids?|names?)?"
-)
 MAYBE_CLASSES = re.compile(
-    rf"((common|scientific|object|obj|cell)?name|prediction)s?|{LIKELY_CLASSES.pattern}"
+    r"(.*(class|classes|labels?|category|categories|species|types?)|kinds?|cat|taxon)(ids?|names?)?"
+    r"|((common|scientific|object|obj|cell)?name|prediction)s?"
 )
 MODELS = _joined("model detector", "id name")
 

@@ -14,7 +14,7 @@ from nonmax.tables._changes import Change, changes, holds
 from nonmax.tables._columns import Columns, Hints, angle_columns, find_columns
 from nonmax.tables._editing import lists_a_label
 from nonmax.tables._methods import Survivors
-from nonmax.tables._shapes import PEEK, WHOLE, kinds_of, named_as_shapes, parsed, spelled_like
+from nonmax.tables._shapes import PEEK, WHOLE, first_filled, kinds_of, parsed, spelled_like
 from nonmax.tables._tiling import TILE_NAME
 
 
@@ -31,14 +31,19 @@ def columns_of(frame: pd.DataFrame, hints: Hints) -> Columns:
         if dtype.name == "geometry":  # GeoPandas
             kinds[name] = "polygon"
         if dtype.kind not in "iufbMm":
-            column = column_of(frame, name)
-            first = _objects((column.dropna() if named_as_shapes(name) else column).array[:PEEK]).alias(name)
+            first = first_cells(column_of(frame, name)).alias(name)
             kinds |= kinds_of([first])
             listed += [name] * lists_a_label(first)
     active = str(getattr(frame, "active_geometry_name", None))
     if kinds.get(active) == "polygon" and hints.box_columns is None and hints.box_format is None:
         hints = replace(hints, box_columns=[active])
     return find_columns(names_of(frame), hints, kinds, listed)
+
+
+def first_cells(column: pd.Series) -> pl.Series:
+    """Enough of the column to include some filled cells, if it has any."""
+    first = _objects(column.array[:PEEK])
+    return first if len(column) <= PEEK or first_filled(first) else _objects(column)
 
 
 def to_polars(frame: pd.DataFrame, columns: Columns, describing: bool = False) -> pl.DataFrame:
@@ -128,10 +133,12 @@ def _levels(frame: pd.DataFrame) -> dict[str, int]:
 
 
 def column_of(frame: pd.DataFrame, name: str) -> Any:
+    if frame.columns.is_unique and frame.columns.nlevels == 1 and name in frame.columns:  # quicker
+        return frame[name]
     position = names_of(frame).index(name)
     if position >= frame.shape[1]:
         return frame.index.get_level_values(_levels(frame)[name])
-    return frame[frame.columns[position]] if frame.columns.is_unique else frame.iloc[:, position]  # quicker
+    return frame.iloc[:, position]
 
 
 def coded(column: Any) -> pl.Series:

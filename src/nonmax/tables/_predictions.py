@@ -178,7 +178,9 @@ def from_frame(frame: pl.DataFrame, columns: Columns, place: Place) -> Predictio
     scores = pl.Series(np.ones(len(frame))) if columns.score is None else frame[columns.score]
     scores, *box = numbers_of([scores, *cells], place)
     return Predictions(
-        coordinates=pl.DataFrame(box) if coordinates is None else coordinates,
+        coordinates=pl.DataFrame({str(at): axis for at, axis in enumerate(box)})
+        if coordinates is None
+        else coordinates,
         scores=scores.to_numpy(),
         box_format=columns.box_format,
         class_labels=None if columns.label is None else labels_of(frame[columns.label], place),
@@ -235,8 +237,10 @@ def _refuse_turned_boxes(frame: pl.DataFrame, columns: Columns, place: Place) ->
             turned = frame[name].cast(pl.String).str.contains("[1-9]").fill_null(False)
             for row in turned.arg_true()[:1]:
                 raise InputError(
-                    f"{name} is {frame[name][row]}, but {columns.box_format} boxes are upright:"
-                    " give rotated boxes as four corners, or as a centre, a size and an angle"
+                    f"{name} is {frame[name][row]}, but {columns.box_format} boxes are upright."
+                    " Give rotated boxes as four corners, or as a centre, a size and an angle;"
+                    " to compare these upright ones, pass",
+                    Option("box_columns", list(columns.box)),
                 ).at(place(row))
 
 

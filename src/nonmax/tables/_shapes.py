@@ -20,6 +20,7 @@ from nonmax.tables._names import plain
 WHOLE = ("polygon", "mask", "keypoints")  # the formats whose shapes are not rows of numbers
 PEEK = 100  # cells
 
+_BLANK = re.compile(r"""(?i)^([\[\]{}(),\s-]|["'][xy]["']:|none|nan|null|<?n/?a>?)*$""")
 _WKT = re.compile(r"\s*(SRID=\d+;)?((MULTI)?(POLYGON|POINT|LINESTRING))\s*Z?M?\s*(\(|EMPTY)", re.IGNORECASE)
 _WKB = re.compile(r"01(0[1-6]00|E[9A-E]03)00[02AC8]0|00[02AC8]000(000[1-6]|03E[9A-E])", re.IGNORECASE)
 
@@ -42,34 +43,43 @@ def holds_shapes(name: str) -> bool:
 
 
 def named_as_shapes(name: str) -> bool:
-    """Whether a column's first filled cell must be looked for, however far down it is."""
+    """Whether a column's name says that it may hold outlines, masks, keypoints or geometries."""
     return holds_shapes(name) or bool(usual.GEOMETRIES.fullmatch(plain(name)))
+
+
+def first_filled(column: pl.Series) -> dict[int, Any]:
+    """The first few cells that hold anything, by their rows, however far down they are."""
+    for start in range(0, len(column) if column.count() else 0, PEEK):
+        cells = enumerate(column.slice(start, PEEK).to_list(), start)
+        if filled := {row: cell for row, cell in cells if not _is_blank(cell)}:
+            return filled
+        if not start and column.dtype == pl.String and column.str.contains(_BLANK.pattern).all():  # quicker
+            break
+    return {}
+
+
+def _is_blank(cell: Any) -> bool:
+    """Whether it is absent, or brackets around nothing."""
+    if isinstance(cell, str):
+        return bool(_BLANK.match(cell))
+    if isinstance(cell, dict | list | tuple) or getattr(cell, "ndim", None):
+        return all(map(_is_blank, cell.values() if isinstance(cell, dict) else cell))
+    return is_absent(cell)
 
 
 def _kind(column: pl.Series) -> str | None:
     name = plain(column.name)
-    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+    if column.dtype.is_numeric() or isinstance(column.dtype, pl.Boolean | pl.Null):
         return None
-    named = named_as_shapes(name)
     if column.is_empty():  # any shape will do
-        return "polygon" if named else "xyxy" if name in usual.PACKED_BOXES[:5] else None
-    cells = (column if named else column.head(PEEK)).drop_nulls()
+        return "polygon" if named_as_shapes(name) else "xyxy" if name in usual.PACKED_BOXES[:5] else None
+    cells = list(first_filled(column).values())
     if name in usual.PACKED_BOXES or name == "segment":
-        return _packed_kind(name, cells)
-    kinds: list[str] = []
-    for start in range(0, len(cells), PEEK):
-        filled = (cell for cell in cells.slice(start, PEEK).to_list() if not is_absent(cell))
-        kinds = [kind for cell in filled if (kind := _cell_kind(name, cell))]
-        if kinds or cells.dtype == pl.Struct:
-            break
+        cell = parsed(cells[0]) if cells and column.dtype != pl.Struct else None
+        is_pair = isinstance(cell, list) and len(cell) == 2
+        return corner_keys(cell)[0] if name != "segment" else "interval" if is_pair else None
+    kinds = {_cell_kind(name, cell) for cell in cells}
     return next((kind for kind in ("mask", "polygon", "keypoints", "point") if kind in kinds), None)
-
-
-def _packed_kind(name: str, cells: pl.Series) -> str | None:
-    cell = parsed(cells.head(1).to_list()[0]) if len(cells) and cells.dtype != pl.Struct else None
-    if name == "segment":
-        return "interval" if isinstance(cell, list) and len(cell) == 2 else None
-    return corner_keys(cell)[0]
 
 
 def corner_keys(cell: Any) -> tuple[str | None, list[str]]:

@@ -27,7 +27,7 @@ from nonmax.tables._editing import columns_of, flattened
 from nonmax.tables._formats.arrow import geometry_kinds, to_polars, with_column
 from nonmax.tables._formats.parquet import dataset_of
 from nonmax.tables._methods import Settings
-from nonmax.tables._shapes import PEEK, named_as_shapes
+from nonmax.tables._shapes import PEEK, first_filled
 
 PARTITION_ROWS, PARTITION_BYTES = 500_000, 10**8
 WORKER_MEMORY = 2 * 10**9  # bytes: what a worker needs for such partitions, with room to spare
@@ -153,11 +153,14 @@ class Folder:
 
 
 def _head(dataset: ds.Dataset) -> pa.Table:
-    """The first rows, and the first that have a cell in each column that may hold shapes."""
-    filled = [ds.field(name).is_valid() for name in dataset.schema.names if named_as_shapes(name)]
-    heads = (
-        dataset.head(PEEK, filter=rows, batch_readahead=0, fragment_readahead=0) for rows in [None, *filled]
-    )
+    """The first rows, and the first that have a cell in each column that starts blank."""
+    heads = [dataset.head(PEEK, batch_readahead=0, fragment_readahead=0)]
+    for name in (cells.name for cells in to_polars(heads[0]) if not first_filled(cells)):
+        for batch in dataset.to_batches(filter=ds.field(name).is_valid(), fragment_readahead=1):
+            table = pa.Table.from_batches([batch])
+            if rows := first_filled(to_polars(table.select([name]))[name]):
+                heads.append(table.take(list(rows)))
+                break
     return pa.concat_tables(heads)
 
 

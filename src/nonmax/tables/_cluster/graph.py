@@ -20,7 +20,7 @@ from nonmax.tables._cluster.cells import CUT, IMAGE, Cell, Extents, X, Y, divide
 from nonmax.tables._columns import Columns, Hints, refuse_unrecognised
 from nonmax.tables._methods import Settings, Survivors, survivors, with_absent
 from nonmax.tables._predictions import Predictions, from_frame
-from nonmax.tables._shapes import PEEK, geometries, named_as_shapes
+from nonmax.tables._shapes import first_filled, geometries
 from nonmax.tables._tiling import in_scene, names_tiles, scenes_of
 
 # The columns that a row carries on its way: its index, its number in the input, and where it goes next.
@@ -125,18 +125,23 @@ class Job:
 def columns_of(frame: Any, hints: Hints) -> Columns:
     """The frame's columns. Only cells tell a polygon, so this may read the first rows."""
     labels = usual.CLASSES + usual.MODELS + usual.GROUPS
-    others = (name for name, dtype in frame.dtypes.items() if dtype.kind not in "iufbMm")
-    head = frame._meta
-    if any(usual.plain(str(name)) not in labels for name in others):
-        shapes = [name for name in frame.columns if named_as_shapes(str(name))]
-        head = concat([_first_rows(frame, filled) for filled in [[], *([name] for name in shapes)]])
+    others = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "iufbMm"]
+    blank, head = [str(name) for name in others if usual.plain(str(name)) not in labels], frame._meta
+    for parts in (frame.partitions[0], frame):  # all of it only for a column that starts blank
+        if blank := [name for name in blank if not _filled_rows(head, name)]:
+            head = concat([head, *dask.compute(*(_first_rows(part, blank) for part in parts.to_delayed()))])
     return pandas_frames.columns_of(head, hints)
 
 
-def _first_rows(frame: Any, filled: list[Any]) -> pd.DataFrame:
-    """Some that have a cell in the columns `filled`."""
-    heads = (part.dropna(subset=filled).head(PEEK).compute() for part in frame.to_delayed())
-    return next((rows for rows in heads if len(rows)), frame._meta)
+@dask.delayed
+def _first_rows(part: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """The first row, and some that have a cell in each of these columns."""
+    rows = {row for name in names for row in _filled_rows(part, name)}
+    return part.take(sorted({*range(len(part))[:1], *rows}))
+
+
+def _filled_rows(part: pd.DataFrame, name: str) -> list[int]:
+    return list(first_filled(pandas_frames.first_cells(pandas_frames.column_of(part, name))))
 
 
 def suppress(

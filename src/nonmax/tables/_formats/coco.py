@@ -60,8 +60,7 @@ class Coco(Records, Tabular):
             raise InputError(f"{self.path}: expected a JSON list of records, each with a box and a score")
         # Beside predictions, a list without any score holds labels or regions, and stays as it is.
         scored = [
-            any(finder.judge(document.values[row])[1] for row in listing.rows[:100])
-            for listing in document.lists
+            any(finder.judge(document.values[row])[1] for row in listing.rows) for listing in document.lists
         ]
         keys = {listing.steps[-1:] for listing, has in zip(document.lists, scored, strict=True) if has}
         lists = [listing for listing in document.lists if listing.steps[-1:] in keys or not listing.rows]

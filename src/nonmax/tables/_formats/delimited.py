@@ -20,7 +20,7 @@ from nonmax.tables._editing import edited
 from nonmax.tables._formats.source import Parts, Tabular, stacked, write_bytes
 from nonmax.tables._inputs import OPENING, opening_of, text_of
 from nonmax.tables._methods import Survivors
-from nonmax.tables._shapes import PEEK, kinds_of, named_as_shapes
+from nonmax.tables._shapes import PEEK, first_filled, kinds_of
 
 SEPARATORS = ",;\t|"
 # Text that a spreadsheet would run. An apostrophe keeps it text; one of its own is doubled.
@@ -89,8 +89,7 @@ class Delimited(Tabular):
     def _kinds(self) -> dict[str, str]:
         try:
             head = self._scan({}).head(PEEK).collect()
-            blank = (cells.name for cells in head if cells.drop_nulls().is_in(["", "[]"]).all())
-            late = list(filter(named_as_shapes, blank))
+            late = [cells.name for cells in head if not first_filled(cells)]
             return kinds_of(head) | (kinds_of(self._scan({}).select(late).collect()) if late else {})
         except pl.exceptions.PolarsError:  # reading it all will say where, unless the columns are at fault
             if has_boxes(self.header.names, self.hints):
