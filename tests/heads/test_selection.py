@@ -94,13 +94,13 @@ def test_activations_and_backgrounds_follow_the_rule(activation, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.int8])
-@pytest.mark.parametrize("anchors", [15, 16, 128, 129, 300])
+@pytest.mark.parametrize("anchors", [15, 16, 128, 150])
 def test_a_lone_score_is_found_wherever_it_lies(anchors, dtype):
-    """Image k has one, at anchor k: in each lane, each cache line and the tail."""
-    output, each = np.zeros((anchors, 11, anchors), dtype), np.arange(anchors)
-    output[each, 4 + each % 7, each] = 1
+    """Image k has one, at anchor k: in each lane, each cache line, the tail and each block of classes."""
+    output, each = np.zeros((anchors, 4 + 150, anchors), dtype), np.arange(anchors)
+    output[each, 4 + each * 7 % 150, each] = 1
     found = postprocess(output, "yolov8", quantization=(0.5, 0) if dtype == np.int8 else None)
-    assert [(*one.indices, *one.classes) for one in found] == [(k, k % 7) for k in each]
+    assert [(*one.indices, *one.classes) for one in found] == [(k, k * 7 % 150) for k in each]
 
 
 def test_every_float16_is_read_and_compared_as_numpy_does():

@@ -6,7 +6,7 @@ import numpy as np
 
 from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.heads.activations import NONE, SIGMOID, SOFTMAX
-from nonmax._cpu.heads.prefilters import STREAMS, Column, Leads, Planes, Prefilter, Rows
+from nonmax._cpu.heads.prefilters import ALL_BLOCKS, STREAMS, Column, Leads, Planes, Prefilter, Rows
 from nonmax._cpu.heads.select import Scoring
 from nonmax._cpu.heads.views import TensorView
 
@@ -52,8 +52,18 @@ def make_prefilter(view: TensorView, dtype: np.dtype, scoring: Scoring) -> Prefi
     if dtype == np.float16 and probabilities and (raw.view(np.float16) > 0).all():
         raw = raw.astype(np.uint32)  # to compare plain bits: quicker, and only negatives pass in vain
     if planar:
-        return Planes(np.resize(watched, (STREAMS, -(-len(watched) // STREAMS))).T.copy(), raw)
+        return Planes(
+            np.resize(watched, (STREAMS, -(-len(watched) // STREAMS))).T.copy(), raw, _flags(view, scoring)
+        )
     return Column(int(watched[0]), raw)
+
+
+def _flags(view: TensorView, scoring: Scoring) -> np.ndarray:
+    """Only if all classes have one threshold can none that fails it be an anchor's best."""
+    thresholds = scoring.thresholds[: scoring.classes]
+    if scoring.objectness >= 0 or (thresholds != thresholds[0]).any():
+        return np.full(view.channels, ALL_BLOCKS, np.uint8)
+    return (1 << (np.arange(view.channels) - scoring.first_class) // LANES % 8).astype(np.uint8)
 
 
 def _logit(thresholds: Any) -> np.ndarray:

@@ -4,7 +4,7 @@ Each channel has a cut, in the tensor's own dtype. An anchor that is below the c
 is ruled out. Passing one too many is harmless, since the rest are then scored exactly.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -21,10 +21,11 @@ from nonmax._cpu.compiler.intrinsics import (
     store,
     where,
 )
-from nonmax._cpu.compiler.types import IntegerTable
+from nonmax._cpu.compiler.types import ArrayOf, IntegerTable
 from nonmax._cpu.heads.views import Cuts, Raw, Results, TensorView, below, locate, unscaled
 
 ALL_LANES = (1 << LANES) - 1
+ALL_BLOCKS = 255  # a bit for each block of sixteen classes; the ninth shares that of the first
 STREAMS = 4  # channels read side by side: memory serves several streams faster than one
 LINES_AHEAD = 16  # how far each of them is fetched before it is read
 AHEAD = 1024  # items: likewise for a lone stream
@@ -34,7 +35,10 @@ AHEAD = 1024  # items: likewise for a lone stream
 def prefilter_anchors(
     prefilter: NamedTuple, data: np.ndarray, view: TensorView, image: int, anchors: np.ndarray
 ) -> int:
-    """Write the anchors that pass, in order, and return how many they are."""
+    """Write the anchors that pass, in order, and return how many they are.
+
+    Above its 32 bits, each may have those of the blocks of classes that need not be read.
+    """
     raise NotImplementedError
 
 
@@ -43,6 +47,7 @@ class Planes(NamedTuple):
 
     watched: IntegerTable  # channels, in rows of STREAMS
     cuts: Cuts
+    flags: Annotated[np.ndarray, ArrayOf(1, "u1")]  # for each channel, the blocks to read if it passes
 
     def prefilter_anchors(self, data: np.ndarray, view: TensorView, image: int, anchors: np.ndarray) -> int:
         return _prefilter_planes(self, data, view, image, anchors)
@@ -54,15 +59,16 @@ def _prefilter_planes(
 ) -> int:
     count, marks = 0, np.zeros(len(anchors) + LANES, np.uint8)
     if view.cells < LANES:
-        marks[: len(anchors)] = 1
+        marks[: len(anchors)] = ALL_BLOCKS
     else:
         for first in range(0, len(anchors), view.cells):
             _mark(planes, data[locate(view, image, first)[0] :], marks[first : first + view.cells])
     for first in range(0, len(anchors), LANES):
         marked = bits(load(marks, first) > 0)
         while marked:
-            anchors[unsigned(count)], count = first + lowest_bit(marked), count + 1
-            marked &= marked - 1
+            anchor = first + lowest_bit(marked)
+            anchors[unsigned(count)] = anchor | (marks[unsigned(anchor)] ^ ALL_BLOCKS) << 32
+            marked, count = marked & marked - 1, count + 1
     return count
 
 
@@ -74,6 +80,7 @@ def _mark(planes: Planes, data: np.ndarray, marks: np.ndarray) -> None:
         own = planes.watched[row]
         starts = own[0] * cells, own[1] * cells, own[2] * cells, own[3] * cells
         cuts = planes.cuts[own[0]], planes.cuts[own[1]], planes.cuts[own[2]], planes.cuts[own[3]]
+        flags = planes.flags[own[0]], planes.flags[own[1]], planes.flags[own[2]], planes.flags[own[3]]
         for first in range(0, cells, 2 * line):
             for start in starts:
                 prefetch(data, start + first + LINES_AHEAD * line)
@@ -86,7 +93,11 @@ def _mark(planes: Planes, data: np.ndarray, marks: np.ndarray) -> None:
                     continue
             for block in range(first, minimum(first + 2 * line, cells), LANES):
                 at = minimum(block, cells - LANES)
-                store(marks, at, where(_all_below(data, starts, at, cuts), load(marks, at), 1))
+                marked = load(marks, at)
+                for stream in range(STREAMS):
+                    low = below(load(data, starts[stream] + at), cuts[stream])
+                    marked = where(low, marked, marked | flags[stream])
+                store(marks, at, marked)
 
 
 @inline

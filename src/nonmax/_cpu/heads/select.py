@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler import inline, kernel, loop, routine, signed, unsigned
+from nonmax._cpu.compiler import inline, kernel, loop, routine, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
     Vector,
@@ -64,7 +64,7 @@ def select(data: Raw, watched: Raw, selection: Selection, image: int, earlier: D
     An unsound anchor ends it, in a row whose class is -1.
     """
     view = selection.watched_view
-    passed = np.empty(view.groups * view.cells, np.uint32)
+    passed = np.empty(view.groups * view.cells, np.int64)
     passed = passed[: prefilter_anchors(selection.prefilter, watched, view, image, passed)]
     source = _Source(data, selection.data_view, selection.cut, watched, view, image, selection.first_anchor)
     return _tabulate(source, selection.scoring, passed, earlier)
@@ -116,9 +116,9 @@ def _collect(
     for at in range(len(passed)):
         if scoring.multi_label and count + len(values) - LANES > len(table):
             return at, count
-        _fetch(source, signed(passed[minimum(at + AHEAD, len(passed) - 1)]))
-        anchor = signed(passed[at])
-        after = _add(source, scoring, anchor, values, powers, table, count)
+        _fetch(source, passed[minimum(at + AHEAD, len(passed) - 1)] & 0xFFFFFFFF)
+        anchor, skipped = passed[at] & 0xFFFFFFFF, passed[at] >> 32
+        after = _add(source, scoring, anchor, skipped, values, powers, table, count)
         if after < 0:
             return len(passed), _write(table, count, source.first_anchor + anchor, -1, 0)
         count = after
@@ -130,6 +130,7 @@ def _add(
     source: _Source,
     scoring: Scoring,
     anchor: int,
+    skipped: int,
     values: np.ndarray,
     powers: np.ndarray,
     table: np.ndarray,
@@ -149,6 +150,8 @@ def _add(
         first = block if read_whole else minimum(block, width - LANES)
         if read_whole:
             lanes = load(values, first)
+        elif skipped >> block // LANES % 8 & 1:
+            continue
         else:
             raw = load_raw(source.data, start + first * step, step)
             if bits(below(raw, source.cut[0])) == ALL_LANES:  # as most are
