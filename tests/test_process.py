@@ -121,14 +121,17 @@ for call in (
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="the system has no timer signal")
-def test_ctrl_c_stops_a_call_that_would_take_hours_and_its_threads():
+@pytest.mark.parametrize("cause", ["KeyboardInterrupt", "TimeoutError"])
+def test_a_signal_stops_a_call_that_would_take_hours_and_its_threads(cause):
     code = """
 import nonmax, numpy as np, signal
 low = np.arange(2e6)
 bars = np.c_[0 * low, low, 0 * low + 2e6, low + 0.5]
 bars[::2] = bars[::2, [1, 0, 3, 2]]
 scores, classes = np.random.default_rng(0).random(len(low)), low // 1e6
-signal.signal(signal.SIGALRM, signal.default_int_handler)
+def stop(*_):
+    raise CAUSE
+signal.signal(signal.SIGALRM, stop)
 for call in (
     lambda n: nonmax.nms(bars[:n], scores[:n], 0.0, metric="giou"),
     lambda n: nonmax.soft_nms(bars[:n], scores[:n], classes=classes[:n]),
@@ -138,10 +141,26 @@ for call in (
     try:
         signal.setitimer(signal.ITIMER_REAL, 1)
         call(None)
-    except KeyboardInterrupt:
+    except CAUSE:
         print(repr(call(300)) == repr(before), end=" ")
 """
-    assert run(code, NONMAX_THREADS=2) == "True True True"
+    assert run(code.replace("CAUSE", cause), NONMAX_THREADS=2) == "True True True"
+
+
+def test_scenes_that_would_take_hours_if_every_pair_were_tested():
+    code = """
+import nonmax, numpy as np
+count = 4_200_000
+corners = np.stack(np.divmod(np.random.default_rng(0).permutation(count), 2048), axis=1) * 2.0
+apart, scores = np.hstack([corners, corners + 1]), np.full(count, 0.0015)
+outlier, far, piled = apart.copy(), apart.copy(), apart.copy()
+outlier[5, ::2] += 2.0**40
+far[::2] += 1e12
+print(*(len(nonmax.nms(boxes, scores)) for boxes in (outlier, far, apart * 1e-25)))
+piled[::2], scores[::2] = [0, 0, 5000, 5000], 0.002
+print(len(nonmax.soft_nms(piled, scores)[0]))
+"""
+    assert run(code).split() == ["4200000"] * 3 + ["2100001"]
 
 
 def test_the_package_can_be_looked_at_without_its_extras():

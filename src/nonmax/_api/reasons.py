@@ -13,6 +13,7 @@ from nonmax._core.arrays import to_numpy
 from nonmax._core.batches import BATCH, map_batches
 from nonmax._core.candidates import Candidates
 from nonmax._core.hard_nms import hard_nms
+from nonmax._core.regions import by_region
 from nonmax._cpu.engine.rank import ranked
 from nonmax._cpu.methods.explain import closest_above, most_decayed_by
 from nonmax._cpu.methods.pairwise import chosen_pairs
@@ -156,15 +157,18 @@ def _why_not_suppressed(run: Run, reasons: Reasons) -> None:
 def _why_apart(run: Run, reasons: Reasons, rows: np.ndarray, within_class: str) -> None:
     """For kept `rows`, name a better result that each overlaps: as a rule, the closest."""
     found, results = run.found, run.indices.astype(np.uint32)
-    others = np.full(len(found.scores), -1, np.int64)
+    others, scenes = (
+        np.full(len(found.scores), -1, np.int64),
+        by_region(found.groups, found.shapes.bounds, results),
+    )
     if len(found.classes):
         # In a pile of many classes, the closest would take every pair. NMS finds one that is close enough.
         order = np.zeros(len(others))
         order[results] = -np.arange(len(results))
-        agnostic = found._replace(scores=order, rows=np.sort(results), labels=found.groups)
+        agnostic = found._replace(scores=order, rows=np.sort(results), labels=scenes)
         hard_nms(agnostic.without_limit(), run.threshold, others)
     left = rows[others[rows] < 0]
-    others[left] = _closest(found, left, results, found.groups, 0.0)
+    others[left] = _closest(found, left, results, scenes, 0.0)
     reasons.give(rows, within_class, others[rows])
     if len(found.classes):
         differing = rows[found.classes[others[rows]] != found.classes[rows]]

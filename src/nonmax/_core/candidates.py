@@ -10,7 +10,7 @@ from nonmax._core.boxes import box_error, read_kind, read_metric
 from nonmax._core.errors import Argument, InputError, Row
 from nonmax._core.kinds.frames import TURNED_FROM, tightened
 from nonmax._core.labels import NO_LABELS, join_labels, read_labels
-from nonmax._core.regions import regions
+from nonmax._core.regions import by_region
 from nonmax._core.validation import (
     FLOAT64,
     NO_LIMIT,
@@ -20,7 +20,7 @@ from nonmax._core.validation import (
     read_score_threshold,
 )
 from nonmax._cpu.engine.blocks import Rule
-from nonmax._cpu.engine.checks import MANY_SHAPES, needs_regions, passing_rows, to_weights
+from nonmax._cpu.engine.checks import passing_rows, to_weights
 from nonmax._cpu.engine.rank import group_by_label
 from nonmax._cpu.shapes import AnyShapes
 
@@ -83,9 +83,7 @@ def read_candidates(
     groups = NO_LABELS if groups is None else read_labels(groups, "groups", count)
     rows, bad = passing_rows(shapes.bounds, values, lowest)
     if bad < 0:
-        labels = join_labels(classes, groups)
-        if len(rows) >= MANY_SHAPES and needs_regions(shapes.bounds):
-            labels = join_labels(labels, regions(shapes.bounds, rows))
+        labels = by_region(join_labels(classes, groups), shapes.bounds, rows)
         return Candidates(shapes, metric, values, lowest, rows, classes, groups, labels, limit)
     if np.isnan(values[bad]):
         raise InputError(

@@ -3,17 +3,20 @@
 import numpy as np
 
 from nonmax._core.labels import join_labels
+from nonmax._cpu.engine.checks import MANY_SHAPES, needs_regions
 
-GAP = 1024  # typical sides: no method relates shapes across such an empty band
+GAP = 1024  # typical sides: no method relates shapes across so wide an empty band
 
 
-def regions(bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """A code for each shape, equal for those of `rows` that no wide gap along x or y parts."""
-    codes = np.zeros((2, len(bounds)), np.int64)
+def by_region(labels: np.ndarray, bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The `labels`, split at each wide gap among the `rows` if float32 would blur the shapes together."""
+    if len(rows) < MANY_SHAPES or not needs_regions(bounds):
+        return labels
     for axis in range(2):
-        order = rows[bounds[rows, axis].argsort()]
+        order, codes = rows[bounds[rows, axis].argsort()], np.zeros(len(bounds), np.int64)
         low, high = bounds[order, axis], bounds[order, axis + 2]
         with np.errstate(over="ignore"):
-            gaps = low[1:] - np.maximum.accumulate(high[:-1]) > GAP * np.median(high - low)
-        codes[axis, order[1:]] = gaps.cumsum()
-    return join_labels(*codes)
+            sides, gaps = (high - low)[high > low], low[1:] - np.maximum.accumulate(high[:-1])
+            codes[order[1:]] = (gaps > GAP * np.median(sides)).cumsum() if len(sides) else 0
+        labels = join_labels(labels, codes)
+    return labels

@@ -40,7 +40,7 @@ if hasattr(os, "register_at_fork"):
 def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """`work` on each task, shared among the cores. The caller works too, so calls may nest.
 
-    If several tasks fail, the error is that of the first, as it would be on one core.
+    If several tasks have bad input, the error is that of the first, as it would be on one core.
     """
     if len(tasks) < 2:
         return [work(task) for task in tasks]
@@ -56,6 +56,8 @@ def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[
                     results[index] = work(task)
                 except Exception as error:
                     errors[index] = error
+                    if not isinstance(error, ValueError):  # such as a signal handler's: no task is at fault
+                        causes.append(error)
 
     def assist() -> None:
         stop_causes.set(causes)

@@ -10,7 +10,8 @@ import numpy as np
 from nonmax._cpu.compiler import inline, loop, routine
 from nonmax._cpu.compiler.intrinsics import allocate, nanoseconds, python_raises
 
-STEPS = 1 << 10  # between looks at the clock: a step is a test of a block, or of one pair
+STEPS = 1 << 10  # between looks at the clock: a step is a test of a block, or of a pair of boxes
+HEAVY = 64  # steps: for a pair of outlines or masks, which may take milliseconds
 TICK_BITS = 26  # Python is asked every 2**26 ns, since it may take 5 ms to hand over the GIL
 STEPS_LEFT, TICK = range(2)  # a watch's items
 STOPPED = -2  # in place of a tick
@@ -21,8 +22,8 @@ stop_causes: ContextVar[list[BaseException]] = ContextVar("stop_causes")
 
 def raise_if_stopped() -> None:
     """Entering it runs the signal handlers."""
-    if stop_causes.get(None):
-        raise KeyboardInterrupt
+    for cause in stop_causes.get([]):
+        raise cause
 
 
 @routine

@@ -6,7 +6,7 @@ from nonmax._core.boxes import are_sound, to_shapes
 from nonmax._cpu.engine.checks import first_bad_box
 
 
-def harmless(boxes: np.ndarray, box_format: str) -> np.ndarray:
+def bad_boxes_emptied(boxes: np.ndarray, box_format: str) -> np.ndarray:
     """The boxes, with each inverted or non-finite one made empty, so that it overlaps nothing."""
     if first_bad_box(to_shapes(boxes, box_format).bounds) < 0:
         return boxes

@@ -16,7 +16,7 @@ from nonmax._core.hard_nms import hard_nms
 from nonmax._core.validation import read_column, read_number, read_reals
 from nonmax._cpu.engine.rank import ranked
 from nonmax._cpu.methods.adaptive import keep_adaptively
-from nonmax.compat._lenient import harmless
+from nonmax.compat._lenient import bad_boxes_emptied
 
 __all__ = ["NMSBoxes", "NMSBoxesBatched", "NMSBoxesRotated", "softNMSBoxes"]
 
@@ -93,7 +93,7 @@ def softNMSBoxes(
         raise InputError(Argument("method"), f"must be 1 (linear) or 2 (Gaussian), not {method!r}")
     boxes, values = _read(bboxes, "xywh", scores)
     indices, decayed = soft_nms(
-        *_tolerated(boxes, "xywh", values),
+        *_without_faults(boxes, "xywh", values),
         min(_not_negative(nms_threshold, "nms_threshold"), 1.0),
         method="linear" if method == SOFT_NMSMETHOD_SOFTNMS_LINEAR else "gaussian",
         sigma=max(_not_negative(0.5 if sigma is None else sigma, "sigma"), 1e-300),
@@ -115,9 +115,9 @@ def _read(bboxes: ArrayLike, box_format: str, scores: ArrayLike) -> tuple[np.nda
     return boxes, read_column(values, "scores", len(boxes)).astype(np.float32, copy=False)
 
 
-def _tolerated(boxes: np.ndarray, box_format: str, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _without_faults(boxes: np.ndarray, box_format: str, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Bad boxes overlap nothing, and NaN becomes a score that no threshold passes."""
-    return harmless(boxes, box_format), np.fmax(scores, -np.inf)
+    return bad_boxes_emptied(boxes, box_format), np.fmax(scores, -np.inf)
 
 
 def _suppress(
@@ -141,7 +141,7 @@ def _suppress(
             return _as_opencv(nms(corners, values, threshold, classes=classes, score_threshold=lowest))
         except ValueError:  # OpenCV checks no values; a wrong shape is refused again below
             pass
-    boxes, values = _tolerated(boxes, box_format, values)
+    boxes, values = _without_faults(boxes, box_format, values)
     found = box_candidates(boxes, values, classes, score_threshold=lowest, box_format=box_format)
     if 0 < top_k < len(found.rows):
         found = found._replace(rows=np.sort(ranked(values, found.rows)[:top_k]))

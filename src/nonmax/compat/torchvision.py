@@ -11,7 +11,7 @@ from nonmax._core.boxes import read_boxes
 from nonmax._core.validation import read_choice, read_number, read_reals
 from nonmax._torch.registration import operator, some_indices
 from nonmax.compat._differentiable import overlaps
-from nonmax.compat._lenient import harmless
+from nonmax.compat._lenient import bad_boxes_emptied
 
 __all__ = ["batched_nms", "box_iou", "complete_box_iou", "distance_box_iou", "generalized_box_iou", "nms"]
 
@@ -54,7 +54,7 @@ def _suppress(boxes: Tensor, scores: Tensor, classes: Tensor | None, threshold: 
         if boxes.numel() == 0:
             return boxes.new_empty(0, dtype=torch.int64)
         classes = torch.as_tensor(classes).unique(return_inverse=True)[1]  # fractions are labels too
-    corners, ranks = harmless(read_boxes(boxes, "xyxy"), "xyxy"), read_reals(scores, "scores")
+    corners, ranks = bad_boxes_emptied(read_boxes(boxes, "xyxy"), "xyxy"), read_reals(scores, "scores")
     if threshold < 0:  # even no overlap exceeds it
         corners = np.broadcast_to(np.array([0, 0, 1, 1], corners.dtype), corners.shape)
     ranks = np.nan_to_num(ranks, nan=np.inf, neginf=-np.inf)  # NaN ranks first, above infinity
@@ -104,7 +104,7 @@ def _overlaps(boxes1: Tensor, boxes2: Tensor, fmt: str, metric: str) -> Tensor:
     a, b = read_boxes(boxes1, box_format, "boxes1"), read_boxes(boxes2, box_format, "boxes2")
     if fmt == "xywhr":
         a, b = _centred(a), _centred(b)
-    a, b = harmless(a, box_format), harmless(b, box_format)
+    a, b = bad_boxes_emptied(a, box_format), bad_boxes_emptied(b, box_format)
     matrix = like(boxes1, iou(a, b, box_format=box_format, metric=metric))
     return matrix if torch.float64 in (boxes1.dtype, boxes2.dtype) else matrix.float()
 

@@ -165,8 +165,17 @@ def frame_of(bounds: np.ndarray, rows: np.ndarray) -> Frame:
     if len(rows) == 0:
         return Frame(0.0, 0.0, 1.0)
     a, b, c = box_at(bounds, rows[0]), box_at(bounds, rows[len(rows) >> 1]), box_at(bounds, rows[-1])
-    side = _median(a.x2 - a.x1, b.x2 - b.x1, c.x2 - c.x1)
-    scale = 1.0 if side == 0 else ZOOM if side < 1 / EXTREME else 1 / ZOOM if side > EXTREME else 1.0
+    width, height = (
+        _median(a.x2 - a.x1, b.x2 - b.x1, c.x2 - c.x1),
+        _median(a.y2 - a.y1, b.y2 - b.y1, c.y2 - c.y1),
+    )
+    scale = (
+        ZOOM
+        if 0 < maximum(width, height) < 1 / EXTREME
+        else 1 / ZOOM
+        if minimum(width, height) > EXTREME
+        else 1.0
+    )
     if bounds.itemsize == 4:
         return Frame(0.0, 0.0, scale)
     return Frame(_median(a.x1, b.x1, c.x1), _median(a.y1, b.y1, c.y1), scale)

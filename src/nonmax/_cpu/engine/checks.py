@@ -6,11 +6,11 @@ from nonmax._cpu.compiler import inline, kernel, loop, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import LANES, allocate, bits, cast, load, maximum, minimum, repeat
 from nonmax._cpu.compiler.types import Doubles, Integers, Reals, RealTable, Rows
 from nonmax._cpu.engine.blocks import STEP
+from nonmax._cpu.shapes.cuboids import SCATTER
 from nonmax._cpu.shapes.upright import box_at
 
 MAX_BOXES = 1 << 30  # the kernels count rows in 32 bits
 MANY_SHAPES = 1024
-SCATTER = 2654435761  # a prime
 SIDES = 0x3333  # of 16 coordinates, those whose opposite corner lies two further on
 
 
@@ -47,11 +47,11 @@ def to_weights(scores: Reals, rows: Rows) -> tuple[np.ndarray, int]:
 
 @kernel
 def needs_regions(bounds: RealTable) -> bool:
-    return is_far_flung(bounds)
+    return would_blur(bounds)
 
 
 @inline
-def is_far_flung(bounds: np.ndarray) -> bool:
+def would_blur(bounds: np.ndarray) -> bool:
     """Whether, by a sample, many shapes are so far from the others that float32 would blur them together."""
     count, blurred = len(bounds), 0
     for step in range(signed(np.sqrt(count)) if bounds.itemsize == 8 and count >= MANY_SHAPES else 0):

@@ -8,11 +8,11 @@ from nonmax._cpu.compiler import kernel, routine, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import LANES, allocate, cast, minimum, scratch
 from nonmax._cpu.compiler.types import ArrayOf, Integers, Reals, RealTable, Rows
 from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, block_count, fill, frame_of
-from nonmax._cpu.engine.checks import first_bad_row, is_far_flung, write_passing
+from nonmax._cpu.engine.checks import first_bad_row, would_blur, write_passing
 from nonmax._cpu.engine.rank import Segments, rank, write_segments
 from nonmax._cpu.engine.sweep import Packed, bit_at, sweep_flat, sweep_tree
 from nonmax._cpu.engine.tree import Tree, build_tree, slot_set
-from nonmax._cpu.interrupts import start_watch
+from nonmax._cpu.interrupts import interrupted, start_watch
 from nonmax._cpu.shapes import AnyShapes, Shapes
 from nonmax._cpu.shapes.upright import IOU, Upright
 
@@ -31,7 +31,7 @@ def suppress_boxes(
     if not (fits and 0 <= threshold <= 1 and lowest == lowest) or first_bad_row(boxes, scores, lowest) >= 0:
         return None
     return (
-        None if is_far_flung(boxes) else suppress_sound_boxes(boxes, scores, labels, threshold, lowest, limit)
+        None if would_blur(boxes) else suppress_sound_boxes(boxes, scores, labels, threshold, lowest, limit)
     )
 
 
@@ -74,11 +74,11 @@ def _suppress_top_first(
     suppressors: np.ndarray,
 ) -> np.ndarray:
     """A shape's status depends only on those above it, so the top of the ranking may be enough."""
-    top, indices = in_all, allocate(len(rows), np.int64)
+    top, indices, watch = in_all, allocate(len(rows), np.int64), start_watch()
     while True:
         top = 4 * top if 8 * top < len(rows) else len(rows)
-        found = _suppress_segments(shapes, labels, rows[:top], rule, each, suppressors, indices)
-        if found >= in_all or top == len(rows):
+        found = _suppress_segments(shapes, labels, rows[:top], rule, each, suppressors, watch, indices)
+        if found >= in_all or top == len(rows) or interrupted(watch, 0):
             return indices[: minimum(found, in_all)]
 
 
@@ -90,12 +90,12 @@ def _suppress_segments(
     rule: Rule,
     limit: int,
     suppressors: np.ndarray,
+    watch: np.ndarray,
     indices: np.ndarray,
 ) -> int:
     count, tree_from = len(rows), TREE_FROM if rule.decisive else TREE_FROM_UNDECIDED
     members, ranks = scratch(count, np.uint32), scratch(count, np.uint32)
     edges, kept = scratch(count + 2, np.uint32), scratch(count, np.bool_)
-    watch = start_watch()
     for at in range(count):
         kept[at] = False
     first, segments = 0, write_segments(labels, rows, Segments(members, ranks, edges))

@@ -35,6 +35,7 @@ from nonmax._cpu.engine.blocks import FAR, UNCACHED, frame_of
 from nonmax._cpu.engine.sort import sort
 
 SPARE_BITS = 4  # of a code, beyond what the count needs: scenes are clustered
+MOST_BITS = 24  # so that float32 can count the cells along one axis
 CROWDED = 32  # shapes in one cell
 SIZE_WEIGHT = 2  # unlike sizes prune worse than distant centres
 X, Y, WIDTH, HEIGHT, AXES = range(5)
@@ -86,7 +87,7 @@ def _encode(points: np.ndarray, size: int, codes: np.ndarray) -> None:
     for axis in range(AXES):
         lows[axis], extents[axis], sums[axis] = _measure(points[axis * stride :], size)
     aspect = minimum(maximum(sums[WIDTH] / sums[HEIGHT], 1e-9), 1e9)
-    _deal_bits(extents, aspect, minimum(bit_length(size) + SPARE_BITS, 31), places)
+    _deal_bits(extents, aspect, minimum(bit_length(size) + SPARE_BITS, MOST_BITS), places)
     for at in range(0, size, LANES):
         code = repeat(np.int32(0))
         for axis in range(AXES):

@@ -30,7 +30,7 @@ from nonmax._cpu.engine.blocks import (
 )
 from nonmax._cpu.engine.tree import Tree, build_tree, search, summarise
 from nonmax._cpu.interrupts import interrupted
-from nonmax._cpu.shapes import Shapes, overlaps
+from nonmax._cpu.shapes import Shapes, effort, overlaps
 
 
 class Index(NamedTuple):
@@ -61,22 +61,29 @@ def build_index(shapes: Shapes, rows: np.ndarray, rule: Rule, all_present: bool,
 
 @inline
 def toggle(index: Index, slot: int) -> None:
-    """Make a shape present or absent. A pile is then searched only where any of it is."""
-    lane = signed(slot)
+    """Make a shape present or absent."""
+    toggle_lanes(index, signed(slot >> 4), 1 << (slot & LANES - 1))
+
+
+@inline
+def toggle_lanes(index: Index, node: int, lanes: int) -> None:
+    """Likewise for some lanes of a leaf. A pile is then searched only where any of it is."""
     for level in range(len(index.tree.levels)):
-        block, bit = unsigned(index.tree.levels[level] + (lane >> 4)), 1 << (lane & LANES - 1)
-        index.present[block] ^= bit
-        if index.present[block] & ~bit:
+        block = unsigned(index.tree.levels[level] + node)
+        index.present[block] ^= lanes
+        if index.present[block] & ~lanes or not lanes:
             break
-        lane >>= 4
+        node, lanes = node >> 4, 1 << (node & LANES - 1)
 
 
 @inline
 def leaves_near(index: Index, slot: int) -> range:
     """Places in `index.tree.found`, for `overlaps_in`: the leaves that may hold neighbours of a shape."""
-    lanes = 0 if interrupted(index.watch, 1) else 1 << (slot & LANES - 1)
     tree = index.tree
-    places = search(tree, signed(slot >> 4), lanes, index.rule.metric, index.present)
+    if interrupted(index.watch, 0):
+        return range(0, 0)
+    places = search(tree, signed(slot >> 4), 1 << (slot & LANES - 1), index.rule.metric, index.present)
+    interrupted(index.watch, 1 + len(places))
     if len(tree.slots) > UNCACHED:
         for place in places:
             prefetch_block(tree.blocks, tree.found[place] >> 4)
@@ -96,7 +103,7 @@ def overlaps_in(index: Index, slot: int, place: int) -> tuple[int, int, Vector]:
         probe_at(tree.blocks, signed(slot >> 4), signed(slot & LANES - 1)),
     )
     lanes = may_exceed(tree.blocks, leaf, probe, metric) & index.present[unsigned(leaf)]
-    if not lanes or interrupted(index.watch, bit_count(lanes)):
+    if not lanes or interrupted(index.watch, bit_count(lanes) * effort(index.shapes)):
         return leaf, 0, repeat(0.0)
     values = overlaps(
         index.shapes,

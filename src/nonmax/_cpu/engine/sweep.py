@@ -35,7 +35,7 @@ from nonmax._cpu.engine.blocks import (
 )
 from nonmax._cpu.engine.tree import Tree, search
 from nonmax._cpu.interrupts import interrupted
-from nonmax._cpu.shapes import Shapes, overlap
+from nonmax._cpu.shapes import Shapes, effort, overlap
 from nonmax._cpu.shapes.upright import IOS
 
 
@@ -195,7 +195,7 @@ def _suppressed_exactly(packed: Packed, source: int, lane: int, target: int, amb
     near = may_exceed(packed.blocks, target, probe, packed.rule.metric) & ambiguous
     if not near:
         return 0
-    if interrupted(packed.watch, bit_count(near)):
+    if interrupted(packed.watch, bit_count(near) * effort(packed.shapes)):
         return near
     kept, neighbours = packed.rows[source * LANES + lane], packed.rows[target * LANES :]
     return _exceeding(packed.shapes, packed.rule, kept, neighbours, near, packed.suppressors)

@@ -7,6 +7,7 @@ import numpy as np
 from nonmax._cpu.compiler import inline, loop, routine
 from nonmax._cpu.compiler.intrinsics import LANES, allocate, maximum, minimum
 from nonmax._cpu.compiler.types import DoubleTable
+from nonmax._cpu.interrupts import HEAVY
 from nonmax._cpu.methods.views import OWN, SLIVER, Views, face, is_sliver, may_match, near_at
 from nonmax._cpu.shapes import overlap
 from nonmax._cpu.shapes.polygons import Polygons, enclosed_area, local_origin
@@ -22,6 +23,9 @@ class OutlineViews(NamedTuple):
     views: Views  # of the outlines' bounds
     polygons: Polygons
     fitted: bool  # are they boxes around what their tiles saw?
+
+    def effort(self) -> int:
+        return HEAVY
 
     def coverage(self, row: int) -> float:
         return 1.0

@@ -23,11 +23,19 @@ from nonmax._cpu.compiler.intrinsics import (
 )
 from nonmax._cpu.compiler.types import Doubles, Integers, Rows
 from nonmax._cpu.engine.blocks import UNCACHED, Rule, block_count, in_lanes
-from nonmax._cpu.engine.neighbours import Index, build_index, leaves_near, neighbours, overlaps_in, toggle
+from nonmax._cpu.engine.neighbours import (
+    Index,
+    build_index,
+    leaves_near,
+    neighbours,
+    overlaps_in,
+    toggle,
+    toggle_lanes,
+)
 from nonmax._cpu.engine.rank import segments
 from nonmax._cpu.engine.tree import Tree
 from nonmax._cpu.exponential import exp
-from nonmax._cpu.interrupts import start_watch
+from nonmax._cpu.interrupts import interrupted, start_watch
 from nonmax._cpu.shapes import Geometry
 
 LINEAR = 0.0  # in place of sigma
@@ -60,31 +68,31 @@ def soft(
             continue
         index = build_index(shapes, members[start:stop], rule, True, watch)
         size = (index.tree.levels[-1] + 1) * LANES
-        games = Tournament(scratch(size, np.float64), scratch(size, np.int64))
-        _enter(index.tree, games, scores)
-        _pick_in_turn(index, games, sigma, score_threshold, limit, scores)
+        best = Tournament(scratch(size, np.float64), scratch(size, np.int64))
+        _enter(index.tree, best, scores)
+        _pick_in_turn(index, best, sigma, score_threshold, limit, scores)
 
 
 @loop
-def _enter(tree: Tree, games: Tournament, scores: np.ndarray) -> None:
-    for lane in range(len(games.scores)):
-        games.scores[lane], games.places[lane] = OUT, 0
+def _enter(tree: Tree, best: Tournament, scores: np.ndarray) -> None:
+    for lane in range(len(best.scores)):
+        best.scores[lane], best.places[lane] = OUT, 0
     for place in range(len(tree.slots)):
         slot = tree.slots[place]
-        games.scores[slot], games.places[slot] = scores[tree.rows[slot]], place << 32 | slot
+        best.scores[slot], best.places[slot] = scores[tree.rows[slot]], place << 32 | slot
         scores[tree.rows[slot]] = np.nan
     for leaf in range(block_count(len(tree.slots))):
-        _replay(tree, games, leaf)
+        _update_to_root(tree, best, leaf)
 
 
 @loop
 def _pick_in_turn(
-    index: Index, games: Tournament, sigma: float, score_threshold: float, limit: int, final: np.ndarray
+    index: Index, best: Tournament, sigma: float, score_threshold: float, limit: int, final: np.ndarray
 ) -> None:
-    """Scores only fall, so an outdated result is at worst too high, and is replayed once it is on top."""
-    tree, now, slot = index.tree, games.scores, 0
-    while limit > 0:
-        score, place = _replay(tree, games, slot >> 4)
+    """Scores only fall, so an outdated result is at worst too high, and is updated once it is on top."""
+    tree, now, slot = index.tree, best.scores, 0
+    while limit > 0 and not interrupted(index.watch, 0):
+        score, place = _update_to_root(tree, best, slot >> 4)
         if score == OUT:
             return
         slot = place & (1 << 32) - 1
@@ -96,15 +104,15 @@ def _pick_in_turn(
                 for near in leaves:
                     for at in range(tree.found[near] & -LANES, (tree.found[near] | LANES - 1), LANES // 2):
                         prefetch(now, at)
-                        prefetch(games.places, at)
+                        prefetch(best.places, at)
             for near in leaves:
                 leaf, lanes, overlaps = overlaps_in(index, slot, near)
                 if lanes:
                     before = load(now, leaf * LANES)
                     after = where(in_lanes(lanes), before * decay(overlaps, sigma), before)
-                    index.present[unsigned(leaf)] &= bits(after >= score_threshold)
+                    toggle_lanes(index, leaf, lanes & bits(after < score_threshold))
                     store(now, leaf * LANES, where(after >= score_threshold, after, OUT))
-                    _play(tree, games, 0, leaf)
+                    _update(tree, best, 0, leaf)
 
 
 @inline
@@ -114,27 +122,26 @@ def decay(overlaps: Vector, sigma: float) -> Vector:
 
 
 @inline
-def _replay(tree: Tree, games: Tournament, leaf: int) -> tuple[float, int]:
-    """Play again from a leaf up to the root."""
+def _update_to_root(tree: Tree, best: Tournament, leaf: int) -> tuple[float, int]:
     for level in range(len(tree.levels) - 1):
-        _play(tree, games, level, leaf >> 4 * level)
-    return _play(tree, games, len(tree.levels) - 1, 0)
+        _update(tree, best, level, leaf >> 4 * level)
+    return _update(tree, best, len(tree.levels) - 1, 0)
 
 
 @inline
-def _play(tree: Tree, games: Tournament, level: int, node: int) -> tuple[float, int]:
+def _update(tree: Tree, best: Tournament, level: int, node: int) -> tuple[float, int]:
     """The best score in a node, and its place. They go on to the node's parent."""
     at = (tree.levels[unsigned(level)] + node) * LANES
-    scores = load(games.scores, at)
+    scores = load(best.scores, at)
     score = greatest(scores)
-    best = bits(scores >= score)
-    if best & best - 1:
-        place = least(where(scores >= score, load(games.places, at), 1 << 62))
+    tied = bits(scores >= score)
+    if tied & tied - 1:
+        place = least(where(scores >= score, load(best.places, at), 1 << 62))
     else:
-        place = games.places[unsigned(at + lowest_bit(best))]
+        place = best.places[unsigned(at + lowest_bit(tied))]
     if level + 1 < len(tree.levels):
         lane = unsigned(tree.levels[unsigned(level + 1)] * LANES + node)
-        games.scores[lane], games.places[lane] = score, place
+        best.scores[lane], best.places[lane] = score, place
     return score, place
 
 

@@ -46,6 +46,12 @@ def overlap(shapes: Shapes, better: int, worse: int, metric: int) -> float:
     return shapes.overlap(better, worse, metric)
 
 
+@method
+def effort(shapes: Shapes) -> int:
+    """How many steps one overlap counts as, towards the next look for Ctrl-C."""
+    return 1
+
+
 @inline
 def overlaps(shapes: Shapes, better: int, worse: np.ndarray, lanes: int, metric: int) -> Vector:
     """Of one row with these `lanes` of up to 16 others. The other lanes may hold anything."""

@@ -16,6 +16,7 @@ from nonmax._cpu.compiler.intrinsics import (
     minimum,
 )
 from nonmax._cpu.compiler.types import ArrayOf, Doubles, DoubleTable
+from nonmax._cpu.interrupts import HEAVY
 from nonmax._cpu.shapes.upright import box_area, box_at, ratio
 
 WORD = 64  # pixels
@@ -26,6 +27,9 @@ class Masks(NamedTuple):
     bounds: DoubleTable
     words: Annotated[np.ndarray, ArrayOf(3, "i8")]  # (N, H, words in a line)
     areas: Doubles
+
+    def effort(self) -> int:
+        return HEAVY
 
     def coverage(self, row: int) -> float:
         return self.areas[row] / box_area(box_at(self.bounds, row))

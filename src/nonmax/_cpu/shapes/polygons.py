@@ -26,6 +26,7 @@ from nonmax._cpu.compiler.intrinsics import (
     where,
 )
 from nonmax._cpu.compiler.types import Doubles, DoubleTable, Integers, IntegerTable, RealTable
+from nonmax._cpu.interrupts import HEAVY
 from nonmax._cpu.shapes.edges import NOISE, Edges, signed_areas, without_noise
 from nonmax._cpu.shapes.even_odd import MOST_CROSSINGS, even_odd
 from nonmax._cpu.shapes.upright import Box, Point, box_area, box_at, intersection, ratio
@@ -52,6 +53,9 @@ class Polygons(NamedTuple):
     spans: IntegerTable
     xs: Doubles  # with a vector's length to spare
     ys: Doubles
+
+    def effort(self) -> int:
+        return HEAVY
 
     def coverage(self, row: int) -> float:
         return self.areas[row] / box_area(box_at(self.bounds, row))

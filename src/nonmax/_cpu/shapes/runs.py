@@ -22,6 +22,7 @@ from nonmax._cpu.compiler.intrinsics import (
     where,
 )
 from nonmax._cpu.compiler.types import ArrayOf, Doubles, DoubleTable, Integers, IntegerTable
+from nonmax._cpu.interrupts import HEAVY
 from nonmax._cpu.shapes.upright import box_area, box_at, intersection, ratio
 
 MOST_PIXELS = 1 << 48  # so that float64 counts them exactly
@@ -38,6 +39,9 @@ class Runs(NamedTuple):
     spans: IntegerTable  # of each mask's runs. Empty runs follow, up to a whole vector
     starts: Doubles
     stops: Doubles
+
+    def effort(self) -> int:
+        return HEAVY
 
     def coverage(self, row: int) -> float:
         return self.areas[row] / box_area(box_at(self.bounds, row))
