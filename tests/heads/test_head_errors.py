@@ -30,6 +30,8 @@ RAW = {"anchors": [10, 13, 16, 30, 33, 23], "input_size": (32, 64)}
         (V8, "yolov10n", {}, "pass layout='end2end'"),
         (V8, "RT-DETR", {}, "pass layout='rtdetr'"),
         (V8, "D-FINE", {}, "pass layout='rtdetr'"),
+        (V8, "rtdetr-l", {}, "pass layout='rtdetr'"),
+        (V8, "YOLOX-tiny", {}, "pass layout='yolox'"),
         (V8, "yolov8", {"mask_format": "rle"}, "mask_format is not an option of layout 'yolov8'"),
         (V8, "end2end", {"mask_format": "rle"}, "mask_format needs the prototypes"),
         (V8, "end2end", {"class_agnostic": True}, "does nothing without NMS"),

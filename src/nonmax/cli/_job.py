@@ -45,8 +45,8 @@ class Reading:
         str | None,
         valued(
             "NAME",
-            "If the file does not tell: csv, parquet, coco, jsonl, arrays, geojson, yolo, yolo-seg,"
-            " yolo-pose, visdrone, mot, dota, voc or kitti.",
+            "If the file does not tell: csv, parquet, coco, jsonl, arrays, geojson, gpkg, shp, yolo,"
+            " yolo-seg, yolo-pose, visdrone, mot, dota, voc or kitti.",
         ),
     ] = None
     columns: Annotated[

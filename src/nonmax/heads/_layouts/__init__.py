@@ -32,6 +32,7 @@ MODELS = {
     **dict.fromkeys(("rtdetrv2", "dfine", "deim"), "rtdetr"),
     "ultraface": "ssd",
 }
+SIZES = (*"nsmblx", "nano", "tiny")
 MANY_CHANNELS = 500  # more than this, and more than there are anchors: the two axes must be swapped
 
 
@@ -47,7 +48,8 @@ def read_layout(name: str) -> Layout:
 
 def _layout_of_model(name: str) -> str | None:
     """The layout of a model, such as YOLO11-seg or RT-DETR."""
-    words = name.lower().replace("-", "_").split("_")
+    first, *rest = name.lower().replace("-", "_").split("_")
+    words = [first, *(word for word in rest if word not in SIZES)]
     family = MODELS.get(words[0]) or MODELS.get(words[0].rstrip("nsmblx")) or words[0].rstrip("nsmblx")
     guesses = "_".join(words), "".join(words), MODELS.get("".join(words)), "_".join([family, *words[1:]])
     return family if family == "end2end" else next((guess for guess in guesses if guess in LAYOUTS), None)
