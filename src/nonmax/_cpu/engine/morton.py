@@ -36,6 +36,7 @@ from nonmax._cpu.engine.sort import sort
 
 SPARE_BITS = 4  # of a code, beyond what the count needs: scenes are clustered
 MOST_BITS = 24  # so that float32 can count the cells along one axis
+MIXED = 8  # the mean width times the mean height, over the mean area
 CROWDED = 32  # shapes in one cell
 SIZE_WEIGHT = 2  # unlike sizes prune worse than distant centres
 X, Y, WIDTH, HEIGHT, AXES = range(5)
@@ -83,20 +84,37 @@ def _locate(bounds: np.ndarray, rows: np.ndarray, stretch: np.ndarray, points: n
 @loop
 def _encode(points: np.ndarray, size: int, codes: np.ndarray) -> None:
     lows, extents, sums = on_stack(np.float32), on_stack(np.float32), on_stack(np.float32)
-    places, stride = on_stack(np.int64), size + LANES
+    places, stride, repeated = on_stack(np.int64), size + LANES, 0
     for axis in range(AXES):
         lows[axis], extents[axis], sums[axis] = _measure(points[axis * stride :], size)
-    aspect = minimum(maximum(sums[WIDTH] / sums[HEIGHT], 1e-9), 1e9)
-    _deal_bits(extents, aspect, minimum(bit_length(size) + SPARE_BITS, MOST_BITS), places)
+    # Wide and tall shapes have no one aspect: a few bits part them, and each cell then finds its own.
+    is_mixed = sums[WIDTH] * sums[HEIGHT] > MIXED * _total_area(points, size) * size
+    depth = AXES if is_mixed else minimum(bit_length(size) + SPARE_BITS, MOST_BITS)
+    _deal_bits(extents, minimum(maximum(sums[WIDTH] / sums[HEIGHT], 1e-9), 1e9), depth, places)
+    for axis in range(AXES):
+        repeated |= places[axis] & places[axis] >> 1
     for at in range(0, size, LANES):
         code = repeat(np.int32(0))
         for axis in range(AXES):
             cells = np.float32(1 << bit_count(places[axis]))
             scaled = (load(points, axis * stride + at) - lows[axis]) * (cells / extents[axis])
             code = code | _deposit(cast(minimum(scaled, cells - 1), np.int32), places[axis])
-        for step in range(5):  # from a Gray code to its number
-            code = code ^ code >> (1 << step)
-        store(codes, at, code)
+        store(codes, at, _from_gray(code ^ code >> 1 & repeated))  # runs of one axis keep their order
+
+
+@inline
+def _total_area(points: np.ndarray, size: int) -> float:
+    areas, stride = repeat(np.float32(0)), size + LANES
+    for at in range(0, size, LANES):
+        areas = areas + load(points, WIDTH * stride + at) * load(points, HEIGHT * stride + at)
+    return total(areas)
+
+
+@inline
+def _from_gray(code: Vector) -> Vector:
+    for step in range(5):
+        code = code ^ code >> (1 << step)
+    return code
 
 
 @inline

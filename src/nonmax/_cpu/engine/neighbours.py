@@ -21,7 +21,6 @@ from nonmax._cpu.compiler.intrinsics import (
 from nonmax._cpu.engine.blocks import (
     ALL_LANES,
     BLOCK,
-    UNCACHED,
     Rule,
     fill,
     may_exceed,
@@ -31,6 +30,8 @@ from nonmax._cpu.engine.blocks import (
 from nonmax._cpu.engine.tree import Tree, build_tree, search, summarise
 from nonmax._cpu.interrupts import interrupted
 from nonmax._cpu.shapes import Shapes, effort, overlaps
+
+PREFETCH_FROM = 1 << 18  # shapes: fewer stay in the last-level cache
 
 
 class Index(NamedTuple):
@@ -84,7 +85,7 @@ def leaves_near(index: Index, slot: int) -> range:
         return range(0, 0)
     places = search(tree, signed(slot >> 4), 1 << (slot & LANES - 1), index.rule.metric, index.present)
     interrupted(index.watch, 1 + len(places))
-    if len(tree.slots) > UNCACHED:
+    if len(tree.slots) > PREFETCH_FROM:
         for place in places:
             prefetch_block(tree.blocks, tree.found[place] >> 4)
         for place in places:

@@ -22,8 +22,9 @@ from nonmax._cpu.compiler.intrinsics import (
     where,
 )
 from nonmax._cpu.compiler.types import Doubles, Integers, Rows
-from nonmax._cpu.engine.blocks import UNCACHED, Rule, block_count, in_lanes
+from nonmax._cpu.engine.blocks import Rule, block_count, in_lanes
 from nonmax._cpu.engine.neighbours import (
+    PREFETCH_FROM,
     Index,
     build_index,
     leaves_near,
@@ -100,7 +101,7 @@ def _pick_in_turn(
             final[tree.rows[slot]], now[slot], limit = score, OUT, limit - 1
             toggle(index, slot)
             leaves = leaves_near(index, slot)
-            if len(tree.slots) > UNCACHED:
+            if len(tree.slots) > PREFETCH_FROM:
                 for near in leaves:
                     for at in range(tree.found[near] & -LANES, (tree.found[near] | LANES - 1), LANES // 2):
                         prefetch(now, at)
