@@ -88,9 +88,10 @@ def leaves_near(index: Index, slot: int) -> range:
     if len(tree.slots) > PREFETCH_FROM:
         for place in places:
             prefetch_block(tree.blocks, tree.found[place] >> 4)
+            prefetch(tree.rows, tree.found[place] & -LANES)
         for place in places:
-            first = signed(tree.found[place] & -LANES)
-            for other in range(first, minimum(first + LANES, len(tree.slots))):
+            leaf, lanes = _lanes_near(index, slot, place)
+            for other in range(leaf * LANES, minimum((leaf + 1) * LANES, len(tree.slots)) if lanes else 0):
                 prefetch(index.shapes.bounds, 4 * signed(tree.rows[unsigned(other)]))
     return places
 
@@ -98,22 +99,20 @@ def leaves_near(index: Index, slot: int) -> range:
 @inline
 def overlaps_in(index: Index, slot: int, place: int) -> tuple[int, int, Vector]:
     """The leaf, its present lanes whose overlap with the shape exceeds the threshold, and the overlaps."""
-    tree, (threshold, metric, _) = index.tree, index.rule
-    leaf, probe = (
-        signed(tree.found[unsigned(place)] >> 4),
-        probe_at(tree.blocks, signed(slot >> 4), signed(slot & LANES - 1)),
-    )
-    lanes = may_exceed(tree.blocks, leaf, probe, metric) & index.present[unsigned(leaf)]
+    tree, (threshold, metric, _), (leaf, lanes) = index.tree, index.rule, _lanes_near(index, slot, place)
     if not lanes or interrupted(index.watch, bit_count(lanes) * effort(index.shapes)):
         return leaf, 0, repeat(0.0)
-    values = overlaps(
-        index.shapes,
-        tree.rows[slot],
-        tree.rows[leaf * LANES : minimum((leaf + 1) * LANES, len(tree.slots))],
-        lanes,
-        metric,
-    )
+    others = tree.rows[leaf * LANES : minimum((leaf + 1) * LANES, len(tree.slots))]
+    values = overlaps(index.shapes, tree.rows[slot], others, lanes, metric)
     return leaf, lanes & bits(values > threshold), values
+
+
+@inline
+def _lanes_near(index: Index, slot: int, place: int) -> tuple[int, int]:
+    """A leaf that the search found, and its present lanes that may exceed the threshold."""
+    blocks, leaf = index.tree.blocks, signed(index.tree.found[unsigned(place)] >> 4)
+    probe = probe_at(blocks, signed(slot >> 4), signed(slot & LANES - 1))
+    return leaf, may_exceed(blocks, leaf, probe, index.rule.metric) & index.present[unsigned(leaf)]
 
 
 @inline
