@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import oracle
 import pytest
@@ -58,8 +60,10 @@ def test_a_gaussian_decay_is_right_to_the_last_place(sigma):
     rows, scores = nonmax.soft_nms(
         boxes, np.ones(4000), sigma=sigma, score_threshold=None, groups=np.arange(4000) // 2
     )
-    wanted = np.exp(-((heights / (1 + heights - heights)) ** 2) / sigma)
-    np.testing.assert_allclose(scores[rows.argsort()][1::2], wanted, rtol=3e-16, atol=1e-307)
+    wanted = [math.exp(-iou * iou / sigma) for iou in heights / (1 + heights - heights)]
+    decayed = scores[rows.argsort()][1::2]
+    np.testing.assert_allclose(decayed, wanted, rtol=3e-16, atol=1e-307)
+    assert (abs(decayed - wanted) < 1e-307).mean() > 0.9  # so that ties nearly always fall as in plain Python
 
 
 def test_rotated_boxes():
