@@ -96,6 +96,26 @@ def test_each_task_runs_once(monkeypatch):
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="the system has no timer signal")
+def test_ctrl_c_at_any_moment_leaves_the_threads_working():
+    code = """
+import signal, threading
+from nonmax._core.threads import parallel_map
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+both = threading.Barrier(2)
+parallel_map(lambda _: both.wait(), range(2))
+for attempt in range(3000):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 1e-4 + attempt * 1e-7)
+        while True:
+            parallel_map(abs, range(2))
+    except KeyboardInterrupt:
+        pass
+print(sorted(parallel_map(lambda _: both.wait(), range(2))))
+"""
+    assert run(code, NONMAX_THREADS=2) == "[0, 1]"
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="the system has no timer signal")
 def test_ctrl_c_is_always_a_keyboard_interrupt():
     code = """
 import nonmax, numpy as np, scenes, signal

@@ -1,17 +1,20 @@
-"""Plain threads over kernels that release the GIL. Numba's own thread pools are unsafe under fork."""
+"""Plain threads over kernels that release the GIL.
 
+Numba's own thread pools are unsafe under fork. `ThreadPoolExecutor` takes its locks in Python, where Ctrl-C
+can leave one held for good.
+"""
+
+import atexit
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import Context
-from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from functools import cache, partial
+from threading import Lock, Thread
+from typing import TypeVar
 
 from nonmax._cpu.interrupts import stop_causes
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -26,13 +29,32 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@cache
-def _pool() -> "ThreadPoolExecutor":
-    from concurrent.futures import ThreadPoolExecutor
+class _Pool:
+    def __init__(self) -> None:
+        from queue import SimpleQueue  # not at the top, for a quick start
 
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="nonmax")
+        self.jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self.size = 0
+
+    def submit(self, jobs: list[Callable[[], None]]) -> None:
+        with suppress(RuntimeError):  # no new threads while Python shuts down
+            while self.size < len(jobs):
+                thread = Thread(target=self.serve, name="nonmax", daemon=True)
+                thread.start()
+                self.size += 1
+                atexit.register(thread.join)
+                atexit.register(self.jobs.put, None)  # which runs first
+            for job in jobs:
+                self.jobs.put(job)
+
+    def serve(self) -> None:
+        while job := self.jobs.get():
+            job()
+            del job  # with the arrays of its call
+        self.jobs.put(None)  # for the next thread
 
 
+_pool = cache(_Pool)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of its parent's threads
 
@@ -46,7 +68,7 @@ def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[
         return [work(task) for task in tasks]
     waiting = deque(enumerate(tasks))  # unlike an iterator, safe to share without the GIL
     results: dict[int, Result] = {}
-    errors: dict[int, Exception] = {}
+    errors: dict[int, BaseException] = {}
 
     def drain() -> None:
         with suppress(IndexError):
@@ -59,19 +81,21 @@ def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[
                     if not isinstance(error, ValueError):  # such as a signal handler's: no task is at fault
                         causes.append(error)
 
-    def assist() -> None:
-        stop_causes.set(causes)
-        drain()
+    def assist(turn: "Lock") -> None:
+        if turn.acquire(blocking=False):  # else the caller has finished without it
+            stop_causes.set(causes)
+            try:
+                drain()
+            except BaseException as error:
+                errors[-1] = error
+            turn.release()
 
-    helpers, causes = [], stop_causes.get([])
+    turns, causes = [Lock() for _ in range(min(thread_count(), len(tasks)) - 1)], stop_causes.get([])
     try:
-        with suppress(RuntimeError):  # no new threads while Python shuts down
-            for _ in range(min(thread_count(), len(tasks)) - 1):
-                helpers.append(_pool().submit(Context().run, assist))
+        _pool().submit([partial(Context().run, assist, turn) for turn in turns])
         drain()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        for turn in turns:
+            turn.acquire()
     except BaseException as cause:  # Ctrl-C: the helpers start nothing more, and their kernels stop
         waiting.clear()
         causes.append(cause)
