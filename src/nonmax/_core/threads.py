@@ -42,8 +42,7 @@ class _Pool:
                 thread = Thread(target=self.serve, name="nonmax", daemon=True)
                 thread.start()
                 self.size += 1
-                atexit.register(thread.join)
-                atexit.register(self.jobs.put, None)  # which runs first
+                atexit.register(self.stop, thread)
             for job in jobs:
                 self.jobs.put(job)
 
@@ -52,6 +51,10 @@ class _Pool:
             job()
             del job  # with the arrays of its call
         self.jobs.put(None)  # for the next thread
+
+    def stop(self, thread: Thread) -> None:
+        self.jobs.put(None)
+        thread.join()
 
 
 _pool = cache(_Pool)
