@@ -46,9 +46,8 @@ def python_raises(typing: Any) -> Any:
         python = context.get_python_api(builder)
         gil = python.gil_ensure()
         with builder.if_then(builder.not_(python.c_api_error())):
-            module = python.import_module(
-                context.insert_const_string(builder.module, "nonmax._cpu.interrupts")
-            )
+            name = context.insert_const_string(builder.module, "nonmax._cpu.interrupts")
+            module = _call(builder, "PyImport_ImportModule", python.pyobj, name)
             with builder.if_then(cgutils.is_not_null(builder, module)):
                 python.decref(python.call_method(module, "raise_if_stopped"))
                 python.decref(module)
