@@ -1,6 +1,8 @@
 """Polygons and points: GeoJSON, WKT and WKB, GeoParquet, GeoPackage, shapefiles and GeoDataFrames."""
 
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import geopandas as gpd
@@ -234,3 +236,17 @@ def test_an_extension_type_keeps_its_field():
     pq.write_table(table, "in.parquet")
     succeeds("run", "in.parquet", "-o", "out.parquet")
     assert pq.read_table("out.parquet").equals(pq.read_table("in.parquet")[1:])
+
+
+def test_a_geopackage_keeps_its_raster():
+    write(layer(shapely.box([0, 1], 0, [10, 11], 10)), "a.gpkg")
+    with closing(sqlite3.connect("a.gpkg")) as package:
+        package.executescript(
+            "CREATE TABLE photo (id INTEGER PRIMARY KEY, zoom_level, tile_column, tile_row, tile_data BLOB);"
+            "INSERT INTO photo VALUES (1, 0, 0, 0, CAST('pixels' AS BLOB));"
+            "INSERT INTO gpkg_contents (table_name, data_type, srs_id) VALUES ('photo', 'tiles', 32633);"
+        )
+    succeeds("run", "a.gpkg", "-o", "a.gpkg")
+    assert len(read("a.gpkg")) == 1
+    with closing(sqlite3.connect("a.gpkg")) as package:
+        assert package.execute("SELECT tile_data FROM photo").fetchall() == [(b"pixels",)]

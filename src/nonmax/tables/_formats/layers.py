@@ -1,8 +1,9 @@
 """GeoPackage and shapefiles, through pyogrio."""
 
 import shutil
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from nonmax._core.errors import InputError, Option
@@ -70,7 +71,7 @@ class Layer(ArrowSource):
         same_types = info["driver"] == driver and len(parts) == 1 and parts[0][1].boxes is None
         options = {"FID": info["fid_column"] or "fid", "GEOMETRY_NAME": info["geometry_name"] or "geom"}
         with new_files(output) as new, _gdal_errors():
-            if len(self.layers) > 1:
+            if info["driver"] == "GPKG" and (len(self.layers) > 1 or _has_rasters(self.path)):
                 shutil.copyfile(self.path, new)
             pyogrio.write_arrow(
                 table,
@@ -87,6 +88,13 @@ class Layer(ArrowSource):
             stale = [suffix for suffix in SIDECARS if not new.with_suffix(suffix).exists()]
         for suffix in stale if driver != "GPKG" else ():
             output.with_suffix(suffix).unlink(missing_ok=True)
+
+
+def _has_rasters(path: Path) -> bool:
+    """pyogrio lists only the other layers."""
+    rasters = "SELECT 1 FROM gpkg_contents WHERE data_type NOT IN ('features', 'attributes')"
+    with closing(sqlite3.connect(path)) as package:
+        return package.execute(rasters).fetchone() is not None
 
 
 @contextmanager
