@@ -381,3 +381,8 @@ def test_keys_that_may_be_classes_are_asked_about_when_all_is_one_image():
     assert "--class-column key;" in fails("run", save("in.json", given), "--one-image")
     assert run(given, "--one-image", "--class-column", "key") == given
     assert run(given, "--one-image", "--class-agnostic") == given | {"dog": []}
+
+
+@pytest.mark.parametrize("key", ["num_classes", "num_keypoints", "country"])
+def test_a_number_that_equals_the_count_of_boxes_by_chance_stays(key):
+    assert run(piled(range(2), **{key: 2}, num_dets=2)) == piled([1], **{key: 2}, num_dets=1)

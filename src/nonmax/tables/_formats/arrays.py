@@ -19,6 +19,7 @@ SHORT = 4  # a list of up to so many numbers, such as a size, may have as many a
 MEASURES = re.compile(r"size|shape|scale|pad|dim|offset|origin|hw|wh", re.IGNORECASE)
 OF_THE_IMAGE = re.compile(r"pad|(img|image|ori|input).*(size|shape)", re.IGNORECASE)
 OF_EACH_BOX = re.compile(r"(pred)?(keypoints|keypointscores|landmarks|kpts|kps|maskcoef.*)")
+BOX_COUNT = re.compile(r"(num|count)(of)?(valid)?(det|b?box|instance|obj|pred|result|face|person).*|count")
 
 Keys = tuple[str, ...]  # from an object that holds boxes to one of its lists
 
@@ -144,5 +145,6 @@ def _as_lists(holder: dict[str, Any]) -> dict[str, Any]:
                 f"{'.'.join(keys)!r} is as long as if it had entries for each box, perhaps by chance."
                 " If it has, put it beside the boxes with a list a box; if not, remove it"
             )
-    holder |= {key: len(records) for key in order if re.match("num_|count", key) and holder[key] == count}
+    counts = (key for key in order if BOX_COUNT.fullmatch(usual.plain(key)) and holder[key] == count)
+    holder |= dict.fromkeys(counts, len(records))
     return {key: holder[key] for key in order}
