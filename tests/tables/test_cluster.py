@@ -315,7 +315,11 @@ def test_rectangles_merge_to_boxes_only_if_the_whole_table_has_nothing_else(clie
 
 @pytest.mark.parametrize(
     ("column", "message"),
-    [({"rotation": [0, 30, 0]}, "rotation is 30"), ({"animal": [["cat"], ["dog"], ["cat"]]}, "'animal'")],
+    [
+        ({"rotation": [0, 30, 0]}, "rotation is 30"),
+        ({"box": [{"angle": 0}, {"angle": 30}, {"angle": 0}], "label": ["cat"] * 3}, "box.angle is 30"),
+        ({"animal": [["cat"], ["dog"], ["cat"]]}, "'animal'"),
+    ],
 )
 def test_a_folders_angle_or_listed_class_is_never_ignored(client, tmp_path, column, message):
     cells = {"image": ["a.jpg"] * 3, "x1": [0] * 3, "y1": [0] * 3, "x2": [9] * 3, "y2": [9] * 3}
