@@ -197,3 +197,20 @@ def test_a_header_of_unknown_names_is_a_header():
     path = save("a.txt", text + "a 0 0 9 9 0.8\n")
     assert "no box columns among 'nm', 'bx'" in fails("run", path)
     assert succeeds("run", path, "--columns", "image,left,top,w,h,score").out == text
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("# x1 y1 x2 y2 score\n0 0 9 9 0.9\n", "# score x1 y1 x2 y2\n0.8 50 50 60 60\n"),
+        ("1,-1,0,0,9,9,0.9,-1,-1,-1\n", "1 -1 50 50 9 9 0.8 -1 -1 -1\n"),
+    ],
+)
+def test_lines_with_other_fields_or_separators_do_not_share_a_file(first, second):
+    assert "cannot share one file" in fails("run", save("a.txt", first), save("b.txt", second), "--one-image")
+
+
+def test_a_folder_is_not_read_under_the_first_of_its_headers():
+    save("in/a.txt", "# x1 y1 x2 y2 score\n0 0 9 9 0.9\n")
+    save("in/b.txt", "# y1 x1 y2 x2 score\n0 0 9 5 0.8\n")
+    assert "b.txt, line 1: this header is not the first one" in fails("run", "in", "-o", "out")

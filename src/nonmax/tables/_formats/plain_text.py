@@ -83,13 +83,17 @@ class PlainText(Source):
     def _given_preset(self) -> Preset | None:
         """The user's columns, or those of a header such as "# x1 y1 x2 y2 score"."""
         names, self.header = self.hints.columns, ""
-        found = split(pl.Series([self.first.lstrip("# ")]), separator_of(self.first))[0].to_list()
+        found = _names_in(self.first)
         below = split(self.lines["text"].slice(1, 1), separator_of(self.first)).list.len().to_list()
         are_words = below == [len(found)] and all(re.match(r"[^\W\d]", name) for name in found)
         if has_boxes(found, self.hints) or (are_words and len(found) > 2 and "#" not in self.first):
             names = found if names is None and self.format is None else names
             self.header, self.all_filled, others = self.first, False, pl.col("text") != self.first
             self.lines, self.comments = self.lines.filter(others), self.comments.filter(others)
+            for file, _, text in self.comments.filter(line=1).unique("text", maintain_order=True).iter_rows():
+                if _names_in(text) != found and has_boxes(_names_in(text), self.hints):
+                    place = f"{self.path / list(self.contents)[file]}, line 1"
+                    raise InputError(f"{place}: this header is not the first one, {self.first!r}")
         if names is None:
             return None
         names = [re.sub(r"[][,]", "", name).strip() or SKIPPED for name in names]
@@ -271,6 +275,12 @@ class PlainText(Source):
         return f"{self.path / list(self.contents)[file] if self.path.is_dir() else self.path}, line {line}"
 
     def write(self, parts: Parts, output: Path | None) -> None:
+        for other, _ in parts:
+            if (other.preset.names, other.separator.strip()) != (self.preset.names, self.separator.strip()):
+                raise InputError(
+                    f"the lines of {self.path} and {other.path} differ in their fields or separators,"
+                    " and cannot share one file"
+                )
         newline = "\r\n" if b"\r\n" in next(iter(self.contents.values()), b"")[: 1 << 16] else "\n"
         header = (self.header + newline if self.header else "").encode()
         lines = pl.concat([source.surviving_lines(kept) for source, kept in parts])
@@ -336,6 +346,10 @@ class PlainText(Source):
 
     def _holds_boxes(self, name: str) -> bool:
         return name not in CLASS_LISTS or name == self.path.name
+
+
+def _names_in(header: str) -> list[str]:
+    return split(pl.Series([header.lstrip("# ")]), separator_of(header))[0].to_list()
 
 
 def _unix(data: bytes, path: Path) -> bytes:
