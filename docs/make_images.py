@@ -15,6 +15,7 @@ from PIL import Image, ImageDraw
 
 import nonmax
 from nonmax.cli._demo import demo
+from nonmax.cli._options import Demo
 from nonmax.plot import animate, before_after, draw, side_by_side
 from nonmax.plot._canvas import BLANK, INK, PALETTE, Canvas, captioned
 from nonmax.tuning import tune
@@ -166,7 +167,7 @@ def tuning(path):
 
 
 if __name__ == "__main__":
-    demo(IMAGES / "demo.jpg")
+    demo(Demo(IMAGES / "demo.jpg", iou=0.5, score=0.25))
     overlap()
     algorithm()
     crowd()

@@ -1,7 +1,6 @@
-"""The `nonmax` command: a file per subcommand, listed in `_app.py`.
+"""The `nonmax` command. A subcommand has its options in `_options.py`, and a file that is imported to run it.
 
-Every subcommand's file is imported for `--help`, so each imports NumPy, Polars and the engine inside its
-function. A subcommand reports a user's mistake by raising `ValueError` or `OSError`.
+It reports a user's mistake by raising `ValueError` or `OSError`.
 """
 
 import atexit

@@ -1,37 +1,24 @@
 """`nonmax explain`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+import numpy as np
+from rich.cells import cell_len
 
+import nonmax
 from nonmax._core.errors import InputError
-from nonmax.cli._job import Job, with_shared_options
+from nonmax.cli._job import Job
+from nonmax.cli._options import Explain
 from nonmax.cli._terminal import printable
 
-if TYPE_CHECKING:
-    import numpy as np
 
-Image = Annotated[str | None, Option(metavar="NAME", help="Only the boxes of this image.")]
-Line = Annotated[
-    list[int] | None,
-    Option("--line", metavar="N", help="Only the box in this line, row or record. May repeat."),
-]
-
-
-@with_shared_options
-def explain(job: Job, image: Image = None, lines: Line = None) -> None:
-    """Say why each box of a prediction file is kept, removed, merged, fused, joined or decayed.
-
-    Prints a table with a row a box, in input order. Its verdicts are those of `nonmax run`.
-    """
-    for line in _aligned(_table(job, _chosen(job, image, lines))):
+def explain(options: Explain) -> None:
+    job = Job(options)
+    for line in _aligned(_table(job, _chosen(job, options.image, options.line))):
         print(line)
 
 
-def _chosen(job: Job, image: str | None, lines: list[int] | None) -> "np.ndarray":
-    import numpy as np
-
+def _chosen(job: Job, image: str | None, lines: list[int] | None) -> np.ndarray:
     chosen = np.ones(len(job.predictions), bool) if image is None else job.predictions.in_image(image)
     positions = job.places()[1]
     for line in lines or []:
@@ -41,16 +28,15 @@ def _chosen(job: Job, image: str | None, lines: list[int] | None) -> "np.ndarray
     return chosen & np.isin(positions, lines) if lines else chosen
 
 
-def _table(job: Job, chosen: "np.ndarray") -> dict[str, list[str]]:
+def _table(job: Job, chosen: np.ndarray) -> dict[str, list[str]]:
     """The columns to print."""
     predictions, (inputs, positions) = job.predictions, job.places()
     labels = [*predictions.group_labels, predictions.class_labels]
-    if job.method == "fuse" and len(job.sources) == 1:
+    if job.settings.method == "fuse" and len(job.sources) == 1:
         labels.append(predictions.model_labels)
-    paths = (
-        {"input": [printable(str(job.inputs[number])) for number in inputs[chosen]]} if inputs.any() else {}
-    )
-    return paths | {
+    paths = [printable(str(path)) for path in job.options.inputs]
+    table = {"input": [paths[number] for number in inputs[chosen]]} if inputs.any() else {}
+    return table | {
         job.sources[0].unit: list(map(str, positions[chosen].tolist())),
         **{
             f"{column.name} ": [printable(str(label)) for label in column.filter(chosen)]
@@ -58,23 +44,19 @@ def _table(job: Job, chosen: "np.ndarray") -> dict[str, list[str]]:
             if column is not None
         },
         "score": [f"{score:.6g}" for score in predictions.scores[chosen].tolist()],
-        "verdict": _verdicts(job, chosen),
+        "verdict": _verdicts(job, chosen, paths),
     }
 
 
-def _verdicts(job: Job, chosen: "np.ndarray") -> list[str]:
+def _verdicts(job: Job, chosen: np.ndarray, paths: list[str]) -> list[str]:
     """Only the images of the chosen boxes are worked through."""
-    import numpy as np
-
-    import nonmax
-
     groups, absent = job.predictions.groups, job.predictions.absent
     wanted = np.ones(len(chosen), bool) if groups is None else np.isin(groups, groups[chosen])
     rows = np.flatnonzero(wanted if absent is None else wanted & ~absent)
     predictions, (inputs, positions) = job.predictions.take(rows), job.places()
     with predictions.placing_errors():
         explanation = nonmax.explain(predictions.boxes, predictions.scores, **job.arguments(rows))
-    files = [f" of {printable(str(path))}" if len(job.inputs) > 1 else "" for path in job.inputs]
+    files = [f" of {path}" if len(paths) > 1 else "" for path in paths]
     places = zip(inputs[rows].tolist(), positions[rows].tolist(), strict=True)
     names = [f"{job.sources[0].unit} {position}{files[number]}" for number, position in places]
     verdicts = np.full(len(chosen), "kept: it has no shape to compare", object)
@@ -83,8 +65,6 @@ def _verdicts(job: Job, chosen: "np.ndarray") -> list[str]:
 
 
 def _aligned(table: dict[str, list[str]]) -> Iterator[str]:
-    from rich.cells import cell_len
-
     padded = []
     for title, cells in table.items():
         cells = [printable(title.strip()), *cells]

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from nonmax._core.errors import InputError
 from nonmax.cli._terminal import say
+from nonmax.plot import Animation
+from nonmax.tables._atomic import new_file
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # nonmax.plot says what to install if Pillow is missing
     from PIL.Image import Image
-
-    from nonmax.plot import Animation
 
 FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP", ".gif": "GIF", ".pdf": "PDF"}
 
@@ -25,13 +25,9 @@ def check_output(path: Path, *inputs: Path | None) -> None:
 
 
 def write_picture(picture: "Image | Animation", path: Path) -> None:
-    from PIL.Image import Image
-
-    from nonmax.tables._atomic import new_file
-
     kind = FORMATS[path.suffix.lower()]
     with new_file(path) as stream:
-        if kind == "JPEG" and isinstance(picture, Image):
+        if kind == "JPEG" and not isinstance(picture, Animation):
             picture.save(stream, kind, quality=82, subsampling=0, optimize=True)  # keeps thin lines in colour
         else:
             picture.save(stream, kind)

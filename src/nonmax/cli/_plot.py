@@ -1,92 +1,52 @@
 """`nonmax plot`."""
 
 from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-from typer import Option
+import numpy as np
 
+import nonmax.plot
 from nonmax._core.box_formats import UPRIGHT
 from nonmax._core.errors import InputError
-from nonmax.cli import _options as options
-from nonmax.cli._job import Job, with_shared_options
+from nonmax.cli._job import Job, numbers
+from nonmax.cli._options import Plot
 from nonmax.cli._pictures import check_output, write_picture
 from nonmax.cli._terminal import progress, say
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from nonmax.tables._predictions import Predictions
+from nonmax.plot._photos import PHOTO_SUFFIXES
+from nonmax.tables._predictions import Predictions
 
 NOT_IN_PHOTOS = "interval", "cxcyczlwh_rad", "xyzxyz"
 
-Output = Annotated[
-    Path | None,
-    Option("--output", "-o", metavar="PATH", help="Where to write.  [default: nonmax-plot.png or .gif]"),
-]
-Image = Annotated[
-    str | None, Option(metavar="NAME", help="Which image's boxes to draw.  [default: the first]")
-]
-Photo = Annotated[
-    Path | None, Option(metavar="PATH", help="The photo, or a folder to find it in.  [default: beside INPUT]")
-]
-Animate = Annotated[bool, Option("--animate", help="Show the algorithm step by step.")]
-Names = Annotated[str | None, Option(metavar="A,B,C", help="What to call the classes 0, 1, 2, ...")]
-Size = Annotated[int, Option(metavar="PIXELS", help="The longer side of each panel.")]
-Region = Annotated[
-    str | None, Option(metavar="L,T,R,B", help="Show only this part, in the boxes' coordinates.")
-]
-Extent = Annotated[
-    str | None,
-    Option(
-        metavar="L,T,R,B", help="The photo's edges in the boxes' coordinates, if it is not georeferenced."
-    ),
-]
 
-
-@with_shared_options
-def plot(
-    job: Job,
-    output: Output = None,
-    image: Image = None,
-    photo: Photo = None,
-    region: Region = None,
-    extent: Extent = None,
-    animate: Animate = False,
-    names: Names = None,
-    size: Size = 720,
-) -> None:
-    """Draw one image's shapes before and after NMS or another method, on its photo or a blank grid."""
-    import nonmax.plot
-
-    output = output or Path("nonmax-plot.gif" if animate else "nonmax-plot.png")
+def plot(options: Plot) -> None:
+    job, photo, names = Job(options), options.photo, options.names.split(",") if options.names else []
+    output = options.output or Path("nonmax-plot.gif" if options.animate else "nonmax-plot.png")
     is_folder = photo is None or photo.is_dir()
-    rows = _one_image(job.predictions, image, None if is_folder else photo)
+    rows = _one_image(job.predictions, options.image, None if is_folder else photo)
     rows = rows if job.predictions.absent is None else rows[~job.predictions.absent[rows]]
     chosen = job.predictions.take(rows)
-    if is_folder and (photo or extent or chosen.box_format not in NOT_IN_PHOTOS):
-        photo = _photo_in(photo or job.inputs[0].parent, _image_names(chosen), required=photo is not None)
-    check_output(output, *job.inputs, photo)
+    if is_folder and (photo or options.extent or chosen.box_format not in NOT_IN_PHOTOS):
+        photo = _photo_in(photo or options.inputs[0].parent, _image_names(chosen), required=photo is not None)
+    check_output(output, *options.inputs, photo)
     say(f"drawing {' '.join(_image_names(chosen)) or 'all boxes'} on {photo or 'a blank grid (see --photo)'}")
-    draw = nonmax.plot.animate if animate else nonmax.plot.before_after
+    draw = nonmax.plot.animate if options.animate else nonmax.plot.before_after
     with progress() as step, chosen.placing_errors():
         step(f"drawing {len(chosen):,} boxes")
         picture = draw(
             chosen.boxes,
             chosen.scores,
             image=photo,
-            names={str(number): name for number, name in enumerate(names.split(",") if names else [])},
-            size=size,
-            region=options.numbers(region, "--region"),
-            extent=options.numbers(extent, "--extent"),
+            names={str(number): name for number, name in enumerate(names)},
+            size=options.size,
+            region=numbers(options.region, "--region"),
+            extent=numbers(options.extent, "--extent"),
             **_arguments(job, rows, chosen),
         )
     write_picture(picture, output)
 
 
-def _arguments(job: Job, rows: "np.ndarray", chosen: "Predictions") -> dict[str, Any]:
-    import nonmax
-
-    arguments = job.arguments(rows) | {"class_agnostic": job.class_agnostic}
+def _arguments(job: Job, rows: np.ndarray, chosen: Predictions) -> dict[str, Any]:
+    arguments = job.arguments(rows) | {"class_agnostic": job.settings.class_agnostic}
     arguments.pop("groups", None)
     if chosen.class_labels is not None:
         arguments["classes"] = chosen.class_labels.cast(str).to_numpy()
@@ -94,19 +54,17 @@ def _arguments(job: Job, rows: "np.ndarray", chosen: "Predictions") -> dict[str,
         arguments["tiles"] = (
             nonmax.convert(tiles, "xyxy", chosen.box_format) if chosen.box_format in UPRIGHT else tiles
         )
-    if job.method != "nms":
+    if job.settings.method != "nms":
         unit = job.sources[0].unit
-        say(f"a box's number is {f'its {unit}' if len(job.inputs) == 1 else f'input:{unit}'}")
+        say(f"a box's number is {f'its {unit}' if len(job.sources) == 1 else f'input:{unit}'}")
         inputs, positions = (column[rows].tolist() for column in job.places())
         numbered = [f"{number + 1}:{position}" for number, position in zip(inputs, positions, strict=True)]
-        arguments["row_names"] = positions if len(job.inputs) == 1 else numbered
+        arguments["row_names"] = positions if len(job.sources) == 1 else numbered
     return arguments
 
 
-def _one_image(predictions: "Predictions", image: str | None, photo: Path | None) -> "np.ndarray":
+def _one_image(predictions: Predictions, image: str | None, photo: Path | None) -> np.ndarray:
     """The rows of the image that is named, else the one that the photo is of, else the first."""
-    import numpy as np
-
     groups = predictions.groups
     if image is not None:
         rows = np.flatnonzero(predictions.in_image(image))
@@ -124,7 +82,7 @@ def _one_image(predictions: "Predictions", image: str | None, photo: Path | None
     return np.flatnonzero(groups == groups[rows[0]])
 
 
-def _image_names(predictions: "Predictions", row: int = 0) -> list[str]:
+def _image_names(predictions: Predictions, row: int = 0) -> list[str]:
     return [str(labels[row]) for labels in predictions.group_labels if len(labels)]
 
 
@@ -135,8 +93,6 @@ def _is_of(photo: Path, names: list[str]) -> bool:
 
 
 def _photo_in(folder: Path, names: list[str], required: bool) -> Path | None:
-    from nonmax.plot._photos import PHOTO_SUFFIXES
-
     found = [
         folder / name for name in names if name.lower().endswith(PHOTO_SUFFIXES) and (folder / name).is_file()
     ]

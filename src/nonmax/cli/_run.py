@@ -1,62 +1,30 @@
 """`nonmax run`."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Annotated
 
-from typer import Option
-
+import nonmax
 from nonmax._core.errors import InputError
-from nonmax.cli._job import Job, with_shared_options
-from nonmax.cli._options import valued
+from nonmax.cli._job import Job
+from nonmax.cli._options import Run
 from nonmax.cli._terminal import progress, say
-
-Output = Annotated[
-    Path | None,
-    Option(
-        "--output",
-        "-o",
-        metavar="PATH",
-        help="Where to write; its suffix converts.  [default: standard output]",
-    ),
-]
-Scheduler = Annotated[
-    str | None, valued("ADDRESS", "For a Parquet folder: your Dask cluster.  [default: a local one]")
-]
-Workers = Annotated[
-    int | None, valued("N", "Of the local cluster.  [default: one a core, memory allowing]", min=1)
-]
-WorkerMemory = Annotated[str | None, valued("2GB", "For each worker of the local cluster.")]
+from nonmax.tables import _files as files
+from nonmax.tables._inputs import refuse_address
+from nonmax.tables._methods import survivors
+from nonmax.tables._tiling import names_tiles
 
 
-@with_shared_options
-def run(
-    job: Job,
-    output: Output = None,
-    *,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
-    worker_memory: WorkerMemory = None,
-) -> None:
-    """Remove the duplicate boxes from a prediction file.
-
-    Suppresses per image and class, and writes the surviving rows in input order, as they were. Compares
-    polygons and masks where the file has them. Reads CSV, Parquet, JSON, GeoJSON, GeoPackage, shapefiles
-    and text without a header, also as .gz. A folder of Parquet files runs on Dask, and may be larger
-    than memory.
-    """
-    from nonmax.tables._files import is_parquet_folder
-    from nonmax.tables._inputs import refuse_address
-
-    output = None if output == Path("-") else output
+def run(options: Run) -> None:
+    output = None if options.output == Path("-") else options.output
     if output is not None:
         refuse_address(output)
-    if any(is_parquet_folder(path, job.format) for path in job.inputs):
-        _on_cluster(job, output, scheduler, workers, worker_memory)
-    elif scheduler or workers or worker_memory:
+    if any(files.is_parquet_folder(path, options.format) for path in options.inputs):
+        _on_cluster(Job(options), output, options.scheduler, options.workers, options.worker_memory)
+    elif options.scheduler or options.workers or options.worker_memory:
         raise InputError("--scheduler, --workers and --worker-memory are for a folder of Parquet files")
     else:
-        _in_memory(job, output)
+        _in_memory(Job(options), output)
 
 
 def _on_cluster(
@@ -64,7 +32,7 @@ def _on_cluster(
 ) -> None:
     from nonmax.tables._cluster.folders import Folder, connected
 
-    path, *others = job.inputs
+    path, *others = job.options.inputs
     if others:
         raise InputError("a folder of Parquet files must be the only input")
     if output is None:
@@ -83,17 +51,10 @@ def _on_cluster(
 
 
 def _in_memory(job: Job, output: Path | None) -> None:
-    from concurrent.futures import ThreadPoolExecutor
-
-    from nonmax.tables import _files as files
-    from nonmax.tables._methods import survivors
-    from nonmax.tables._tiling import names_tiles
-
-    settings = job.settings
     with progress() as step:
         with ThreadPoolExecutor(1) as meanwhile:
             meanwhile.submit(_load_the_engine)
-            step(f"reading {', '.join(map(str, job.inputs))}")
+            step(f"reading {', '.join(map(str, job.options.inputs))}")
             predictions, sources = job.combined(), job.sources
         step(f"suppressing {len(predictions):,} boxes")
         done: list[int] = []  # by several threads
@@ -102,7 +63,7 @@ def _in_memory(job: Job, output: Path | None) -> None:
             done.append(rows)
             step(f"suppressing {len(predictions):,} boxes: {sum(done) / len(predictions):.0%}")
 
-        kept = survivors(predictions, settings, count)
+        kept = survivors(predictions, job.settings, count)
         if output is not None:
             step(f"writing {output}")
             files.write(sources, kept, output)
@@ -111,7 +72,7 @@ def _in_memory(job: Job, output: Path | None) -> None:
     passing = 0 if predictions.absent is None else int(predictions.absent.sum())
     summary = f"kept {len(kept.rows) - passing:,} of {len(predictions) - passing:,} boxes"
     say(summary + f", and {passing:,} without a shape to compare" * bool(passing))
-    if not settings.unites_tiles and any(map(names_tiles, predictions.group_labels)):
+    if not job.settings.unites_tiles and any(map(names_tiles, predictions.group_labels)):
         say(
             "the images seem to be tiles, each taken by itself: --shift puts them together,"
             " or --tile-size if the coordinates are the scene's already"
@@ -120,6 +81,4 @@ def _in_memory(job: Job, output: Path | None) -> None:
 
 def _load_the_engine() -> None:
     """Loading takes a third of a second, which can pass while Polars reads."""
-    import nonmax
-
     nonmax.nms([[0.0, 0.0, 1.0, 1.0]], [1.0], groups=[0])

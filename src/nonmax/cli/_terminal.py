@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from nonmax._core.errors import Argument, InputError, Option, Part
@@ -37,12 +37,6 @@ def as_flag(part: Part) -> str:
         return "--one-image"
     values = part.value if isinstance(part.value, list) else [part.value]
     return f"{flag} {shlex.quote(','.join(map(str, values)))}"
-
-
-def either(names: Iterable[str]) -> str:
-    """For a help text: "a, b or c"."""
-    *others, last = names
-    return f"{', '.join(others)} or {last}"
 
 
 def printable(text: str) -> str:
