@@ -7,8 +7,6 @@ from pycocotools import mask as coco_mask
 from true_shapes import blobs, encoded, of_pixels
 
 import nonmax
-from nonmax._core.boxes import read_boxes
-from nonmax._core.kinds.masks import pixels_of
 
 same, MASK = np.testing.assert_array_equal, {"box_format": "mask"}
 GOOD = {"size": [2, 3], "counts": [1, 5]}
@@ -41,7 +39,6 @@ def test_overlaps_and_nms(height, width, filled):
             wanted = oracle.greedy(of_pixels(masks, metric).__getitem__, scores, 0.25)
             same(nonmax.mask_nms(given, scores, 0.25, metric=metric), wanted)
         same(nonmax.convert(given, "mask", "xywh"), coco_mask.toBbox(runs))
-        same(pixels_of(read_boxes(given, "mask"), 7), masks[7])
 
 
 def test_empty_runs_and_a_vast_mask():

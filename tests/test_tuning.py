@@ -432,3 +432,14 @@ def test_intervals_meet_only_intervals():
     )
     with pytest.raises(ValueError, match="are xyxy, but the truth is interval"):
         tune([[0, 0, 1, 1]], [0.9], truth)
+
+
+def test_masks_of_every_form_are_scored_alike():
+    masks = np.zeros((4, 20, 30), bool)
+    for number, mask in enumerate(masks):
+        mask[2:9, 7 * number : 7 * number + 6] = True
+    encoded = coco_masks.encode(np.asfortranarray(masks[0], np.uint8))
+    mixed = [encoded, masks[1] * 255, masks[2][None], masks[3].tolist()]
+    for labels, found in (masks, mixed), (mixed, masks):
+        truth = truth_from(labels, box_format="mask")
+        assert tune(found, [0.9, 0.8, 0.7, 0.6], truth, box_format="mask", methods=["nms"]).best.map == 1

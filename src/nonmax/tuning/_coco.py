@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nonmax._core.errors import InputError
+from nonmax.tuning._trials import Labels
 from nonmax.tuning._truth import Truth, by_id
 
 LISTS = "images", "annotations", "categories"
@@ -22,7 +23,8 @@ def from_coco(content: Any, name: str) -> Truth:
             f"{name} is not COCO ground truth, which has images, annotations and categories{hint}"
         )
     images, categories = (_by_id(content[key], f"{name}: {key}") for key in ("images", "categories"))
-    table = _annotations(content["annotations"], images, categories, name)
+    image_ids, category_ids = ([entry["id"] for entry in kind] for kind in (images, categories))
+    table = _annotations(content["annotations"], image_ids, category_ids, name)
     image, category, crowd = table[:, 4:].T.astype(np.int64, order="C")
     if crowd.all():
         raise InputError(f"{name} has no labelled objects")
@@ -30,13 +32,10 @@ def from_coco(content: Any, name: str) -> Truth:
     sizes = [[_number(entry.get(side)) for side in ("width", "height")] for entry in images]
     segmentations = [entry.get("segmentation") for entry in content["annotations"]]
     return Truth(
-        [entry["id"] for entry in images],
-        (files,) if any(files) else (),
-        categories,
         np.ascontiguousarray(table[:, :4]),
         "xywh",
-        image,
-        category,
+        Labels(image, image_ids, (files,) if any(files) else ()),
+        Labels(category, category_ids, ([entry.get("name") for entry in categories],)),
         crowd != 0,
         segmentations if any(segmentations) else None,
         np.array(sizes),
@@ -58,13 +57,9 @@ def _by_id(entries: list[Any], where: str) -> list[dict[str, Any]]:
     return sorted(distinct.values(), key=lambda entry: by_id(entry["id"]))
 
 
-def _annotations(
-    annotations: list[Any], images: list[dict[str, Any]], categories: list[dict[str, Any]], name: str
-) -> np.ndarray:
-    """A row for each: x, y, width, height, image, category, crowd."""
-    image_at, category_at = (
-        {entry["id"]: k for k, entry in enumerate(kind)} for kind in (images, categories)
-    )
+def _annotations(annotations: list[Any], images: list[Any], categories: list[Any], name: str) -> np.ndarray:
+    """A row for each: x, y, width, height, its place among the ids of images and of categories, crowd."""
+    image_at, category_at = ({label: k for k, label in enumerate(ids)} for ids in (images, categories))
     table = np.empty((len(annotations), 7))
     for number, entry in enumerate(annotations):
         try:

@@ -2,39 +2,31 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import compress, product
 from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
 
+from nonmax._core.boxes import bounds_of
 from nonmax._core.errors import Argument, InputError, Option, Row
 from nonmax.plot._backdrop import span_of
-from nonmax.tuning._evaluation import Evaluator, Found, Matches
+from nonmax.tuning._evaluation import UNKNOWN, Evaluator, Matches
 from nonmax.tuning._objects import Objects
-from nonmax.tuning._trials import DetectorOutput, Labels, Setting
+from nonmax.tuning._trials import Labels, Setting
 from nonmax.tuning._truth import Truth
 
-UNKNOWN = -1
 POOR = 0.15  # an AP50, with classes ignored, that wrongly paired images can reach
 
 
-@dataclass(frozen=True)
-class Matching:
-    """For each candidate, positions in the truth's lists, or UNKNOWN. Background images follow those."""
-
-    image: np.ndarray
-    category: np.ndarray
-    warnings: list[str]
-
-
 def match(
-    given: DetectorOutput, truth: Truth, objects: Objects, category_ids: str | Sequence[Any] | None
-) -> Matching:
-    """Link candidates to the truth. Raises InputError where the two cannot be about the same things."""
-    warnings: list[str] = []
-    agnostic = _AgnosticScore(given, objects, len(truth.images))
+    truth: Truth, objects: Objects, category_ids: str | Sequence[Any] | None, warnings: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each candidate's image and category: its position in the truth, or UNKNOWN. Background images follow.
+
+    Raises InputError where the two cannot be about the same things.
+    """
+    given, agnostic = objects.given, _AgnosticScore(objects, len(truth.images.names))
     pairing = _images(given.images, truth, agnostic, warnings)
     image = _with_unpaired(pairing, given.images, truth, warnings)[given.images.codes]
     if not (comparable := objects.comparable(given.boxes, image)).all():
@@ -44,51 +36,49 @@ def match(
             Argument("boxes"), f"has a mask of size {given.boxes[row]['size']}", Row(row), f", {cause}"
         )
     rows, found = agnostic.hits(pairing)
-    labelled = np.unique(truth.category)
+    labelled = np.unique(truth.categories.codes)
     if given.classes is None and len(labelled) > 1:
         raise InputError(f"the predictions have no classes, but the truth has {len(labelled)} categories")
-    if given.classes is None or truth.categories[0]["id"] is None:
+    if given.classes is None or truth.categories.names == [None]:
         if given.classes is not None and len(given.classes.names) > 1:
             warnings.append("The truth has no classes, so a detection of any class can find an object.")
-        return Matching(image, np.full(len(image), labelled[0]), warnings)
-    hits = np.column_stack([given.classes.codes[rows], truth.category[found]])
-    category = _categories(given.classes.names, truth, category_ids, hits, warnings)
-    return Matching(image, category[given.classes.codes], warnings)
+        return image, np.full(len(image), labelled[0])
+    hits = np.column_stack([given.classes.codes[rows], truth.categories.codes[found]])
+    category = _categories(given.classes.names, truth.categories, category_ids, hits, warnings)
+    return image, category[given.classes.codes]
 
 
 class _AgnosticScore:
     """How well the detections lie on the objects, whatever their classes, if the images are paired so."""
 
-    def __init__(self, given: DetectorOutput, objects: Objects, images: int) -> None:
-        self.given, self.evaluator = given, Evaluator(objects, np.zeros_like(objects.image), 1, images)
-        self.rows, self.boxes, self.scores = given.run(Setting("agnostic", 0.5))
+    def __init__(self, objects: Objects, images: int) -> None:
+        self.objects, self.evaluator = objects, Evaluator(objects, np.zeros_like(objects.image), 1, images)
+        self.rows, self.boxes, self.scores = objects.given.run(Setting("agnostic", 0.5))
 
-    def _matches(self, pairing: np.ndarray) -> tuple[np.ndarray, Matches]:
-        image = pairing[self.given.images.codes[self.rows]]
-        known = (image != UNKNOWN) & self.evaluator.objects.comparable(self.boxes, image)
-        found = Found(self.boxes[known], self.scores[known], image[known], np.zeros_like(image[known]))
-        return self.rows[known], self.evaluator.matches(found)
+    def _matches(self, pairing: np.ndarray) -> Matches:
+        image = pairing[self.objects.given.images.codes[self.rows]]
+        category = np.where(self.objects.comparable(self.boxes, image), 0, UNKNOWN)
+        return self.evaluator.matches(self.boxes, self.scores, image, category)
 
     def average_precision(self, pairing: np.ndarray) -> tuple[float, float]:
-        return self.evaluator.average_precision(self._matches(pairing)[1])
+        return self.evaluator.average_precision(self._matches(pairing))
 
     def hits(self, pairing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The candidates that lie on an object, and those objects."""
-        rows, matches = self._matches(pairing)
+        matches, box_format = self._matches(pairing), self.objects.given.box_format
         if not (on := matches.labelled >= 0).any():
-            objects = self.evaluator.objects
-            found = objects.beside(self.boxes).bounds[len(objects.bounds) :]
+            found, labelled = span_of(bounds_of(self.boxes, box_format)), span_of(self.objects.bounds)
             raise InputError(
-                f"no predicted box lies on any labelled object: as {self.given.box_format}, the predictions "
-                f"cover {span_of(found)}, and the labels {span_of(objects.bounds)}. Check the box format, "
+                f"no predicted box lies on any labelled object: as {box_format}, the predictions "
+                f"cover {found}, and the labels {labelled}. Check the box format, "
                 "that both are in the same coordinates, and that the image ids mean the same images"
             )
-        return rows[matches.rows[on]], matches.labelled[on]
+        return self.rows[matches.rows[on]], matches.labelled[on]
 
     def is_chance(self, pairing: np.ndarray) -> bool:
         """Whether each image's detections fit other images about as well, and badly."""
         paired = np.flatnonzero(pairing != UNKNOWN)
-        share = np.isin(self.evaluator.objects.image, pairing[paired]).mean()
+        share = np.isin(self.objects.image, pairing[paired]).mean()
         if len(paired) < 5 or not 0 < (own := self.average_precision(pairing)[1]) < POOR * share:
             return False
         others = np.tile(pairing, (4, 1))
@@ -130,7 +120,7 @@ def _by_name(labels: list[Any], names: list[Any], as_files: bool) -> np.ndarray:
 
 def _pairings(images: Labels, truth: Truth) -> list[np.ndarray]:
     """Each different way to take the predictions' names for the truth's. That of the ids comes first."""
-    ids, aliases = truth.images, truth.aliases
+    _, ids, aliases = truth.images
     if len(images.names) == len(ids) == 1 and None in (*images.names, *ids):
         return [np.zeros(1, np.int64)]
     if images.names == [None]:
@@ -174,8 +164,8 @@ def _images(images: Labels, truth: Truth, agnostic: _AgnosticScore, warnings: li
 
 def _with_unpaired(pairing: np.ndarray, images: Labels, truth: Truth, warnings: list[str]) -> np.ndarray:
     """Number the background images, and name all that only one side has."""
-    labelled = np.unique(truth.image[~truth.crowd])
-    unseen = [truth.images[position] for position in np.setdiff1d(labelled, pairing)]
+    labelled = np.unique(truth.images.codes[~truth.crowd])
+    unseen = [truth.images.names[position] for position in np.setdiff1d(labelled, pairing)]
     empty = (pairing == UNKNOWN) & (truth.omits_background and _among_photos(images, truth))
     if background := list(compress(images.names, empty)):
         if 2 * len(unseen) >= len(labelled):
@@ -188,7 +178,7 @@ def _with_unpaired(pairing: np.ndarray, images: Labels, truth: Truth, warnings: 
             f"Background, as they have no label file: {len(background):,} images ({_some(background)}). "
             "Their detections count as wrong."
         )
-        pairing = np.where(empty, len(truth.images) + empty.cumsum() - 1, pairing)
+        pairing = np.where(empty, len(truth.images.names) + empty.cumsum() - 1, pairing)
     if unknown := list(compress(images.names, pairing == UNKNOWN)):
         warnings.append(f"Left out, as the truth lacks them: {len(unknown):,} images ({_some(unknown)}).")
     if unseen:
@@ -202,27 +192,27 @@ def _with_unpaired(pairing: np.ndarray, images: Labels, truth: Truth, warnings: 
 def _among_photos(images: Labels, truth: Truth) -> np.ndarray | bool:
     """Which images are of the labels' split. The folder of its photos tells, if there is one."""
     photos = [same[0].name for same in truth.photos_by_stem().values()]
-    if (_by_name(truth.images, photos, True) == UNKNOWN).mean() > 0.5:
+    if (_by_name(truth.images.names, photos, True) == UNKNOWN).mean() > 0.5:
         return True
     return np.any([_by_name(names, photos, True) != UNKNOWN for names in (images.names, *images.aliases)], 0)
 
 
 def _categories(
     labels: list[Any],
-    truth: Truth,
+    categories: Labels,
     category_ids: str | Sequence[Any] | None,
     hits: np.ndarray,
     warnings: list[str],
 ) -> np.ndarray:
     """By id or by name. Ids can all exist and still mean other things, which `hits` would show: the
     class and the category of each detection that lies on an object."""
-    ids = [entry["id"] for entry in truth.categories]
-    table = _lookup(map(_key, ids), (str(entry.get("name")).strip().casefold() for entry in truth.categories))
+    ids, names = categories.names, (categories.aliases or [categories.names])[0]
+    table = _lookup(map(_key, ids), (str(name).strip().casefold() for name in names))
 
     def read(listed: Sequence[Any] | None) -> np.ndarray:
         renamed = {} if listed is None else {str(k): _key(name) for k, name in enumerate(listed)}
-        names = (_key(label) if listed is None else renamed.get(_key(label), "") for label in labels)
-        return np.array([table.get(name, table.get(name.casefold(), UNKNOWN)) for name in names])
+        keys = (_key(label) if listed is None else renamed.get(_key(label), "") for label in labels)
+        return np.array([table.get(key, table.get(key.casefold(), UNKNOWN)) for key in keys])
 
     def agreement(positions: np.ndarray) -> float:
         return np.mean(positions[hits[:, 0]] == hits[:, 1])
@@ -241,7 +231,6 @@ def _categories(
             f"categories ({_some(ids)}) by position. Pass",
             Option("category_ids", "sorted" if likely is ids else likely),
         )
-    names = [entry.get("name") for entry in truth.categories]
     if positions.max() == UNKNOWN and names == ids and not any(_key(label).isdigit() for label in labels):
         raise InputError(
             f"category ids do not match: the predictions have {_some(labels)}, and the truth {_some(ids)}. "

@@ -1,13 +1,15 @@
 """The labelled objects as the kind of shape that the detections are, and their overlaps with those."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from nonmax._api.methods import TILED
 from nonmax._core.box_formats import BOX_FORMATS, METRICS, UPRIGHT
 from nonmax._core.boxes import bounds_of, outlines_of, to_shapes
 from nonmax._core.errors import InputError, Option
+from nonmax._core.kinds.kind import as_objects
 from nonmax._core.outlines import Outlines
 from nonmax._cpu.methods.evaluation import touching
 from nonmax._cpu.methods.pairwise import chosen_pairs
@@ -15,26 +17,15 @@ from nonmax.tuning import _segmentations as segmentations
 from nonmax.tuning._trials import DetectorOutput
 from nonmax.tuning._truth import Truth
 
-PLANAR = "upright", "rotated", "quad", "polygon", "mask"
-
-
-class Together(NamedTuple):
-    """The objects, and after them some detections."""
-
-    shapes: Any
-    bounds: np.ndarray
-
 
 class Objects:
     """Upright detections meet boxes, masks meet masks, and all other outlines are compared as polygons."""
 
-    def __init__(self, truth: Truth, given: DetectorOutput) -> None:
-        self.image, self.crowd = truth.image, truth.crowd
-        self.warnings: list[str] = []
-        self.given = given
-        self.box_format = given.box_format
-        kind, labelled = (BOX_FORMATS[side.box_format].shape for side in (given, truth))
-        if kind in PLANAR and labelled in PLANAR:
+    def __init__(self, truth: Truth, given: DetectorOutput, warnings: list[str]) -> None:
+        self.image, self.crowd = truth.images.codes, truth.crowd
+        self.given, self.box_format, self.warnings = given, given.box_format, warnings
+        kind = BOX_FORMATS[given.box_format].shape
+        if given.box_format in TILED and truth.box_format in TILED:  # both lie in a picture
             self.box_format = {"upright": "xyxy", "mask": "mask"}.get(kind, "polygon")
             self.boxes = self._planar(truth, self._scale(truth, given))
         elif given.box_format == truth.box_format:
@@ -75,23 +66,26 @@ class Objects:
                 "If the objects do not fill their boxes, every figure is too low."
             )
         parts = (
-            list(truth.boxes)
-            if truth.box_format == "mask"
-            else segmentations.checked(truth.segmentations or [])
+            truth.boxes if truth.box_format == "mask" else segmentations.checked(truth.segmentations or [])
         )
-        if self.box_format == "mask" and parts:
+        if self.box_format == "mask" and len(parts):
             needed = any(isinstance(part, list) for part in parts)
-            return segmentations.as_masks(parts, self._mask_sizes(truth) if needed else None)
-        outlines = segmentations.as_outlines(parts) if parts else outlines_of(truth.boxes, truth.box_format)
+            return as_objects(
+                [*map(segmentations.as_mask, parts, self._mask_sizes(truth))] if needed else parts
+            )
+        outlines = (
+            segmentations.as_outlines(parts) if len(parts) else outlines_of(truth.boxes, truth.box_format)
+        )
         points = outlines.points * np.repeat(scale, np.diff(outlines.rings[outlines.shapes]), axis=0)
         outlines = Outlines(points, outlines.rings, outlines.shapes)
         if self.box_format == "mask":
-            return segmentations.filled(outlines, self._mask_sizes(truth))
+            sizes = enumerate(self._mask_sizes(truth))
+            return as_objects([segmentations.filled(outlines.rings_of(row), size) for row, size in sizes])
         return outlines
 
     def _mask_sizes(self, truth: Truth) -> np.ndarray:
         """The width and height at which each labelled outline is filled."""
-        if len(truth.images) == 1 and truth.stated_sizes is None:
+        if len(truth.images.names) == 1 and truth.stated_sizes is None:
             return np.tile(self.given.boxes[0]["size"][::-1], (len(self.image), 1))
         return truth.sizes("the predictions are masks")
 
@@ -103,30 +97,28 @@ class Objects:
         pairs = zip(image.tolist(), (list(mask["size"]) for mask in boxes), strict=True)
         return np.array([sizes.get(position, size) == size for position, size in pairs], bool)
 
-    def beside(self, boxes: Any) -> Together:
-        if self.box_format == "polygon":
-            both = self.boxes + outlines_of(boxes, self.given.box_format)
-        else:
-            both = np.concatenate(
-                [self.boxes, bounds_of(boxes, self.given.box_format) if self.box_format == "xyxy" else boxes]
-            )
-        return Together(to_shapes(both, self.box_format), bounds_of(both, self.box_format))
-
-    def pairs(self, together: Together, labelled: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, ...]:
+    def pairs(
+        self, boxes: Any, bounds: np.ndarray, labelled: np.ndarray, found: np.ndarray
+    ) -> tuple[Any, ...]:
         """The detection, object and overlap of each pair in one cell that could match, in that order.
 
         `labelled` and `found` are their cells. A crowd's overlap is the share of the detection inside it.
         """
+        if self.box_format == "polygon":
+            both = self.boxes + outlines_of(boxes, self.given.box_format)
+        else:
+            both = np.concatenate([self.boxes, bounds if self.box_format == "xyxy" else boxes])
+        shapes, bounds = to_shapes(both, self.box_format), np.concatenate([self.bounds, bounds])
         cells, count = np.concatenate([labelled, found]), len(labelled)
         rows = np.flatnonzero(np.isin(cells, labelled)).astype(np.uint32)
-        detections, objects = touching(np.ascontiguousarray(together.bounds), cells, rows, count).T.copy()
-        overlaps, crowd = _overlaps(together, objects, detections + count, "iou"), self.crowd[objects]
+        detections, objects = touching(bounds, cells, rows, count).T.copy()
+        overlaps, crowd = _overlaps(shapes, objects, detections + count, "iou"), self.crowd[objects]
         if crowd.any():
             regions, on = objects[crowd], detections[crowd] + count
-            areas = getattr(together.shapes, "areas", None)
-            areas = np.prod(together.bounds[:, 2:] - together.bounds[:, :2], 1) if areas is None else areas
+            areas = getattr(shapes, "areas", None)
+            areas = np.prod(bounds[:, 2:] - bounds[:, :2], 1) if areas is None else areas
             smaller = np.minimum(areas[regions], areas[on])
-            overlaps[crowd] = _overlaps(together, regions, on, "ios") * (
+            overlaps[crowd] = _overlaps(shapes, regions, on, "ios") * (
                 smaller / np.where(smaller, areas[on], 1)
             )
         close = np.flatnonzero(overlaps >= 0.5)
@@ -134,9 +126,9 @@ class Objects:
         return detections[close], objects[close], overlaps[close]
 
 
-def _overlaps(together: Together, first: np.ndarray, second: np.ndarray, metric: str) -> np.ndarray:
+def _overlaps(shapes: Any, first: np.ndarray, second: np.ndarray, metric: str) -> np.ndarray:
     out = np.zeros(len(first))
-    chosen_pairs(together.shapes, first, second, METRICS[metric], out)
+    chosen_pairs(shapes, first, second, METRICS[metric], out)
     return out
 
 

@@ -8,9 +8,10 @@ from hotcoco import mask as coco_masks
 
 from nonmax._api.nms import nms
 from nonmax._api.tiled_masks import pasted
-from nonmax._core.boxes import bounds_of, read_boxes
+from nonmax._core.arrays import to_numpy
+from nonmax._core.boxes import bounds_of
 from nonmax._core.errors import InputError
-from nonmax._core.kinds.masks import pixels_of
+from nonmax._core.kinds.kind import as_objects
 from nonmax._core.outlines import Outlines
 from nonmax.plot._tracing import packed, traced
 
@@ -25,7 +26,7 @@ def checked(segmentations: Sequence[Any]) -> list[Any]:
                 parts.append(given)
                 continue
             rings = [np.array(ring, float).reshape(-1, 2) for ring in given]
-            parts.append([ring.ravel().tolist() for ring in rings if len(ring) >= 3])
+            parts.append([ring for ring in rings if len(ring) >= 3])
             usable = parts[-1] and all(np.isfinite(ring).all() for ring in rings)
         except (TypeError, ValueError):
             usable = False
@@ -38,10 +39,13 @@ def checked(segmentations: Sequence[Any]) -> list[Any]:
 
 def as_run_lengths(masks: np.ndarray) -> np.ndarray:
     """Dense masks are encoded once, so that a trial neither copies nor scans their pixels."""
-    if all(isinstance(mask, Mapping) for mask in masks):
-        return masks
-    pixels = (np.asfortranarray(pixels_of(masks, row), np.uint8) for row in range(len(masks)))
-    return np.array(list(map(coco_masks.encode, pixels)), object)
+    return as_objects(
+        [mask if isinstance(mask, Mapping) else _encoded(to_numpy(mask, "boxes")) for mask in masks]
+    )
+
+
+def _encoded(pixels: np.ndarray) -> Any:
+    return coco_masks.encode(np.asfortranarray(pixels.reshape(pixels.shape[-2:]) != 0, np.uint8))
 
 
 def padded(masks: np.ndarray) -> np.ndarray:
@@ -53,35 +57,24 @@ def padded(masks: np.ndarray) -> np.ndarray:
     )
 
 
-def as_masks(segmentations: Sequence[Any], sizes: np.ndarray | None) -> np.ndarray:
-    """As COCO's own evaluation fills them. `sizes` has a width and height for each, if any is a polygon."""
-    masks = np.array([None] * len(segmentations))
-    for row, parts in enumerate(segmentations):
-        if isinstance(parts, list) and sizes is not None:
-            parts = coco_masks.merge(_filled_rings(parts, sizes[row]))
-        masks[row] = parts
-    return masks
+def as_mask(parts: Any, size: np.ndarray) -> Any:
+    """A segmentation as COCO's own evaluation fills it, at this width and height."""
+    return coco_masks.merge(_filled_rings(parts, size)) if isinstance(parts, list) else parts
 
 
-def filled(outlines: Outlines, sizes: np.ndarray) -> np.ndarray:
-    """Each shape as a mask, by the even-odd rule."""
-    masks = np.array([None] * len(outlines))
-    for row, size in enumerate(sizes):
-        rings = _filled_rings([ring.ravel().tolist() for ring in outlines.rings_of(row)], size)
-        masks[row] = rings[0]
-        if len(rings) > 1:
-            masks[row] = coco_masks.encode(np.bitwise_xor.reduce(coco_masks.decode(rings), axis=2))
-    return masks
+def filled(rings: list[np.ndarray], size: np.ndarray) -> Any:
+    """One shape as a mask, by the even-odd rule."""
+    masks = _filled_rings(rings, size)
+    if len(masks) == 1:
+        return masks[0]
+    return coco_masks.encode(np.bitwise_xor.reduce(coco_masks.decode(masks), axis=2))
 
 
-def _filled_rings(rings: list[list[float]], size: np.ndarray) -> list[dict[str, Any]]:
-    return [coco_masks.fr_poly(ring, int(size[1]), int(size[0])) for ring in rings]
+def _filled_rings(rings: list[np.ndarray], size: np.ndarray) -> list[dict[str, Any]]:
+    return [coco_masks.fr_poly(ring.ravel().tolist(), int(size[1]), int(size[0])) for ring in rings]
 
 
 def as_outlines(segmentations: Sequence[Any]) -> Outlines:
     return packed(
-        [np.reshape(ring, (-1, 2)) for ring in parts]
-        if isinstance(parts, list)
-        else traced(read_boxes([parts], "mask"))[0]
-        for parts in segmentations
+        parts if isinstance(parts, list) else traced(as_objects([parts]))[0] for parts in segmentations
     )

@@ -11,8 +11,8 @@ from nonmax._api.methods import TUNED
 from nonmax._core.box_formats import UPRIGHT
 from nonmax._core.boxes import bounds_of
 from nonmax._core.errors import Argument, InputError
-from nonmax.tuning._evaluation import COCO_LIMIT, Evaluator, Found, Matches
-from nonmax.tuning._matching import UNKNOWN, match
+from nonmax.tuning._evaluation import COCO_LIMIT, Evaluator, Matches
+from nonmax.tuning._matching import match
 from nonmax.tuning._objects import Objects
 from nonmax.tuning._report import OBJECTIVES, Trial, Tuning
 from nonmax.tuning._samples import FEWEST
@@ -27,13 +27,13 @@ MAX_WEIGHT = 8  # a model's weight, where the lightest has 1
 def sweep(
     given: DetectorOutput,
     truth: Truth,
-    category_ids: str | Sequence[Any] | None = None,
-    methods: Sequence[str] | None = None,
-    thresholds: Sequence[float] = THRESHOLDS,
-    sigmas: Sequence[float] = SIGMAS,
-    baseline: float = 0.5,
-    objective: str = "map",
-    on_trial: Callable[[str], None] | None = None,
+    category_ids: str | Sequence[Any] | None,
+    methods: Sequence[str] | None,
+    thresholds: Sequence[float],
+    sigmas: Sequence[float],
+    baseline: float,
+    objective: str,
+    on_trial: Callable[[str], None] | None,
 ) -> Tuning:
     if objective not in OBJECTIVES:
         raise InputError(Argument("objective"), f"must be one of {', '.join(OBJECTIVES)}, not {objective!r}")
@@ -58,7 +58,7 @@ def sweep(
         objective,
         trials.noise(best, usual),
         trials.images,
-        trials.warnings(usual),
+        [*trials.warnings, *trials.further_warnings(usual)],
         samples.count if samples.are_blocks else None,
         int((~truth.crowd).sum()),
     )
@@ -149,11 +149,12 @@ class _Trials:
         objective: str,
         on_trial: Callable[[str], None] | None,
     ) -> None:
-        objects = Objects(truth, given)
+        self.warnings: list[str] = []
+        objects = Objects(truth, given, self.warnings)
         self.given, self.objective, self.on_trial = objects.given, objective, on_trial
-        self.matching = match(self.given, truth, objects, category_ids)
-        self.images = max(len(truth.images), int(self.matching.image.max()) + 1)
-        self.evaluator = Evaluator(objects, truth.category, len(truth.categories), self.images)
+        self.image, self.category = match(truth, objects, category_ids, self.warnings)
+        self.images = max(len(truth.images.names), int(self.image.max()) + 1)
+        self.evaluator = Evaluator(objects, truth.categories.codes, len(truth.categories.names), self.images)
         self.done: dict[Setting, Trial] = {}
 
     def merit(self, setting: Setting) -> float:
@@ -165,9 +166,7 @@ class _Trials:
 
     def _matches(self, setting: Setting, score_threshold: float | None = None) -> Matches:
         rows, boxes, scores = self.given.run(setting, score_threshold)
-        image, category = self.matching.image[rows], self.matching.category[rows]
-        known = (image != UNKNOWN) & (category != UNKNOWN)
-        return self.evaluator.matches(Found(boxes[known], scores[known], image[known], category[known]))
+        return self.evaluator.matches(boxes, scores, self.image[rows], self.category[rows])
 
     def _trial(self, setting: Setting) -> Trial:
         matches = self._matches(setting)
@@ -199,7 +198,7 @@ class _Trials:
         """The figure, the score threshold that gives it, and how many detections pass."""
         threshold = self.evaluator.best_threshold(matches, objective)
         matches = self._passing(setting, matches, threshold)
-        return self._figure(objective, matches), threshold, int(matches.counted.sum())
+        return self.evaluator.figure(matches, objective), threshold, int(matches.counted.sum())
 
     def _passing(self, setting: Setting, matches: Matches, threshold: float) -> Matches:
         """What the printed call gives. Rows that it drops no longer vote or join, so the rest may change."""
@@ -207,11 +206,6 @@ class _Trials:
         if (method.needs or "boxes" in method.changes) and not is_filtered_after(setting.method):
             return self._matches(setting, threshold)
         return matches.scoring(threshold)
-
-    def _figure(self, objective: str, matches: Matches, among: np.ndarray | None = None) -> float:
-        if objective in ("map", "ap50"):
-            return self.evaluator.average_precision(matches, among)[objective == "ap50"]
-        return (self.evaluator.f1 if objective == "f1" else self.evaluator.count_error)(matches, among)
 
     def noise(self, best: Setting, baseline: Setting) -> float | None:
         """Half the width of a 95% interval for the gain of `best`, from the same halves for both."""
@@ -225,16 +219,15 @@ class _Trials:
         matches = self._matches(setting)
         if OBJECTIVES[self.objective].thresholded:
             matches = self._passing(setting, matches, self.done[setting].score_threshold)
-        return np.array(
-            [self._figure(self.objective, matches, half) for half in self.evaluator.samples.halves()]
-        )
+        halves = (self.evaluator.among(matches, half) for half in self.evaluator.samples.halves())
+        return np.array([self.evaluator.figure(half, self.objective) for half in halves])
 
     def _share_outside(self, setting: Setting) -> float:
         """Of a few large scenes: how many confident detections lie beyond the box around the labels."""
         if not self.evaluator.samples.are_blocks:
             return 0.0
         rows, boxes, _ = self.given.run(setting, self.done[setting].score_threshold)
-        image, bounds = self.matching.image[rows], bounds_of(boxes, self.given.box_format)
+        image, bounds = self.image[rows], bounds_of(boxes, self.given.box_format)
         outside, objects = 0, self.evaluator.objects
         for scene in self.evaluator.samples.centres:
             labelled, found = objects.bounds[objects.image == scene], bounds[image == scene]
@@ -242,26 +235,24 @@ class _Trials:
             outside += beyond.any(1).sum()
         return outside / max(len(rows), 1)
 
-    def warnings(self, baseline: Setting) -> list[str]:
-        warnings = [*self.evaluator.objects.warnings, *self.matching.warnings]
+    def further_warnings(self, baseline: Setting) -> Iterator[str]:
         if (earlier := _earlier_threshold(self.given)) is not None:
-            warnings.append(
+            yield (
                 f"These predictions seem to have been through NMS already: hardly any overlap by more than "
                 f"{earlier:g}, so higher thresholds cannot be judged. Export them without NMS."
             )
         if not OBJECTIVES[self.objective].thresholded and 0.05 < (lowest := self.given.scores.min()) <= 1:
-            warnings.append(f"No score is under {lowest:.2g}, which lowers AP. Export scores down to 0.001.")
+            yield (f"No score is under {lowest:.2g}, which lowers AP. Export scores down to 0.001.")
         if (outside := self._share_outside(baseline)) > 0.2:
-            warnings.append(
+            yield (
                 f"{outside:.0%} of the baseline's detections lie outside the labelled area, and count as "
                 "wrong. If only a part of the scene is labelled, cut the predictions to it."
             )
         if self.evaluator.limit != COCO_LIMIT:
-            warnings.append(
+            yield (
                 f"The truth is crowded, so AP counts {self.evaluator.limit:,} detections of a class "
                 f"in an image, not COCO's {COCO_LIMIT}."
             )
-        return warnings
 
 
 def _earlier_threshold(given: DetectorOutput) -> float | None:

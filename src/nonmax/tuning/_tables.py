@@ -21,7 +21,7 @@ from nonmax.tables._names import plain
 from nonmax.tables._predictions import Predictions
 from nonmax.tables._tiling import in_scene, names_tiles
 from nonmax.tuning._trials import DetectorOutput, Labels, labels_of
-from nonmax.tuning._truth import Truth, assembled
+from nonmax.tuning._truth import Truth, in_order
 from nonmax.tuning._tune import read_candidates
 
 CLASS_FILE = r"(?i)^(task\d_|comp\d_det_[a-z]+_)?(?<name>.*)\.txt$"
@@ -51,11 +51,11 @@ def truth_in(path: Path, hints: Hints, format: str | None, names: Sequence[str] 
     classes = classes._replace(codes=np.concatenate([classes.codes, np.tile(each, len(regions))]))
     with table.placing_errors():
         nms(table.boxes, table.scores, groups=table.groups, box_format=table.box_format, max_detections=1)
-    with source.naming_errors():
-        truth = assembled(table.boxes, table.box_format, images, classes, (crowd | any_class)[rows])
-    categories = [kind | {"name": named.get(kind["id"], kind["id"])} for kind in truth.categories]
+    classes = in_order(classes._replace(aliases=([named.get(label, label) for label in classes.names],)))
     is_yolo = path.is_dir() and isinstance(source, PlainText) and source.preset.format.startswith("yolo")
-    return replace(truth, categories=categories, omits_background=is_yolo)
+    with source.naming_errors():
+        truth = Truth(table.boxes, table.box_format, in_order(images), classes, (crowd | any_class)[rows])
+    return replace(truth, omits_background=is_yolo)
 
 
 def _listed(source: Source) -> list[Any]:
@@ -70,12 +70,12 @@ def _listed(source: Source) -> list[Any]:
 def in_scenes(sources: Sequence[Source], truth: Truth, shift: bool, tile_size: float | None) -> Predictions:
     """All the predictions. Images that are named as tiles become their scene, unless the labels' are too."""
     table = _with_shapes(files.combined(sources))
-    if table.groups is None and len(truth.images) > 1:
+    if table.groups is None and len(truth.images.names) > 1:
         raise InputError(
-            f"the truth has {len(truth.images):,} images: pass a folder, or name each box's image with",
+            f"the truth has {len(truth.images.names):,} images: pass a folder, or name each box's image with",
             Option("group_columns"),
         )
-    labelled = (pl.Series(list(map(str, names))) for names in (truth.images, *truth.aliases))
+    labelled = (pl.Series(list(map(str, names))) for names in (truth.images.names, *truth.images.aliases))
     if not shift and any(map(names_tiles, labelled)):
         return replace(table, tiles=None)
     if shift or tile_size is not None or table.tiles is not None or any(map(names_tiles, table.group_labels)):

@@ -20,33 +20,37 @@ from nonmax.tuning._trials import Labels, labels_of
 class Truth:
     """Labelled objects, from `read_truth` or `truth_from`, to pass to `tune`."""
 
-    images: list[Any]  # their ids; None for the only one, if it has no name
-    aliases: tuple[list[Any], ...]  # their file names, where those are not the ids
-    categories: list[dict[str, Any]]  # likewise one with the id None, if there are no classes
     boxes: Any
     box_format: str
-    image: np.ndarray
-    category: np.ndarray
+    images: Labels  # their ids, or None for a nameless only one; and file names, where those are not the ids
+    categories: Labels  # likewise their ids, and names
     crowd: np.ndarray
     segmentations: list[Any] | None = None  # COCO's, beside its boxes
     stated_sizes: np.ndarray | None = None  # of each image: width and height, or NaN
     photos: Path | None = None
     omits_background: bool = False  # as YOLO's folders do, where an image without objects needs no file
 
+    def __post_init__(self) -> None:
+        if self.crowd.all():
+            raise InputError("the truth has no labelled objects")
+
     def __repr__(self) -> str:
-        classes, images = counted(len(self.categories), "class"), counted(len(self.images), "image")
+        classes, images = (
+            counted(len(self.categories.names), "class"),
+            counted(len(self.images.names), "image"),
+        )
         return f"{counted((~self.crowd).sum(), 'labelled object')} of {classes} in {images}"
 
     def sizes(self, because: str) -> np.ndarray:
         """The width and height of each object's image: as stated, or else those of its photo."""
-        stated = self.stated_sizes
-        sizes = np.full((len(self.images), 2), np.nan) if stated is None else stated.copy()
-        lacking = np.unique(self.image[~(sizes[self.image] > 0).all(1)])
+        stated, (of_objects, ids, aliases) = self.stated_sizes, self.images
+        sizes = np.full((len(ids), 2), np.nan) if stated is None else stated.copy()
+        lacking = np.unique(of_objects[~(sizes[of_objects] > 0).all(1)])
         photos = self.photos_by_stem() if len(lacking) else {}
         for image in lacking:
-            names = [PureWindowsPath(str(names[image])) for names in (*self.aliases, self.images)]
+            names = [PureWindowsPath(str(names[image])) for names in (*aliases, ids)]
             found = [photos.get(stem, []) for name in names for stem in (name.name, name.stem)]
-            if self.images == [None]:
+            if ids == [None]:
                 found.append([photo for same in photos.values() for photo in same])
             photo = next((same[0] for same in found if len(same) == 1), None)
             if photo is None:
@@ -56,7 +60,7 @@ class Truth:
                     f"{because}, and {fault}: read the truth with the folder of its", Option("photos")
                 )
             sizes[image] = size_of(photo)
-        return sizes[self.image]
+        return sizes[of_objects]
 
     def photos_by_stem(self) -> dict[str, list[Path]]:
         photos: dict[str, list[Path]] = {}
@@ -90,27 +94,11 @@ def truth_from(
     boxes = read_boxes(boxes, box_format)
     nms(boxes, np.ones(len(boxes)), classes=classes, groups=groups, box_format=box_format, max_detections=1)
     images, kinds = labels_of(groups, "groups", len(boxes)), labels_of(classes, "classes", len(boxes))
-    return assembled(boxes, box_format, images, kinds, np.zeros(len(boxes), bool))
+    boxes = as_run_lengths(boxes) if box_format == "mask" else boxes
+    return Truth(boxes, box_format, in_order(images), in_order(kinds), np.zeros(len(boxes), bool))
 
 
-def assembled(boxes: Any, box_format: str, images: Labels, classes: Labels, crowd: np.ndarray) -> Truth:
-    """From rows that have been checked."""
-    if crowd.all():
-        raise InputError("the truth has no labelled objects")
-    images, classes = _in_order(images), _in_order(classes)
-    return Truth(
-        images.names,
-        images.aliases,
-        [{"id": label, "name": label} for label in classes.names],
-        as_run_lengths(boxes) if box_format == "mask" else boxes,
-        box_format,
-        images.codes,
-        classes.codes,
-        crowd,
-    )
-
-
-def _in_order(labels: Labels) -> Labels:
+def in_order(labels: Labels) -> Labels:
     order = sorted(range(len(labels.names)), key=lambda code: by_id(labels.names[code]))
     names, *aliases = ([listed[code] for code in order] for listed in (labels.names, *labels.aliases))
     return Labels(np.argsort(order)[labels.codes], names, tuple(aliases))

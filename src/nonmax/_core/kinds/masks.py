@@ -84,13 +84,6 @@ class Mask(Kind):
         return united
 
 
-def pixels_of(given: np.ndarray, row: int) -> np.ndarray:
-    """One mask as (H, W) booleans."""
-    if given.ndim == 3:
-        return given[row] != 0
-    return run_lengths.union(run_lengths.to_runs(given[row : row + 1]), np.zeros(1, np.int64), None)
-
-
 def _packed(masks: np.ndarray) -> Masks:
     count, height, width = masks.shape
     packed = Masks(
