@@ -253,6 +253,24 @@ def test_a_table_of_labels_may_mark_crowds():
     )
 
 
+@pytest.mark.parametrize("box_format", ["xyzxyz", "cxcyczlwh_rad"])
+@pytest.mark.parametrize(
+    ("region", "found", "f1"),
+    [([4, 4, 1], [4, 4, 10], 2 / 3), ([4, 4, 90], [5, 5, 1], 1)],  # 10% of its volume lies inside, or 64%
+)
+def test_an_ignored_box_in_3d_excuses_by_volume(box_format, region, found, f1):
+    def row(size, at):
+        low, high = np.array([at, 0, 0]), np.add([at, 0, 0], size)
+        return ",".join(map(str, [*low, *high] if box_format == "xyzxyz" else [*(low + high) / 2, *size, 0]))
+
+    columns = "a,b,c,d,e,f" + ",g" * (box_format != "xyzxyz")
+    save("labels.csv", f"{columns},iscrowd\n{row([2, 2, 2], 50)},0\n{row(region, 0)},1\n")
+    save("found.csv", f"{columns},score\n{row([2, 2, 2], 50)},0.5\n{row(found, 0)},0.9\n")
+    options = "--box-format", box_format, "--box-columns", columns
+    of_truth = (option.replace("--", "--truth-") for option in options)
+    assert tuned("found.csv", "labels.csv", *options, *of_truth)["best"]["f1"] == pytest.approx(f1)
+
+
 @pytest.mark.parametrize("name", ["truth.json.gz", "annotations"])
 def test_cocos_labels_are_read_as_such_under_any_name(name, folder):
     data = json.dumps(TRUTH).encode()

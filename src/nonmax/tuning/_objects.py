@@ -115,11 +115,10 @@ class Objects:
         overlaps, crowd = _overlaps(shapes, objects, detections + count, "iou"), self.crowd[objects]
         if crowd.any():
             regions, on = objects[crowd], detections[crowd] + count
-            areas = getattr(shapes, "areas", None)
-            areas = np.prod(bounds[:, 2:] - bounds[:, :2], 1) if areas is None else areas
-            smaller = np.minimum(areas[regions], areas[on])
+            sizes = _measures(both, shapes, self.box_format)
+            smaller = np.minimum(sizes[regions], sizes[on])
             overlaps[crowd] = _overlaps(shapes, regions, on, "ios") * (
-                smaller / np.where(smaller, areas[on], 1)
+                smaller / np.where(smaller, sizes[on], 1)
             )
         close = np.flatnonzero(overlaps >= 0.5)
         close = close[np.lexsort([objects[close], detections[close]])]
@@ -130,6 +129,14 @@ def _overlaps(shapes: Any, first: np.ndarray, second: np.ndarray, metric: str) -
     out = np.zeros(len(first))
     chosen_pairs(shapes, first, second, METRICS[metric], out)
     return out
+
+
+def _measures(given: Any, shapes: Any, box_format: str) -> np.ndarray:
+    """Each shape's length, area or volume."""
+    if box_format in ("polygon", "mask"):
+        return shapes.areas
+    sides = given[:, 3:6] if box_format == "cxcyczlwh_rad" else np.subtract(*np.hsplit(given, 2)[::-1])
+    return sides.prod(1, float)
 
 
 def _furthest(boxes: Any, box_format: str) -> float:
