@@ -18,6 +18,7 @@ from naive_heads import (
     detect,
     real,
     sigmoid,
+    softmax,
     yolox,
 )
 
@@ -211,22 +212,71 @@ def test_few_classes_beside_an_objectness_are_no_slip(count):
 
 
 def test_one_class_that_is_high_where_there_is_no_object_is_no_slip():
-    output = as_yolov8()[2:, :6].swapaxes(1, 2).copy()
-    output[..., 5], output[..., 4] = output[..., 4], output[..., 4] / 10
-    assert len(postprocess(output, "yolov5")[0]) == 0
+    for channel in range(5, 85):
+        output = as_yolov5()[..., [*range(5), channel]]
+        output[..., 4] /= 10
+        assert not any(map(len, postprocess(output, "yolov5")))
 
 
-def test_two_classes_without_an_objectness_are_still_a_slip():
-    with pytest.raises(InputError, match="has no objectness"):
-        postprocess(as_yolov8()[2:, :6].swapaxes(1, 2), "yolov5")
+def from_distances():
+    """YOLOv8's own boxes, which hold their cells, with the classes of a model that is hardly trained."""
+    planes = as_yolov8()[2:]
+    (found,) = postprocess(
+        [one[2:] for one in as_split_maps()], "yolov8_raw", input_size=416, score_threshold=0, iou_threshold=1
+    )
+    planes[0, :4, found.indices] = convert(found.boxes, "xyxy", "cxcywh")
+    planes[:, 4:] += np.random.default_rng(0).uniform(0, 4e-4, planes[:, 4:].shape)
+    return planes
+
+
+@pytest.mark.parametrize("classes", [[0, 1], [1, 0], [5, 70, 0], [*range(9, -1, -1)]])
+@pytest.mark.parametrize("form", ["trained", "hardly trained", "uint8"])
+def test_few_classes_without_an_objectness_are_a_slip(classes, form):
+    planes = (as_yolov8()[2:] if form == "trained" else from_distances())[:, [*range(4), *np.add(classes, 4)]]
+    options = {}
+    if form == "uint8":
+        planes = np.uint8(np.rint(in_fractions(planes, 1).clip(0, 1) * 255))
+        options = {"quantization": (1 / 255, 0)}
+    wanted = postprocess(planes, "yolov8", **options)
+    found = endings([planes.swapaxes(1, 2)], "yolov5", options, {})
+    assert len(wanted[0]) > 0 and found
+    assert all(same(result, wanted) and "has no objectness" in trail[0] for result, trail in found)
+
+
+def detr_of(classes):
+    """The real DETR as if it knew only these classes. Logits that are trained afresh have a mean near 0."""
+    logits, boxes = real("detr")[0]
+    rest = np.logaddexp.reduce(np.delete(logits, classes, 2), axis=2, keepdims=True)
+    logits = np.dstack([np.maximum(logits[..., classes], rest - 4), rest])
+    return logits - logits.mean(2, keepdims=True), boxes
+
+
+@pytest.mark.parametrize("activation", [None, "none"])
+@pytest.mark.parametrize("queries", [15, 100])
+@pytest.mark.parametrize("others", [[], [2], [2, 3, 4]])
+def test_a_detr_of_few_classes_is_no_rtdetr(others, queries, activation):
+    logits, boxes = detr_of([*others, real("detr")[2]["ref_classes"][0]])
+    rows = np.argsort(-boxes[0, :, 2])[:queries]
+    output = [(softmax(logits) if activation else logits)[:, rows], boxes[:, rows]]
+    with pytest.raises(InputError, match="layout='detr'"):
+        postprocess(output, "rtdetr", activation=activation)
 
 
 @pytest.mark.parametrize(
     ("layout", "logits", "label"), [("detr", [3, -3], 0), ("rtdetr", [-3, 3], 1), ("detr", [-0.5, -2], 0)]
 )
 def test_a_crowd_of_queries_is_no_slip(layout, logits, label):
-    (found,) = postprocess([np.tile(np.float32(logits), (1, 100, 1)), real("detr")[0][1]], layout)
+    """Neighbours overlap by a half, and two objects are found twice."""
+    centres = np.indices((10, 10)).reshape(2, -1).T / 20 + 0.2
+    boxes = np.hstack([centres, np.full((100, 2), 0.15)])[None, [0, 1, *range(98)]]
+    (found,) = postprocess([np.tile(logits, (1, 100, 1)) * 1.0, boxes], layout)
     assert found.classes.tolist() == [label] * 100
+
+
+def test_a_crowd_with_duplicates_and_spare_queries_is_no_slip():
+    logits, boxes = np.tile(np.float32([-3, 3]), (1, 100, 1)), real("detr")[0][1]
+    logits[:, 77:] = -3
+    assert len(postprocess([logits, boxes], "rtdetr")[0]) == 77
 
 
 def test_a_crowd_at_most_anchors_is_no_slip():

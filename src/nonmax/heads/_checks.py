@@ -30,8 +30,8 @@ class Check(NamedTuple):
 
 
 def make_checks(slips: Sequence[Slip], view: Callable[[Block], TensorView]) -> list[Check]:
-    checks = []
-    for block in dict.fromkeys(slip.block for slip in slips if slip.block.cells >= LANES):
+    checks, slips = [], [slip for slip in slips if slip.block.cells >= slip.fewest]
+    for block in dict.fromkeys(slip.block for slip in slips):
         own = [slip for slip in slips if slip.block == block]
         signs = [sign for slip in own for sign in slip.signs]
         ends = np.cumsum([len(slip.signs) for slip in own]) - 1
@@ -55,13 +55,14 @@ def numbers(tensor: np.ndarray, view: TensorView, image: int) -> np.ndarray:
     return (rows.astype(np.float32) - np.float32(view.zero_point)) * np.float32(view.scale)
 
 
-def confirm_slips(check: Check, tensor: np.ndarray, image: int, test: int) -> None:
+def confirm_slips(check: Check, tensors: Sequence[np.ndarray], image: int, test: int, boxes: Any) -> None:
     """Raise for the first slip that is real, from that whose last `test` has matched."""
+    tensor = tensors[check.tensor]
     rows = numbers(tensor, check.probes.data_view, image)
     while test >= 0:
         slip = check.slips[test]
         with np.errstate(all="ignore"):
-            if slip.confirm is None or slip.confirm(rows):
+            if slip.confirm is None or slip.confirm(np.hstack([rows, boxes()]) if slip.boxed else rows):
                 raise slip.error()
         test = first_match(tensor, check.probes, image, test + 1)
 

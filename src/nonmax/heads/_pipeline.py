@@ -1,6 +1,7 @@
 """One image on the CPU: check, select, decode, suppress, and take what is left back to the photo."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -62,7 +63,9 @@ def candidates(plan: Plan, tensors: Tensors, image: int) -> np.ndarray:
     for check in plan.checks:
         test = first_match(tensors[check.tensor], check.probes, image, 0)
         if test >= 0 and not _is_blank(plan, tensors, image):
-            confirm_slips(check, tensors[check.tensor], image, test)
+            stage = plan.stages[0]
+            boxes_of = partial(numbers, tensors[stage.box_tensor], stage.decoding.data_view, image)
+            confirm_slips(check, tensors, image, test, boxes_of)
     table = NO_CANDIDATES
     for stage in plan.stages:
         score_tensor, watched_tensor, box_tensor, _, selection, decoding, coding, _ = stage

@@ -59,7 +59,7 @@ def _is_suspect(plan: Plan, rows: Tensor) -> bool:
     if not (plan.checks or least_magnitude):
         return False
     first, step = sampling(rows.shape[1])
-    sample = rows.detach()[:, first::step][:, :LANES].float().contiguous().cpu().numpy()
+    sample = rows.detach()[:, first :: step or 1][:, :LANES].float().contiguous().cpu().numpy()
     if (np.abs(sample[..., :2]).max((1, 2)) < least_magnitude).any():
         return True
     view = TensorView(1, sample.shape[1], sample.shape[2], False, 1.0, 0.0)

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from nonmax._cpu.compiler import inline, kernel
-from nonmax._cpu.compiler.intrinsics import LANES, Vector, bit_count, bits, load, load_apart
+from nonmax._cpu.compiler.intrinsics import LANES, Vector, bit_count, bits, load, load_apart, maximum
 from nonmax._cpu.compiler.types import ArrayOf
 from nonmax._cpu.heads.prefilters import ALL_LANES
 from nonmax._cpu.heads.views import Raw, TensorView, locate, widen
@@ -16,7 +16,7 @@ ENOUGH = 12  # of the sixteen anchors
 class Probes(NamedTuple):
     """Runs of tests. A run matches if enough of the anchors are within the bounds of all its tests.
 
-    A test is of the sum of `span` channels from `channel` on, less the channel `minus` unless that is -1.
+    A test is of the highest of `span` channels from `channel` on, less the channel `minus` unless that is -1.
     Bounds that are the wrong way round hold everything but what is between them.
     """
 
@@ -36,7 +36,7 @@ def first_match(data: Raw, probes: Probes, image: int, first_test: int) -> int:
         if bit_count(within) >= ENOUGH:
             values = _sampled(data, probes, image, channel)
             for other in range(channel + 1, channel + span):
-                values = values + _sampled(data, probes, image, other)
+                values = maximum(values, _sampled(data, probes, image, other))
             if minus >= 0:
                 values = values - _sampled(data, probes, image, minus)
             low, high = load(probes.bounds, 2 * test * LANES), load(probes.bounds, (2 * test + 1) * LANES)

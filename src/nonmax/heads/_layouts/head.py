@@ -7,6 +7,7 @@ import numpy as np
 
 from nonmax._core.errors import Argument, InputError
 from nonmax._core.validation import read_choice, read_reals
+from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.heads.activations import NONE, SIGMOID, SOFTMAX
 
 Shape = tuple[int, ...]
@@ -79,7 +80,7 @@ class Level(NamedTuple):
 
 
 class Sign(NamedTuple):
-    """The sum of `span` channels from `channel` on, less the channel `minus`, is within bounds."""
+    """The highest of `span` channels from `channel` on, less the channel `minus`, is within bounds."""
 
     channel: int
     low: Any = -np.inf  # one number, or one for each sampled anchor
@@ -99,6 +100,8 @@ class Slip(NamedTuple):
     signs: list[Sign]
     error: Callable[[], InputError]
     confirm: Callable[[np.ndarray], Any] | None = None
+    fewest: int = LANES  # anchors that can show it
+    boxed: bool = False  # whether `confirm` gets the anchors' boxes too, as four more channels
 
 
 class Prototypes(NamedTuple):

@@ -94,9 +94,12 @@ def _pair(shapes: list[Shape], options: Options, softmax: bool) -> Head:
         raise InputError(
             Argument("num_classes"), f"is {options.num_classes}, but output has {scores.channels} logits"
         )
-    if options.background is not None or head.activation == NONE:
+    if options.background is not None:
         return head
-    return head._replace(slips=slips.lacks_background(scores) if softmax else slips.has_background(scores))
+    found = [] if softmax else slips.softmax_for_sigmoid(scores, last=True)
+    if head.activation != NONE:
+        found += slips.lacks_background(scores) if softmax else slips.has_background(scores, one_to_one=True)
+    return head._replace(slips=found)
 
 
 def _fits_rtdetr(shapes: list[Shape]) -> bool:

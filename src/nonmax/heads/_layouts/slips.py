@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from nonmax._api.nms import nms
 from nonmax._core.errors import InputError, Option, Part
 from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.heads.activations import SOFTMAX
@@ -18,20 +19,22 @@ from nonmax.heads._layouts.head import OUTPUT, QUERIES, Blank, Block, Head, Misf
 from nonmax.heads._layouts.pyramids import Pyramid, pyramids_at, pyramids_of
 
 FEWEST_ANCHORS = 320  # fewer could lie on a pyramid by chance
+FEWEST_QUERIES = 8  # fewer are hand-made
 NEAR = 6  # strides: nearly every box is centred this close to its cell, and most within half of it
 TINY = 1e-30
 ROUNDING = 0.02  # how far quantisation may push a probability out of its range
 COCO_CHANNELS = (84, 116)  # of YOLOv8 and YOLOv8-seg
 MANY_CLASSES = 16  # beside an objectness, fewer may all be low: a few were cut out, or are hardly trained
+RARE, ABSENT = 1e-3, 1e-5  # where there is nothing: a rare class beside an objectness; any class without one
 SATURATED = 4  # a logit; no sigmoid detector is so sure of most of its queries
+UNSURE = -1  # a logit; under a sigmoid, most queries have none higher
 OVERRULE = "; if the layout is right, pass", Option("num_classes", Blank("C"))
-Proof = Callable[[np.ndarray], Any]
 
 
 def sampling(cells: int) -> tuple[int, int]:
     """The first of the anchors that are looked at, and their step, which is odd so that columns vary."""
-    step = max(cells // LANES - 1, 0) | 1
-    return max(cells - (LANES - 1) * step, 0) // 2, step
+    step = (cells // LANES - 1) | 1 if cells >= LANES else 0
+    return (cells - (LANES - 1) * step) // 2, step
 
 
 def _misfit(*parts: Part) -> Callable[[], InputError]:
@@ -68,7 +71,7 @@ def _on_pyramids(
     pyramids: Sequence[Pyramid],
     error: Any,
     signs: Sequence[Sign] = (),
-    proof: Proof | None = None,
+    proof: Callable[[np.ndarray, Pyramid, bool], Any] = lambda *_: True,
     sound: Sequence[Pyramid] = (),
 ) -> list[Slip]:
     """A slip for each of the pyramids that the boxes might follow, in pixels and in fractions.
@@ -80,7 +83,7 @@ def _on_pyramids(
     def confirm(pyramid: Pyramid, fractions: bool, rows: np.ndarray) -> bool:
         rivals = [_error_in_cells(one, fractions, rows) for one in sound]
         bound = min(NEAR / 2, _error_in_cells(pyramid, fractions, rows[::-1]) / 2, *rivals)
-        return _error_in_cells(pyramid, fractions, rows) < bound and (proof is None or proof(rows))
+        return _error_in_cells(pyramid, fractions, rows) < bound and proof(rows, pyramid, fractions)
 
     found = []
     for pyramid, fractions in product(pyramids if block.cells >= FEWEST_ANCHORS else [], (False, True)):
@@ -123,7 +126,7 @@ def not_decoded(block: Block) -> list[Slip]:
 
     error = _misfit("has centres that are small and often negative, so its boxes are not yet decoded")
     signs = [Sign(2, 0.4, 6), Sign(3, 0.4, 6), Sign(0, -4, 4)]
-    return [Slip(block, signs, error, confirm)] if block.cells >= FEWEST_ANCHORS else []
+    return [Slip(block, signs, error, confirm, FEWEST_ANCHORS)]
 
 
 # With objectness, the classes say what an object would be, so some are high at every anchor. Without it, all
@@ -131,38 +134,51 @@ def not_decoded(block: Block) -> list[Slip]:
 
 
 def has_objectness(block: Block, classes: int) -> list[Slip]:
-    def confirm(rows: np.ndarray) -> Any:
+    def confirm(rows: np.ndarray, *_: Any) -> Any:
         best, usual = rows[:, 5 : 4 + classes].max(1), np.median(rows[:, 4])
         return np.quantile(best, 0.1) > 0.02 and 30 * usual < min(np.median(best), rows[:, 4].max())
 
     if classes < 2:
         return []
     error = _misfit("has an objectness channel, after which some class is high at every anchor", *OVERRULE)
-    signs, plain = [Sign(4, high=0.05), Sign(5, 0.003, span=min(classes - 1, 8))], pyramids_of(block.cells)
+    signs, plain = [Sign(4, high=0.05), Sign(5, RARE, span=min(classes - 1, 8))], pyramids_of(block.cells)
     three_a_cell = _on_pyramids(block, pyramids_of(block.cells, 3), error, sound=plain)
     return three_a_cell + _on_pyramids(block, plain, error, signs, confirm)
 
 
+def _hold_their_cells(rows: np.ndarray, pyramid: Pyramid, fractions: bool) -> Any:
+    """Every box that is made of four distances from its cell does, to within a step of int8."""
+    boxes = rows[:, :4] * (pyramid.size[::-1] * 2 if fractions else 1)
+    outside = np.abs(boxes[:, :2] - pyramid.centres(np.arange(len(rows)))[0]) - boxes[:, 2:] / 2
+    return outside.max() < max(pyramid.size) / 256
+
+
 def lacks_objectness(block: Block, classes: int) -> list[Slip]:
-    def is_a_class(rows: np.ndarray, ratio: float) -> Any:
-        """Whether the fifth channel is as a rule no lower than the classes, and seldom high with one.
+    def apart(fifth: np.ndarray, scores: np.ndarray) -> Any:
+        """Whether the fifth channel or a class is high somewhere, but seldom both."""
+        best = scores.max(1)
+        likely = np.maximum(fifth, best) >= 0.2
+        return likely.any() and (np.minimum(fifth, best)[likely] < 0.1).mean() > 0.5
 
-        Few classes must also rise and fall with it, as they do when each has the objectness in it.
-        """
-        fifth, best = rows[:, 4], rows[:, 5 : 5 + classes].max(1)
-        likely = (np.maximum(fifth, best) if classes >= MANY_CLASSES else fifth) >= 0.2
-        apart = likely.any() and (np.minimum(fifth, best)[likely] < 0.1).mean() > 0.5
-        related = classes >= MANY_CLASSES or np.corrcoef(np.log(np.abs([fifth, best]) + 1e-9))[0, 1] > 0.5
-        return apart and related and np.median(fifth) >= np.median(rows[:, 5 : 5 + classes]) / ratio
-
-    def on_pyramid(rows: np.ndarray) -> Any:
-        return np.median(rows[:, 5 : 5 + classes].sum(1)) < 0.05 and is_a_class(rows, 30)
+    def on_pyramid(rows: np.ndarray, pyramid: Pyramid, fractions: bool) -> Any:
+        """Few classes that are merely rare need the evidence of the boxes."""
+        fifth, scores = rows[:, 4], rows[:, 5 : 5 + classes]
+        usual = np.median(scores)
+        if not (np.median(fifth + scores.sum(1)) < 0.05 and apart(fifth, scores)):
+            return False
+        if 0 < usual < ABSENT or (classes >= MANY_CLASSES and usual <= 30 * np.median(fifth)):
+            return True
+        return usual < RARE and _hold_their_cells(rows, pyramid, fractions)
 
     def as_queries(rows: np.ndarray) -> Any:
-        return rows[:, 1].std() > 0.1 and is_a_class(rows, 4)
+        """Few classes must rise and fall with the fifth, as they do when each has the objectness in it."""
+        fifth, scores = rows[:, 4], rows[:, 5 : 5 + classes]
+        related = np.corrcoef(np.log(np.abs([fifth, scores.max(1)]) + 1e-9))[0, 1] > 0.5
+        alike = (related or classes >= MANY_CLASSES) and np.median(scores) <= 4 * np.median(fifth)
+        return rows[:, 1].std() > 0.1 and alike and apart(fifth, scores)
 
     error = _misfit("has no objectness: its fifth channel is a class like the others", *OVERRULE)
-    signs = [Sign(4, high=0.5), Sign(5, high=0.01, span=min(classes, 8))]
+    signs = [Sign(4, high=0.5), Sign(5, high=3 * RARE, span=min(classes, 8))]
     found = _on_pyramids(block, pyramids_of(block.cells), error, signs, on_pyramid)
     if block.cells in QUERIES:
         found.append(Slip(block, [Sign(channel, TINY, 1) for channel in range(4)], error, as_queries))
@@ -170,7 +186,7 @@ def lacks_objectness(block: Block, classes: int) -> list[Slip]:
 
 
 def classes_for_extras(block: Block, channel: int, meaning: str) -> list[Slip]:
-    def confirm(rows: np.ndarray) -> Any:
+    def confirm(rows: np.ndarray, *_: Any) -> Any:
         values = rows[:, channel]
         return 0 <= values.min() <= values.max() <= 1 and (values.any() or block.channels in COCO_CHANNELS)
 
@@ -257,10 +273,17 @@ def angles_for_sums(block: Block) -> list[Slip]:
     return [Slip(block, [Sign(0, high=-1.5)], partial(InputError, OUTPUT, cause))]
 
 
-def softmax_for_sigmoid(block: Block) -> list[Slip]:
+def _high_at_an_end(block: Block, last: bool, low: float, high: float = np.inf) -> Sign:
+    """The background, or else one of a few classes. Few anchors are all looked at."""
+    span = min(block.channels, 4)
+    return Sign(last * (block.channels - span), low if block.cells >= LANES else -np.inf, high, span)
+
+
+def softmax_for_sigmoid(block: Block, last: bool) -> list[Slip]:
+    """The background would be the `last` channel, or the first."""
     error = _misfit("has scores that sum to 1 at each anchor, so one class is the background")
-    signs = [Sign(0, 0.5, 1 + ROUNDING), Sign(block.channels - 1, -ROUNDING, 0.5)]
-    return [Slip(block, signs, error, _sum_to_one)]
+    sign = _high_at_an_end(block, last, 0.1, 1 + ROUNDING)
+    return [Slip(block, [sign], error, _sum_to_one, FEWEST_QUERIES)] if block.channels > 1 else []
 
 
 def _last_leads(rows: np.ndarray) -> float:
@@ -268,22 +291,39 @@ def _last_leads(rows: np.ndarray) -> float:
     return float(np.median(rows[:, -1] - np.median(rows[:, :-1], axis=1)))
 
 
-def has_background(block: Block) -> list[Slip]:
-    """In a crowd of the last class it leads too, but is not saturated."""
+def has_background(block: Block, one_to_one: bool = False) -> list[Slip]:
+    """In a crowd of the last class it leads too, but is not saturated.
+
+    Nor need it be among few classes. But under a softmax every query has a high logit. And a model that is
+    trained `one_to_one` is sure of an object only once, while its spare queries repeat each other's boxes.
+    """
+
+    def repeats(rows: np.ndarray) -> Any:
+        logits, boxes = rows[:, :-4], np.abs(np.nan_to_num(rows[:, -4:], posinf=0, neginf=0))
+        spare = logits[:, -1] > np.maximum(logits[:, :-1].max(1) + 2, UNSURE)
+        if np.mean(logits.max(1) > UNSURE) < 0.8 or spare.sum() < max(0.4 * len(rows), FEWEST_QUERIES):
+            return False
+        return len(nms(boxes[spare], logits[spare, -1], 0.7, box_format="cxcywh")) < 0.96 * spare.sum()
+
+    if block.channels == 1:
+        return []
     cause = "has a last logit that is high in most rows, as if it stood for no object"
     error = _misfit(cause, "; if it is a class, pass", Option("background", Blank("'none'")))
-    slip = Slip(block, [Sign(block.channels - 1, SATURATED)], error, lambda rows: _last_leads(rows) > 3)
-    return [slip] if block.channels > 1 else []
+    found = [Slip(block, [Sign(block.channels - 1, SATURATED)], error, lambda rows: _last_leads(rows) > 3)]
+    if one_to_one:
+        sure = _high_at_an_end(block, True, UNSURE)
+        found.append(Slip(block, [sure], error, repeats, FEWEST_QUERIES, boxed=True))
+    return found
 
 
 def lacks_background(block: Block) -> list[Slip]:
     """Under a softmax some logit of a row is high, even in a crowd that leaves the last one low."""
 
     def confirm(rows: np.ndarray) -> Any:
-        return np.median(rows.max(1)) < -1 and not _last_leads(rows) > 1
+        return np.median(rows.max(1)) < UNSURE and not _last_leads(rows) > 1
 
     error = _misfit("has only low logits in most rows, so the last does not stand for no object")
-    return [Slip(block, [Sign(block.channels - 1, high=-1)], error, confirm)]
+    return [Slip(block, [Sign(block.channels - 1, high=UNSURE)], error, confirm)]
 
 
 def boxes_for_offsets(block: Block) -> list[Slip]:
@@ -320,5 +360,5 @@ def classes_for_bins(block: Block, joined: bool, plain: bool) -> list[Slip]:
     cause = "has classes in its first 64 channels, where the bins of the boxes belong"
     hint = (": if it has just 4 distances, pass", Option("num_classes", Blank("C")))
     error = partial(InputError, OUTPUT, cause, *(hint if plain else ()))
-    logits, probabilities = Sign(48, high=-4 * LANES, span=LANES), Sign(48, TINY, 0.05, LANES)
+    logits, probabilities = Sign(48, high=-2, span=LANES), Sign(48, TINY, 0.05, LANES)
     return [Slip(block, [sign], error, confirm) for sign in (logits, probabilities)]

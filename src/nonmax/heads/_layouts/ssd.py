@@ -113,7 +113,7 @@ def _head(
     if variances:
         found = slips.boxes_for_offsets(boxes)
         if activation == "sigmoid" and options.background is None and options.activation != "softmax":
-            found += slips.softmax_for_sigmoid(scores)
+            found += slips.softmax_for_sigmoid(scores, last=False)
     else:
         remedy = ": pass", Option("box_format", "xyxy")
         found = slips.corners_for_sizes(boxes, *remedy) if box_format > YXYX else []
