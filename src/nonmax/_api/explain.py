@@ -10,9 +10,9 @@ from nonmax._api.explanation import SENTENCES
 from nonmax._api.explanation import Explanation as Explanation
 from nonmax._api.methods import METHODS, Method
 from nonmax._api.point_nms import point_candidates
-from nonmax._api.reasons import Run, find_reasons
+from nonmax._api.reasons import EXPLAINERS, Run
 from nonmax._api.tiled_masks import read_in_scene
-from nonmax._core.arrays import Array, ArrayLike, First, like, outside_graphs, to_numpy
+from nonmax._core.arrays import Array, ArrayLike, First, like, outside_graphs
 from nonmax._core.candidates import box_candidates
 from nonmax._core.errors import Argument, InputError, Option
 from nonmax._core.validation import read_choice, read_threshold
@@ -66,8 +66,8 @@ def explain(
                 ", and no method, threshold or metric",
             )
         chosen, arguments = POINT_NMS, _arguments(POINT_NMS, method, None, options) | labels
-        result = chosen.call(boxes, scores, **arguments)
-        found, threshold = point_candidates(boxes, scores, **arguments, max_detections=max_detections), 0.5
+        found = point_candidates(boxes, scores, **arguments, max_detections=max_detections)
+        given, threshold = found.shapes.points, 0.5
     else:
         arguments = _arguments(chosen, method, iou_threshold, options) | labels
         arguments |= {"box_format": box_format, "metric": metric}
@@ -75,10 +75,9 @@ def explain(
         lowest = arguments["score_threshold"]
         given = read_in_scene(boxes, box_format, arguments.get("tiles"), groups)
         found = box_candidates(given, scores, classes, groups, lowest, max_detections, box_format, metric)
-        result = chosen.call(boxes, scores, **arguments)
-    survivors = to_numpy(chosen.outcome(result).rows, "indices")
-    run = Run(chosen, found, boxes, threshold, arguments, result, survivors, found.limited(survivors))
-    return _explanation(run, method, box_format)
+    run = Run(chosen, given, found, threshold, arguments, chosen.call(given, scores, **arguments))
+    EXPLAINERS[chosen.function](run)
+    return _explanation(run, boxes, method, box_format)
 
 
 def _arguments(
@@ -119,27 +118,26 @@ def _distances(points: Points, other: np.ndarray) -> np.ndarray:
     return distances
 
 
-def _explanation(run: Run, name: str, box_format: str) -> Explanation[Any]:
-    (reason, other, into, overlaps), found, boxes = find_reasons(run), run.found, run.boxes
-    if box_format == "point":
-        overlaps = _distances(found.shapes, other)
+def _explanation(run: Run, boxes: Any, name: str, box_format: str) -> Explanation[Any]:
+    """Its arrays are of the kind that `boxes` is."""
+    found = run.found
     places = np.full(len(found.scores) + 1, -1, np.int64)  # the last is for -1
     places[run.indices] = np.arange(len(run.indices))
     within = np.flatnonzero(places[run.survivors] >= 0)
     (_, shapes, final), new_scores = run.method.outcome(run.result), found.scores.copy()
     if final is not None:
-        new_scores[run.indices] = to_numpy(final, "scores")[within]
+        new_scores[run.indices] = final[within]
     return Explanation(
         indices=like(boxes, run.indices),
         kept=like(boxes, places[:-1] >= 0),
-        reason=np.array(list(SENTENCES), object)[reason],
-        other=like(boxes, other),
-        overlap=like(boxes, overlaps),
+        reason=np.array(list(SENTENCES), object)[run.reason],
+        other=like(boxes, run.other),
+        overlap=like(boxes, _distances(found.shapes, run.other) if box_format == "point" else run.overlaps()),
         scores=like(boxes, found.scores.copy()),
         threshold=float(run.arguments[run.method.threshold]),
         method=name,
         box_format=box_format,
         new_scores=like(boxes, new_scores),
-        boxes=None if shapes is None else shapes[within],
-        assignment=like(boxes, places[into]),
+        boxes=None if shapes is None else like(boxes, shapes[within]),
+        assignment=like(boxes, places[run.into]),
     )

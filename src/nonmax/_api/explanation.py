@@ -79,14 +79,12 @@ class Explanation(Generic[Array]):
         """A sentence for each row. `names` says what to call each instead of "box 3"."""
         return self._sentences(slice(None), names)
 
-    def _words(self) -> tuple[str, dict[str, str]]:
-        return ("point", OF_POINTS) if self.box_format == "point" else ("box", SENTENCES)
-
     def _sentences(self, rows: slice, names: Sequence[object] | None) -> list[str]:
         places = to_numpy(self.assignment, "assignment")
         sizes = np.bincount(places + 1)[places[rows] + 1]
         columns = self.reason, self.other, self.overlap, self.scores, self.new_scores
-        sentences, (noun, wording) = [], self._words()
+        noun, wording = ("point", OF_POINTS) if self.box_format == "point" else ("box", SENTENCES)
+        sentences = []
         for reason, other, overlap, score, new, size in zip(
             *(column[rows].tolist() for column in columns), sizes.tolist(), strict=True
         ):
@@ -101,15 +99,11 @@ class Explanation(Generic[Array]):
         return sentences
 
     def __repr__(self) -> str:
-        rows = slice(PRINTED_ROWS)
-        scores = to_numpy(self.scores, "scores")
-        lines: list[str] = ["box    score  status"]
-        lines += [
-            f"{row:3} {scores[row]:8.3g}  {text}" for row, text in enumerate(self._sentences(rows, None))
-        ]
+        scores, sentences = to_numpy(self.scores, "scores"), self._sentences(slice(PRINTED_ROWS), None)
+        lines: list[str] = [f"{row:3} {scores[row]:8.3g}  {text}" for row, text in enumerate(sentences)]
         if len(self) > PRINTED_ROWS:
             lines.append(f"... and {len(self) - PRINTED_ROWS:,} more: see sentences()")
-        return "\n".join([*lines, f"{len(self.indices):,} of {len(self):,} kept"])
+        return "\n".join(["box    score  status", *lines, f"{len(self.indices):,} of {len(self):,} kept"])
 
 
 def _beside(value: float, mark: float) -> str:
