@@ -1,7 +1,5 @@
 """What shapes are drawn on, a photo or a blank grid, and where on it they fall."""
 
-from typing import NamedTuple
-
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 from PIL import Image, ImageOps
@@ -12,11 +10,7 @@ from nonmax.plot._photos import Photo, georeference, part_of, size_of
 
 MARGIN = 22  # pixels around a photo, where boxes that reach past its edge stay in sight
 SMALLEST = 0.05  # pixels of a photo: shapes this small are in other units
-
-
-class Backdrop(NamedTuple):
-    picture: Image.Image
-    matrix: np.ndarray  # 3 x 3, from the shapes' coordinates to the picture's
+Backdrop = tuple[Image.Image, np.ndarray]  # with the 3 x 3 matrix from the shapes' coordinates to its pixels
 
 
 def moved(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -48,7 +42,13 @@ def photo_under(
     """The photo, or that part of it, with a margin. The longer side is `size`."""
     whole = np.array([0, 0, *size_of(photo)], float)
     to_photo = _placed(bounds, photo, whole) if extent is None else _onto(extent, whole[2:])
-    _refuse_unseen(bounds, to_photo, whole)
+    if _is_unseen(bounds, to_photo, whole):
+        raise InputError(
+            f"nothing would show on the photo: it covers {_covered(to_photo, whole)}, and the shapes "
+            f"{span_of(bounds)}. For map coordinates it needs GeoTIFF tags or a world file in the same "
+            "system, or its left, top, right and bottom as",
+            Option("extent"),
+        )
     box = whole if region is None else moved_bounds(to_photo, region).clip(0, np.tile(whole[2:], 2))
     sides = box[2:] - box[:2]
     if not sides.all():
@@ -57,7 +57,7 @@ def photo_under(
         )
     scaled = np.maximum(np.round(sides * (size - 2 * MARGIN) / sides.max()), 1)
     picture = part_of(photo, box, (int(scaled[0]), int(scaled[1])))
-    return Backdrop(ImageOps.expand(picture, MARGIN, BLANK), _onto(box, scaled, MARGIN) @ to_photo)
+    return ImageOps.expand(picture, MARGIN, BLANK), _onto(box, scaled, MARGIN) @ to_photo
 
 
 def _placed(bounds: np.ndarray, photo: Photo, whole: np.ndarray) -> np.ndarray:
@@ -77,16 +77,6 @@ def _is_unseen(bounds: np.ndarray, to_photo: np.ndarray, whole: np.ndarray) -> b
     bounds = moved_bounds(to_photo, bounds)
     typical = np.median((bounds[:, 2:] - bounds[:, :2]).max(1)) or np.ptp(bounds, axis=0).max()  # of points
     return bool(0 < typical < SMALLEST or not meet(bounds, whole).any())
-
-
-def _refuse_unseen(bounds: np.ndarray, to_photo: np.ndarray, whole: np.ndarray) -> None:
-    if _is_unseen(bounds, to_photo, whole):
-        raise InputError(
-            f"nothing would show on the photo: it covers {_covered(to_photo, whole)}, and the shapes "
-            f"{span_of(bounds)}. For map coordinates it needs GeoTIFF tags or a world file in the same "
-            "system, or its left, top, right and bottom as",
-            Option("extent"),
-        )
 
 
 def _covered(to_photo: np.ndarray, whole: np.ndarray) -> str:
@@ -122,4 +112,4 @@ def grid(box: np.ndarray, size: int, aspect: float | None = None, y_up: bool = F
             if 24 < at < shape[axis] - 24:
                 x, baseline = (4, at - 4) if axis else (at + 4, height - 5)
                 canvas.write(f"{tick:.10g}", x, baseline, 10, MUTED)
-    return Backdrop(canvas.picture(), matrix)
+    return canvas.picture(), matrix

@@ -53,11 +53,6 @@ class Canvas:
             inside = to_rgba(colours[rows[0]], fill) if fill else None
             self.renderer.draw_path(pen, _path(figures[rows]), self.flip, inside)
 
-    def highlight(self, figures: Outlines, colours: Any, width: float, fill: float) -> None:
-        """Outlines with a dark rim, which stand out on any photo."""
-        self.outline(figures, PAPER, width + 2, 0.55)
-        self.outline(figures, colours, width, fill=fill)
-
     def measure(self, text: str, size: float, bold: bool = False) -> float:
         return self.renderer.get_text_width_height_descent(text, _font(size, bold), ismath=False)[0]
 

@@ -15,31 +15,19 @@ class Panel(NamedTuple):
     curves: dict[str, list[tuple[float, float]]]
     baseline: float
     lower_is_better: bool
+    best: tuple[float, float] | None  # only the panel of the objective has it, and shows the noise
+    noise: float | None
 
 
-def chart(
-    panels: dict[str, Panel],
-    objective: str,
-    best: tuple[float, float],
-    noise: float | None,
-    title: str,
-    note: str = "",
-) -> Image.Image:
-    """The panel of the objective also shows the best and the noise."""
+def chart(panels: dict[str, Panel], title: str, note: str = "") -> Image.Image:
     figure = Figure(figsize=(13, 4.6), dpi=100, facecolor=PAPER, layout="constrained")
     for axes, (name, panel) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         _panel(axes, name, panel)
-        if name == objective:
-            if noise:
-                axes.axhspan(
-                    panel.baseline - noise,
-                    panel.baseline + noise,
-                    color=INK,
-                    alpha=0.1,
-                    linewidth=0,
-                    label=" noise",
-                )
-            axes.plot(*best, "o", markersize=13, markerfacecolor="none", markeredgecolor=INK, label=" best")
+        if panel.best:
+            if panel.noise:
+                band = panel.baseline - panel.noise, panel.baseline + panel.noise
+                axes.axhspan(*band, color=INK, alpha=0.1, linewidth=0, label=" noise")
+            axes.plot(*panel.best, "o", markersize=13, fillstyle="none", color=INK, label=" best")
             legend = axes.get_legend_handles_labels()
     figure.legend(*legend, loc="outside right center", frameon=False, labelcolor=INK)
     canvas = FigureCanvasAgg(figure)
@@ -49,7 +37,7 @@ def chart(
 
 
 def _panel(axes: Axes, name: str, panel: Panel) -> None:
-    curves, baseline, lower_is_better = panel
+    curves, baseline, lower_is_better, *_ = panel
     for number, (label, points) in enumerate(curves.items()):
         first = number == 0
         colour = PALETTE[number % len(PALETTE)]

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.path import Path
 
+from nonmax._api.tiled_masks import read_in_scene
 from nonmax._core.box_formats import BOX_FORMATS
-from nonmax._core.boxes import bounds_of, outlines_of, read_boxes
+from nonmax._core.boxes import bounds_of, outlines_of
 from nonmax._core.outlines import Outlines
 from nonmax._core.validation import read_reals
 from nonmax.plot._backdrop import corners_of, moved
@@ -43,12 +44,12 @@ class Shapes(NamedTuple):
         return bounds
 
 
-def read_shapes(boxes: Any, scores: np.ndarray, box_format: str) -> Shapes:
-    """Which a method has checked."""
+def read_shapes(boxes: Any, box_format: str, tiles: Any = None) -> Any:
+    """In NumPy, and not yet checked. Masks may have their tiles' size."""
     if box_format != POINT:
-        return Shapes(read_boxes(boxes, box_format), scores, box_format)
+        return read_in_scene(boxes, box_format, tiles, None)
     points = read_reals(boxes, "boxes")
-    return Shapes(points if points.size else points.reshape(0, 2), scores, box_format)
+    return points if points.size else points.reshape(0, 2)
 
 
 def _on_picture(outlines: Outlines, matrix: np.ndarray) -> Outlines:

@@ -10,7 +10,7 @@ from nonmax._api.point_nms import point_nms
 from nonmax._core.arrays import ArrayLike, to_numpy
 from nonmax._core.errors import InputError
 from nonmax.plot._canvas import GAP, captioned, montage
-from nonmax.plot._figures import POINT
+from nonmax.plot._figures import POINT, read_shapes
 from nonmax.plot._photos import Photo
 from nonmax.plot._results import Results
 from nonmax.plot._scene import Scene, counted, scene_of
@@ -94,7 +94,7 @@ def draw(
         720
     """
     view = View(image, size, region, extent, tiles, names)
-    boxes = view.in_scene(boxes, box_format)
+    boxes = read_shapes(boxes, box_format, tiles)
     if box_format == POINT:  # either refuses bad input by name
         point_nms(boxes, scores, 0, classes=classes, max_detections=1)
     else:

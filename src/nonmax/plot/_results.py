@@ -8,7 +8,7 @@ import numpy as np
 
 from nonmax._api.explain import explain
 from nonmax._api.methods import METHODS
-from nonmax._core.arrays import ArrayLike, to_numpy
+from nonmax._core.arrays import ArrayLike
 from nonmax._core.errors import Argument, InputError
 
 # By the method's function: what a detection does to the other rows behind it.
@@ -80,11 +80,7 @@ class Results:
 
 
 def results_of(
-    boxes: ArrayLike,
-    scores: ArrayLike,
-    iou_threshold: float | None,
-    tiles: ArrayLike | None = None,
-    **options: Any,
+    given: Any, scores: ArrayLike, iou_threshold: float | None, tiles: Any, **options: Any
 ) -> Results:
     """The options are those of `explain`. Tiles are only drawn, unless the method needs them."""
     if "groups" in options:
@@ -92,17 +88,13 @@ def results_of(
     method = METHODS.get(options.get("method", "nms"))
     if method and method.needs == "tiles":
         options["tiles"] = tiles
-    explained = explain(boxes, scores, iou_threshold, **options)
-    given, new, indices, places, other = (
-        to_numpy(getattr(explained, name), name)
-        for name in ("scores", "new_scores", "indices", "assignment", "other")
-    )
+    explained = explain(given, scores, iou_threshold, **options)
     return Results(
-        given.astype(float),
-        new.astype(float),
-        indices,
-        np.append(indices, -1)[places],
-        np.where((explained.reason == "decayed") | (explained.reason == "decayed_out"), other, -1),
+        explained.scores.astype(float),
+        explained.new_scores.astype(float),
+        explained.indices,
+        np.append(explained.indices, -1)[explained.assignment],
+        np.where((explained.reason == "decayed") | (explained.reason == "decayed_out"), explained.other, -1),
         explained.reason != "low_score",
         explained.boxes,
         explained.method,

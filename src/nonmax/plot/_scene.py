@@ -10,8 +10,8 @@ from PIL import Image
 from nonmax._core.arrays import ArrayLike, to_numpy
 from nonmax._core.errors import Argument, InputError
 from nonmax.plot._backdrop import MARGIN, corners_of, meet, moved, moved_bounds
-from nonmax.plot._canvas import INK, PALETTE, Canvas, blank
-from nonmax.plot._figures import radii, read_shapes
+from nonmax.plot._canvas import INK, PALETTE, PAPER, Canvas, blank
+from nonmax.plot._figures import Shapes, radii, read_shapes
 from nonmax.plot._results import Results, results_of
 from nonmax.plot._view import View, backdrop_for, distinct_tiles
 
@@ -24,7 +24,7 @@ class Scene:
     """The shapes of one image on their backdrop, and what a method made of them."""
 
     def __init__(
-        self, boxes: ArrayLike, classes: ArrayLike | None, box_format: str, results: Results, view: View
+        self, given: Any, classes: ArrayLike | None, box_format: str, results: Results, view: View
     ) -> None:
         self.results, self.scores, count = results, results.scores, len(results.scores)
         self.classes = None if classes is None else to_numpy(classes, "classes")
@@ -34,9 +34,9 @@ class Scene:
         self.row_names = range(count) if view.row_names is None else list(view.row_names)
         if len(self.row_names) != count:
             raise InputError(Argument("row_names"), f"must have {count} entries, not {len(self.row_names)}")
-        self.shapes = read_shapes(boxes, self.scores, box_format)
-        made = self.shapes.given[results.indices] if results.boxes is None else results.boxes
-        self.detections = read_shapes(made, results.new_scores[results.indices], box_format)
+        self.shapes = Shapes(given, self.scores, box_format)
+        made = given[results.indices] if results.boxes is None else read_shapes(results.boxes, box_format)
+        self.detections = Shapes(made, results.new_scores[results.indices], box_format)
         self.kind = self.shapes.kind
 
         bounds, final = self.shapes.bounds(), self.detections.bounds()
@@ -106,9 +106,9 @@ class Scene:
             canvas.outline(
                 radii(shapes.given, self.results.radius, self.results.distance, self.matrix), colours, 1, 0.5
             )
-        canvas.highlight(
-            figures, colours, 1.2 if self.kind.fill > 0.5 else np.clip(typical / 20, 1.2, 3), self.kind.fill
-        )
+        width = 1.2 if self.kind.fill > 0.5 else np.clip(typical / 20, 1.2, 3)
+        canvas.outline(figures, PAPER, width + 2, 0.55)  # a dark rim stands out on any photo
+        canvas.outline(figures, colours, width, fill=self.kind.fill)
         is_dense = len(rows) > DENSE and not (self.mixed or self.is_numbered)
         if not (is_dense and typical < 8):  # then the labels would be all there is to see
             wordings = (self.wordings(row)[-is_dense:] for row in rows)
@@ -157,11 +157,10 @@ def scene_of(
     **options: Any,
 ) -> Scene:
     """Run a method. The options are those of `explain`."""
-    boxes = view.in_scene(boxes, box_format)
+    given = read_shapes(boxes, box_format, view.tiles)
     options |= {"classes": None if class_agnostic else classes, "box_format": box_format}
-    return Scene(
-        boxes, classes, box_format, results_of(boxes, scores, iou_threshold, view.tiles, **options), view
-    )
+    results = results_of(given, scores, iou_threshold, view.tiles, **options)
+    return Scene(given, classes, box_format, results, view)
 
 
 def _in_sight(shown: int, count: int) -> str:

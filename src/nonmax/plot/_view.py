@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nonmax._api.tiled_masks import read_in_scene
 from nonmax._core.arrays import ArrayLike
 from nonmax._core.box_formats import UPRIGHT
 from nonmax._core.boxes import bounds_of, read_boxes
@@ -37,10 +36,6 @@ class View:
             raise InputError(
                 Argument("size"), f"must be from {SIZES[0]} to {SIZES[-1]} pixels, not {self.size!r}"
             )
-
-    def in_scene(self, boxes: ArrayLike, box_format: str) -> Any:
-        """Masks may have their tiles' size."""
-        return read_in_scene(boxes, box_format, self.tiles, None) if box_format == "mask" else boxes
 
 
 def distinct_tiles(tiles: ArrayLike | None, box_format: str) -> np.ndarray:

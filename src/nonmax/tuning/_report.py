@@ -192,10 +192,9 @@ class Tuning:
         for key in dict.fromkeys(["map", "ap50", "f1", self.objective]):
             figure, title, _, sign = OBJECTIVES[key]
             curves = {label: [(t.value, getattr(t, figure)) for t in line] for label, line in lines.items()}
-            panels[title] = Panel(curves, getattr(self.baseline, figure), sign < 0)
-        figure, title, *_ = OBJECTIVES[self.objective]
-        best = self.best.value, getattr(self.best, figure)
-        return chart(panels, title, best, self.noise, *self.verdict().split("\n"))
+            best = (self.best.value, getattr(self.best, figure)) if key == self.objective else None
+            panels[title] = Panel(curves, getattr(self.baseline, figure), sign < 0, best, self.noise)
+        return chart(panels, *self.verdict().split("\n"))
 
     def __repr__(self) -> str:
         warnings = "\n".join(f"Warning: {warning}" for warning in self.warnings)
