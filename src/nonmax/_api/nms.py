@@ -1,5 +1,7 @@
 """Hard non-maximum suppression: keep the best box, remove those that overlap it, repeat."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from nonmax._core.arrays import (
     stays_in_torch,
     to_numpy,
 )
+from nonmax._core.box_formats import BOX_FORMATS
 from nonmax._core.candidates import box_candidates
 from nonmax._core.hard_nms import THREADED, hard_nms
 from nonmax._core.labels import NO_LABELS, read_labels
@@ -24,10 +27,12 @@ from nonmax._core.validation import (
     read_score_threshold,
     read_threshold,
 )
-from nonmax._cpu.engine.greedy import suppress_boxes
-from nonmax._cpu.shapes.corners import from_intervals
+from nonmax._cpu.engine.short import suppress_boxes, suppress_intervals, suppress_rotated
 
 NO_THRESHOLD = -np.inf
+SHORT_PATH: dict[str, Callable[..., Any]] = {"xyxy": suppress_boxes, "interval": suppress_intervals} | {
+    name: partial(suppress_rotated, columns, turn) for name, (_, columns, turn) in BOX_FORMATS.items() if turn
+}
 
 
 def nms(
@@ -78,7 +83,8 @@ def nms(
             options = classes, groups, score_threshold, max_detections, box_format, metric
             return _on_tensors(boxes, scores, iou_threshold, *options)
     elif (  # The short path, since a small call is all overhead. Whatever it declines takes the full route.
-        (box_format == "xyxy" or (box_format == "interval" and boxes.shape[1:] == (2,)))
+        type(box_format) is str
+        and box_format in SHORT_PATH
         and metric == "iou"
         and groups is None
         and type(scores) is ndarray
@@ -95,8 +101,7 @@ def nms(
         lowest = NO_THRESHOLD if score_threshold is None else score_threshold
         limit = NO_LIMIT if max_detections is None else max_detections
         try:
-            corners = boxes if box_format == "xyxy" else from_intervals(boxes).reshape(-1, 4)
-            kept: Any = suppress_boxes(corners, scores, labels, iou_threshold, lowest, limit)
+            kept = SHORT_PATH[box_format](boxes, scores, labels, iou_threshold, lowest, limit)
         except TypeError:
             kept = None
         if kept is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from nonmax._core.arrays import ArrayLike
 from nonmax._core.boxes import box_error, read_kind, read_metric
 from nonmax._core.errors import Argument, InputError, Row
-from nonmax._core.kinds.frames import TURNED_FROM, tightened
+from nonmax._core.kinds.frames import tightened
 from nonmax._core.labels import NO_LABELS, join_labels, read_labels
 from nonmax._core.regions import by_region
 from nonmax._core.validation import (
@@ -22,7 +22,7 @@ from nonmax._core.validation import (
 from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.checks import passing_rows, to_weights
 from nonmax._cpu.engine.rank import group_by_label
-from nonmax._cpu.shapes import AnyShapes
+from nonmax._cpu.shapes import TURNED_FROM, AnyShapes
 
 
 class Candidates(NamedTuple):

@@ -9,7 +9,6 @@ from nonmax._core.outlines import Outlines
 from nonmax._core.threads import slices
 from nonmax._cpu.shapes import mean_coverage
 
-TURNED_FROM = 512  # shapes
 SAMPLE = 64
 THIN = 1 / 16  # of their bounds: what shapes cover that are worth turning
 AT_ONCE = 1 << 14  # shapes

@@ -25,8 +25,7 @@ class Rotated(RowKind):
     sizes: tuple[str, ...] = ("width", "height")
 
     def shapes(self, given: np.ndarray, metric: str = "iou") -> Quads:
-        bounds, records = np.empty((len(given), 4)), np.empty((len(given), RECORD))
-        quads.from_rotated(given, self.quarter_turn, bounds, records)
+        bounds, records = quads.from_rotated(given, self.quarter_turn)
         return Quads(bounds, records, self.columns == 7 and metric != "iou_bev")
 
     def finite_fault(self, given: np.ndarray, row: int) -> Fault:

@@ -58,7 +58,7 @@ class Interval(RowKind):
     metrics = ("iou", "ios", "giou")
 
     def shapes(self, given: np.ndarray, metric: str = "iou") -> Upright:
-        return Upright(corners.from_intervals(given).reshape(-1, 4))
+        return Upright(corners.from_intervals(given))
 
     def finite_fault(self, given: np.ndarray, row: int) -> Fault:
         return "an end before its start", [": if these are starts and lengths, add each start to its length"]

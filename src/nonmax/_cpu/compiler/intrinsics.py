@@ -201,6 +201,11 @@ def number_of(thing: object) -> float:
 
 
 @intrinsic
+def as_table(array: np.ndarray, columns: int) -> np.ndarray:
+    """`array.reshape(-1, columns)`, which compiles far more slowly."""
+
+
+@intrinsic
 def on_stack(dtype: Any) -> np.ndarray:
     """A small array that lasts until the calling function returns."""
 

@@ -1,54 +1,19 @@
 """Hard NMS from ranked rows to those kept: each segment gets the sweep that suits its size."""
 
-from typing import Annotated
-
 import numpy as np
 
 from nonmax._cpu.compiler import kernel, routine, signed, unsigned
-from nonmax._cpu.compiler.intrinsics import LANES, allocate, cast, minimum, scratch
-from nonmax._cpu.compiler.types import ArrayOf, Integers, Reals, RealTable, Rows
+from nonmax._cpu.compiler.intrinsics import LANES, allocate, minimum, scratch
+from nonmax._cpu.compiler.types import Integers, Rows
 from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, block_count, fill, frame_of
-from nonmax._cpu.engine.checks import first_bad_row, would_blur, write_passing
-from nonmax._cpu.engine.rank import Segments, rank, write_segments
+from nonmax._cpu.engine.rank import Segments, write_segments
 from nonmax._cpu.engine.sweep import Packed, bit_at, sweep_flat, sweep_tree
 from nonmax._cpu.engine.tree import Tree, build_tree, slot_set
 from nonmax._cpu.interrupts import interrupted, start_watch
 from nonmax._cpu.shapes import AnyShapes, Shapes
-from nonmax._cpu.shapes.upright import IOU, Upright
 
 # Shapes in one segment. Fewer are swept faster than a tree is built, the more so if the blocks decide alone.
 TREE_FROM, TREE_FROM_UNDECIDED = 3072, 768
-Classes = Annotated[np.ndarray, ArrayOf(1, "i2 i4 i8")]
-
-
-@kernel
-def suppress_boxes(
-    boxes: RealTable, scores: Reals, labels: Classes, threshold: float, score_threshold: float, limit: int
-) -> np.ndarray | None:
-    """The short path: all of NMS by IoU on one group of corner boxes. None if it needs the full route."""
-    count, lowest = len(scores), cast(score_threshold, scores.dtype)
-    fits = len(boxes) == count and boxes.shape[1] == 4 and (len(labels) == count or len(labels) == 0)
-    if not (fits and 0 <= threshold <= 1 and lowest == lowest) or first_bad_row(boxes, scores, lowest) >= 0:
-        return None
-    return (
-        None if would_blur(boxes) else suppress_sound_boxes(boxes, scores, labels, threshold, lowest, limit)
-    )
-
-
-@routine
-def suppress_sound_boxes(
-    boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, threshold: float, lowest: float, limit: int
-) -> np.ndarray:
-    """The short path after its checks, where a head's kernel joins it."""
-    rows, rule = scratch(len(scores), np.uint32), Rule(threshold, IOU, True)
-    rows = rows[: write_passing(scores, lowest, rows)]
-    rank(scores, rows)
-    if threshold >= 1:  # no overlap is greater
-        indices = allocate(minimum(len(rows), limit), np.int64)
-        for at in range(len(indices)):
-            indices[at] = rows[at]
-        return indices
-    return _suppress_top_first(Upright(boxes), labels, rows, rule, limit, limit, scratch(0, np.int64))
 
 
 @kernel
@@ -60,11 +25,11 @@ def suppress(
     Unless `suppressors` is empty, each removed row's entry is set to the row that removed it; the rule must
     then not be decisive.
     """
-    return _suppress_top_first(shapes, labels, rows, rule, each, in_all, suppressors)
+    return suppress_top_first(shapes, labels, rows, rule, each, in_all, suppressors)
 
 
 @routine
-def _suppress_top_first(
+def suppress_top_first(
     shapes: Shapes,
     labels: np.ndarray,
     rows: np.ndarray,
@@ -106,10 +71,8 @@ def _suppress_segments(
             end += 1
         part = members[start : edges[end]]
         if len(part) < tree_from:
-            blocks, cells = (
-                scratch(block_count(len(part)) * BLOCK, np.float32),
-                scratch(len(part) + LANES, np.uint32),
-            )
+            blocks = scratch(block_count(len(part)) * BLOCK, np.float32)
+            cells = scratch(len(part) + LANES, np.uint32)
             fill(shapes, part, rule, frame_of(shapes.bounds, part), blocks)
             packed = Packed(shapes, rule, blocks, part, suppressors, watch)
             sweep_flat(packed, edges[first : end + 1], limit, ranks, kept, cells)

@@ -12,9 +12,11 @@ import numpy as np
 from nonmax._cpu.compiler import inline, kernel, loop, routine, unsigned
 from nonmax._cpu.compiler.intrinsics import maximum, minimum, scratch
 from nonmax._cpu.compiler.types import DoubleTable, Integers
-from nonmax._cpu.engine.greedy import suppress_sound_boxes
+from nonmax._cpu.engine.blocks import Rule
+from nonmax._cpu.engine.short import suppress_sound
 from nonmax._cpu.heads.select import ANCHOR, BOX, CLASS, SCORE
 from nonmax._cpu.heads.views import ResultTable
+from nonmax._cpu.shapes.upright import IOU, Upright
 
 GAIN, PAD, EXTENT = range(3)
 Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # boxes, scores, classes and anchors
@@ -37,7 +39,7 @@ def finish(
         scores[row] = table[row, SCORE]
         for column in range(4):
             boxes[row, column] = table[row, BOX + column]
-    kept = suppress_sound_boxes(boxes, scores, labels, threshold, -np.inf, limit)
+    kept = suppress_sound(Upright(boxes), scores, labels, Rule(threshold, IOU, True), -np.inf, limit)
     return _take(table, kept, 4, placement)
 
 

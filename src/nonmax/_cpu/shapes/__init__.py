@@ -23,6 +23,7 @@ from nonmax._cpu.shapes.upright import IOS, Upright
 Boxes = Upright | Quads | Cuboids
 Geometry = Boxes | Polygons | Masks | Runs
 AnyShapes = Geometry | Points | Poses
+TURNED_FROM = 512  # shapes: fewer keep their bounds along x and y, however they slant
 
 
 class Shapes(Protocol):

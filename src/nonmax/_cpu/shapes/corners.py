@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nonmax._cpu.compiler import kernel
-from nonmax._cpu.compiler.intrinsics import allocate
+from nonmax._cpu.compiler import kernel, routine
+from nonmax._cpu.compiler.intrinsics import allocate, as_table
 from nonmax._cpu.compiler.types import RealTable
 from nonmax._cpu.shapes.upright import box_at
 
@@ -32,8 +32,13 @@ def rewrite(boxes: RealTable, source: int, target: int, out: RealTable) -> None:
 
 @kernel
 def from_intervals(intervals: RealTable) -> np.ndarray:
-    """The corners, in one row, of boxes of height 1. They overlap as the intervals do."""
+    return interval_boxes(intervals)
+
+
+@routine
+def interval_boxes(intervals: np.ndarray) -> np.ndarray:
+    """Boxes of height 1, which overlap as the intervals do."""
     corners, ends = allocate(4 * len(intervals), intervals.dtype), intervals.ravel()
     for at in range(len(ends)):
         corners[2 * at], corners[2 * at + 1] = ends[at], at & 1
-    return corners
+    return as_table(corners, 4)

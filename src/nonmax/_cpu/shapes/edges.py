@@ -32,7 +32,7 @@ def signed_areas(a: Edges, b: Edges) -> Vector:
     width = minimum(maximum(a.start, a.end), maximum(b.start, b.end)) - left
     gap = (a.y - b.y) + ((left - a.start) * a.slope - (left - b.start) * b.slope)
     area = width * _twice_mean_distance(gap, gap + (a.slope - b.slope) * width)
-    area = where((area > 0) & (area < np.inf), area, 0)
+    area = where(area < np.inf, maximum(area, 0), 0)
     return where((a.start < a.end) ^ (b.start < b.end), area, 0 - area)
 
 

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler import inline, kernel
+from nonmax._cpu.compiler import inline, kernel, loop, routine, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     allocate,
+    as_table,
     load_across,
     load_down,
     maximum,
     minimum,
-    scratch,
+    on_stack,
     total,
     where,
 )
@@ -66,15 +67,34 @@ def _shared_area(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @kernel
-def from_rotated(boxes: RealTable, quarter_turn: float, bounds: DoubleTable, records: DoubleTable) -> None:
-    """Of rotated or lidar boxes. `quarter_turn` is as in the box formats."""
-    cos, sin, angle = scratch(len(boxes), np.float64), scratch(len(boxes), np.float64), 2 * size_column(boxes)
-    for row in range(len(boxes)):
-        sin[row] = boxes[row, angle]
-    for row in range(len(boxes)):  # apart from the others, this loop is vectorised
-        cos[row], sin[row] = _direction(sin[row], quarter_turn)
-    for row in range(len(boxes)):
-        _write_turned(boxes[row], size_column(boxes), cos[row], sin[row], records[row], bounds[row])
+def from_rotated(boxes: RealTable, quarter_turn: float) -> tuple[np.ndarray, np.ndarray]:
+    bounds, records, _ = rotated_quads(boxes, quarter_turn)
+    return bounds, records
+
+
+@routine
+def rotated_quads(boxes: np.ndarray, quarter_turn: float) -> Quads:
+    """Of rotated boxes, or of lidar boxes by volume. `quarter_turn` is as in the box formats."""
+    bounds = as_table(allocate(4 * len(boxes), np.float64), 4)
+    records = as_table(allocate(RECORD * len(boxes), np.float64), RECORD)
+    _write_all_turned(boxes, quarter_turn, bounds, records)
+    return Quads(bounds, records, size_column(boxes) == 3)
+
+
+@loop
+def _write_all_turned(
+    boxes: np.ndarray, quarter_turn: float, bounds: np.ndarray, records: np.ndarray
+) -> None:
+    cos, sin, sizes = on_stack(np.float64), on_stack(np.float64), size_column(boxes)
+    for start in range(0, len(boxes), len(sin)):
+        part = boxes[start : start + len(sin)]
+        for at in range(len(part)):
+            sin[at] = part[at, 2 * sizes]
+        for at in range(len(part)):  # apart from the others, this loop is vectorised
+            cos[at], sin[at] = _direction(sin[at], quarter_turn)
+        for at in range(len(part)):
+            row = unsigned(start + at)
+            _write_turned(part[at], sizes, cos[at], sin[at], records[row], bounds[row])
 
 
 @inline

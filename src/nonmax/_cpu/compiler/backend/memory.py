@@ -5,7 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, imputils
 from numba.np.arrayobj import populate_array
 
 from nonmax._cpu.compiler.intrinsics import SMALL_ARRAY
@@ -43,6 +43,19 @@ def _on_heap(context: Any, builder: Any, kind: Any, count: Any) -> Any:
             madvise = cgutils.get_or_insert_function(builder.module, advise, "madvise")
             builder.call(madvise, [start, size, cgutils.int32_t(MADV_HUGEPAGE)])
     return _array(context, builder, kind, data, count, owner)
+
+
+def as_table(typing: Any, array: Any, columns: Any) -> Any:
+    kind = array.copy(ndim=2)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        flat, table = context.make_array(array)(context, builder, values[0]), context.make_array(kind)
+        shape = builder.udiv(flat.nitems, values[1]), values[1]
+        strides = builder.mul(flat.itemsize, values[1]), flat.itemsize
+        view = populate_array(table(context, builder), flat.data, shape, strides, flat.itemsize, flat.meminfo)
+        return imputils.impl_ret_borrowed(context, builder, kind, view._getvalue())
+
+    return kind(array, types.int64), emit
 
 
 def on_stack(typing: Any, dtype: Any) -> Any:

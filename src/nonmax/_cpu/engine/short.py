@@ -1,0 +1,84 @@
+"""The short path: all of NMS by IoU on one group of boxes in one call. None if they need the full route."""
+
+from typing import Annotated
+
+import numpy as np
+
+from nonmax._cpu.compiler import kernel, routine
+from nonmax._cpu.compiler.intrinsics import allocate, cast, minimum, scratch
+from nonmax._cpu.compiler.types import ArrayOf, Reals, RealTable
+from nonmax._cpu.engine.blocks import Rule
+from nonmax._cpu.engine.checks import first_bad_row, would_blur, write_passing
+from nonmax._cpu.engine.greedy import suppress_top_first
+from nonmax._cpu.engine.rank import rank
+from nonmax._cpu.shapes import TURNED_FROM, Shapes
+from nonmax._cpu.shapes.corners import interval_boxes
+from nonmax._cpu.shapes.quads import rotated_quads
+from nonmax._cpu.shapes.upright import IOU, Upright
+
+Classes = Annotated[np.ndarray, ArrayOf(1, "i2 i4 i8")]
+
+
+@kernel
+def suppress_boxes(
+    boxes: RealTable, scores: Reals, labels: Classes, threshold: float, lowest: float, limit: int
+) -> np.ndarray | None:
+    if boxes.shape[1] != 4:
+        return None
+    return _suppress_if_sound(Upright(boxes), scores, labels, Rule(threshold, IOU, True), lowest, limit)
+
+
+@kernel
+def suppress_intervals(
+    intervals: RealTable, scores: Reals, labels: Classes, threshold: float, lowest: float, limit: int
+) -> np.ndarray | None:
+    if intervals.shape[1] != 2:
+        return None
+    shapes = Upright(interval_boxes(intervals))
+    return _suppress_if_sound(shapes, scores, labels, Rule(threshold, IOU, True), lowest, limit)
+
+
+@kernel
+def suppress_rotated(
+    columns: int,
+    quarter_turn: float,
+    boxes: RealTable,
+    scores: Reals,
+    labels: Classes,
+    threshold: float,
+    lowest: float,
+    limit: int,
+) -> np.ndarray | None:
+    if boxes.shape[1] != columns or len(boxes) >= TURNED_FROM:
+        return None
+    shapes = rotated_quads(boxes, quarter_turn)
+    return _suppress_if_sound(shapes, scores, labels, Rule(threshold, IOU, False), lowest, limit)
+
+
+@routine
+def _suppress_if_sound(
+    shapes: Shapes, scores: np.ndarray, labels: np.ndarray, rule: Rule, score_threshold: float, limit: int
+) -> np.ndarray | None:
+    bounds, count, lowest = shapes.bounds, len(scores), cast(score_threshold, scores.dtype)
+    fits = len(bounds) == count and (len(labels) == count or len(labels) == 0)
+    if not (fits and 0 <= rule.threshold <= 1 and lowest == lowest):
+        return None
+    if first_bad_row(bounds, scores, lowest) >= 0 or would_blur(bounds):
+        return None
+    return suppress_sound(shapes, scores, labels, rule, lowest, limit)
+
+
+@routine
+def suppress_sound(
+    shapes: Shapes, scores: np.ndarray, labels: np.ndarray, rule: Rule, lowest: float, limit: int
+) -> np.ndarray:
+    """After the checks, where a head's kernel joins the path."""
+    rows = scratch(len(scores), np.uint32)
+    rows = rows[: write_passing(scores, lowest, rows)]
+    rank(scores, rows)
+    if rule.threshold >= 1:  # no overlap is greater
+        indices = allocate(minimum(len(rows), limit), np.int64)
+        for at in range(len(indices)):
+            indices[at] = rows[at]
+        return indices
+    return suppress_top_first(shapes, labels, rows, rule, limit, limit, scratch(0, np.int64))
