@@ -24,7 +24,7 @@ def cluster_detections(
     renumber(seeds, kept)
     return Detections(
         like(boxes, merged),
-        like(boxes, scores[kept].astype(found.scores.dtype, copy=False)),
+        like(boxes, scores.take(kept).astype(found.scores.dtype, copy=False)),
         None if classes is None else like(classes, to_numpy(classes, "classes")[kept]),
         like(boxes, kept),
         None if groups is None else like(groups, to_numpy(groups, "groups")[kept]),

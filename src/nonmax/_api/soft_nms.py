@@ -7,7 +7,7 @@ from nonmax._core.batches import BATCH, map_batches
 from nonmax._core.candidates import box_candidates
 from nonmax._core.errors import Argument, InputError
 from nonmax._core.validation import read_choice, read_number, read_threshold
-from nonmax._cpu.engine.rank import best_first, ranked
+from nonmax._cpu.engine.rank import ranked
 from nonmax._cpu.methods import soft
 
 
@@ -65,5 +65,5 @@ def soft_nms(
             soft.soft(shapes, labels, rows, rule, sigma, lowest, limit, final)
 
     map_batches(run, found.rows, labels, BATCH // 8)
-    kept = found.limited(best_first(final >= lowest, final))
-    return like(boxes, kept), like(boxes, final.take(kept).astype(found.scores.dtype))
+    kept = found.limited(soft.remaining(final, lowest))
+    return like(boxes, kept), like(boxes, final.take(kept).astype(found.scores.dtype, copy=False))

@@ -11,7 +11,7 @@ from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.greedy import suppress
 from nonmax._cpu.engine.halves import halves, unresolved
 from nonmax._cpu.engine.partition import Status, suppress_part
-from nonmax._cpu.engine.rank import best_first, ranked
+from nonmax._cpu.engine.rank import best_first
 from nonmax._cpu.shapes.upright import IOU, Upright
 
 THREADED = 2 * BATCH  # rows: fewer are done about as soon as another thread has woken
@@ -24,7 +24,7 @@ def hard_nms(candidates: Candidates, threshold: float, suppressors: np.ndarray =
     shapes, metric, scores, _, rows, _, groups, labels, limit = candidates
     rule = Rule(threshold, metric, metric == IOU and type(shapes) is Upright and suppressors is UNRECORDED)
     if len(groups) == 0 and (len(rows) < THREADED or limit < len(rows) // 16):
-        return suppress(shapes, labels, ranked(scores, rows), rule, limit, limit, suppressors)
+        return suppress(shapes, scores, labels, rows, rule, limit, limit, suppressors)
     return candidates.limited(_in_batches(candidates, rule, suppressors))
 
 
@@ -35,7 +35,7 @@ def _in_batches(candidates: Candidates, rule: Rule, suppressors: np.ndarray) -> 
         too_large = len(batch) >= max(THREADED, len(rows) // 4)  # to leave to one core
         if too_large and (len(labels) == 0 or labels[batch[0]] == labels[batch[-1]]):
             return _in_cells(candidates, batch, rule, suppressors)
-        return suppress(shapes, labels, ranked(scores, batch), rule, limit, NO_LIMIT, suppressors)
+        return suppress(shapes, scores, labels, batch, rule, limit, NO_LIMIT, suppressors)
 
     kept, *more = map_batches(run, rows, labels)
     if more:

@@ -4,9 +4,9 @@ import numpy as np
 
 from nonmax._cpu.compiler import kernel, routine, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import LANES, allocate, minimum, scratch
-from nonmax._cpu.compiler.types import Integers, Rows
+from nonmax._cpu.compiler.types import Integers, Reals, Rows
 from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, block_count, fill, frame_of
-from nonmax._cpu.engine.rank import Segments, write_segments
+from nonmax._cpu.engine.rank import Segments, ranked_copy, write_segments
 from nonmax._cpu.engine.sweep import Packed, bit_at, sweep_flat, sweep_tree
 from nonmax._cpu.engine.tree import Tree, build_tree, slot_set
 from nonmax._cpu.interrupts import interrupted, start_watch
@@ -18,14 +18,21 @@ TREE_FROM, TREE_FROM_UNDECIDED = 3072, 768
 
 @kernel
 def suppress(
-    shapes: AnyShapes, labels: Integers, rows: Rows, rule: Rule, each: int, in_all: int, suppressors: Integers
+    shapes: AnyShapes,
+    scores: Reals,
+    labels: Integers,
+    rows: Rows,
+    rule: Rule,
+    each: int,
+    in_all: int,
+    suppressors: Integers,
 ) -> np.ndarray:
-    """At most `in_all` kept of the ranked `rows`. Work on a label may stop once it has `each`.
+    """At most `in_all` kept of the rising `rows`. Work on a label may stop once it has `each`.
 
     Unless `suppressors` is empty, each removed row's entry is set to the row that removed it; the rule must
     then not be decisive.
     """
-    return suppress_top_first(shapes, labels, rows, rule, each, in_all, suppressors)
+    return suppress_top_first(shapes, labels, ranked_copy(scores, rows), rule, each, in_all, suppressors)
 
 
 @routine

@@ -72,7 +72,11 @@ def _find_edges(keys: np.ndarray, edges: np.ndarray) -> int:
 
 @kernel
 def ranked(scores: Reals, rows: Rows) -> np.ndarray:
-    """A copy of `rows`, by falling score."""
+    return ranked_copy(scores, rows)
+
+
+@routine
+def ranked_copy(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
     copy = allocate(len(rows), np.uint32)
     for at in range(len(rows)):
         copy[at] = rows[at]

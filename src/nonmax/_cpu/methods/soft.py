@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler import inline, kernel, loop, unsigned
+from nonmax._cpu.compiler import inline, kernel, loop, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
     Vector,
@@ -33,7 +33,7 @@ from nonmax._cpu.engine.neighbours import (
     toggle,
     toggle_lanes,
 )
-from nonmax._cpu.engine.rank import segments
+from nonmax._cpu.engine.rank import rank_chosen, segments
 from nonmax._cpu.engine.tree import Tree
 from nonmax._cpu.exponential import exp
 from nonmax._cpu.interrupts import interrupted, start_watch
@@ -100,20 +100,32 @@ def _pick_in_turn(
         if now[slot] == score:
             final[tree.rows[slot]], now[slot], limit = score, OUT, limit - 1
             toggle(index, slot)
-            leaves = leaves_near(index, slot)
-            if len(tree.slots) > PREFETCH_FROM:
-                for near in leaves:
-                    for at in range(tree.found[near] & -LANES, (tree.found[near] | LANES - 1), LANES // 2):
-                        prefetch(now, at)
-                        prefetch(best.places, at)
-            for near in leaves:
-                leaf, lanes, overlaps = overlaps_in(index, slot, near)
-                if lanes:
-                    before = load(now, leaf * LANES)
-                    after = where(in_lanes(lanes), before * decay(overlaps, sigma), before)
-                    toggle_lanes(index, leaf, lanes & bits(after < score_threshold))
-                    store(now, leaf * LANES, where(after >= score_threshold, after, OUT))
-                    _update(tree, best, 0, leaf)
+            _decay_neighbours(index, best, slot, sigma, score_threshold)
+
+
+@inline
+def _decay_neighbours(
+    index: Index, best: Tournament, slot: int, sigma: float, score_threshold: float
+) -> None:
+    """In three short loops, since the processor then works on several leaves at once."""
+    tree, now, leaves, count = index.tree, best.scores, index.slots, 0
+    for near in leaves_near(index, slot):
+        leaf, lanes, overlaps = overlaps_in(index, slot, near)
+        store(index.overlaps, count * LANES, where(in_lanes(lanes), overlaps, 0.0))
+        leaves[unsigned(count)], count = leaf, count + (lanes != 0)
+        if len(tree.slots) > PREFETCH_FROM:
+            for at in range(leaf * LANES, (leaf + 1) * LANES, LANES // 2):
+                prefetch(now, at)
+                prefetch(best.places, at)
+    for at in range(count):
+        first = signed(leaves[at]) * LANES
+        before = load(now, first)
+        after = before * decay(load(index.overlaps, at * LANES), sigma)
+        store(now, first, where((after >= score_threshold) & (before >= 0), after, OUT))
+    for at in range(count):
+        leaf = signed(leaves[at])
+        toggle_lanes(index, leaf, index.present[leaf] & bits(load(now, leaf * LANES) < 0))
+        _update(tree, best, 0, leaf)
 
 
 @inline
@@ -144,6 +156,15 @@ def _update(tree: Tree, best: Tournament, level: int, node: int) -> tuple[float,
         lane = unsigned(tree.levels[unsigned(level + 1)] * LANES + node)
         best.scores[lane], best.places[lane] = score, place
     return score, place
+
+
+@kernel
+def remaining(scores: Doubles, score_threshold: float) -> np.ndarray:
+    """The rows whose decayed scores pass, best first."""
+    passes = scratch(len(scores), np.bool_)
+    for row in range(len(scores)):
+        passes[row] = scores[row] >= score_threshold
+    return rank_chosen(passes, scores)
 
 
 @kernel
