@@ -167,6 +167,31 @@ for call in (
     assert run(code.replace("CAUSE", cause), NONMAX_THREADS=2) == "True True True"
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="the system has no timer signal")
+def test_a_signal_is_heard_while_a_tree_is_built_or_a_grid_is_swept():
+    code = """
+import nonmax, numpy as np, signal
+points = np.random.default_rng(0).random((3_000_000, 2)) * 5000
+boxes, scores = np.hstack([points, points + 2]), np.random.default_rng(1).random(len(points))
+def stop(_, frame):
+    if frame.f_code.co_name == "raise_if_stopped":  # which only a running kernel calls
+        raise TimeoutError
+signal.signal(signal.SIGALRM, stop)
+for call in (
+    lambda n: nonmax.soft_nms(boxes[:n], scores[:n], max_detections=1),
+    lambda n: nonmax.point_nms(points[:n], scores[:n], 2),
+):
+    before = call(5000)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+        [call(None) for _ in range(20)]
+    except TimeoutError:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print(repr(call(5000)) == repr(before), end=" ")
+"""
+    assert run(code) == "True True"
+
+
 def test_scenes_that_would_take_hours_if_every_pair_were_tested():
     code = """
 import nonmax, numpy as np

@@ -84,7 +84,7 @@ def _suppress_segments(
             packed = Packed(shapes, rule, blocks, part, suppressors, watch)
             sweep_flat(packed, edges[first : end + 1], limit, ranks, kept, cells)
         else:
-            tree = build_tree(shapes, part, rule)
+            tree = build_tree(shapes, part, rule, watch)
             packed = Packed(shapes, rule, tree.blocks, tree.rows, suppressors, watch)
             _suppress_in_tree(packed, tree, limit, ranks[start:], kept)
         first = end

@@ -31,8 +31,9 @@ from nonmax._cpu.compiler.intrinsics import (
     store,
     total,
 )
-from nonmax._cpu.engine.blocks import FAR, UNCACHED, frame_of
+from nonmax._cpu.engine.blocks import FAR, UNCACHED, block_count, frame_of
 from nonmax._cpu.engine.sort import sort
+from nonmax._cpu.interrupts import interrupted
 
 SPARE_BITS = 4  # of a code, beyond what the count needs: scenes are clustered
 MOST_BITS = 24  # so that float32 can count the cells along one axis
@@ -43,7 +44,7 @@ X, Y, WIDTH, HEIGHT, AXES = range(5)
 
 
 @routine
-def arrange(bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def arrange(bounds: np.ndarray, rows: np.ndarray, watch: np.ndarray) -> np.ndarray:
     """The positions in `rows`, in spatial order."""
     count = len(rows)
     order = allocate(count, np.uint32)
@@ -56,19 +57,27 @@ def arrange(bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
     crowded[0], crowded[1], pending = 0, count, 2
     while pending:
         start, stop = signed(crowded[pending - 2]), signed(crowded[pending - 1])
-        _locate(bounds, rows, order[start:stop], points)
+        _locate(bounds, rows, order[start:stop], points, watch)
+        if interrupted(watch, 0):
+            break
         _encode(points, stop - start, codes)
+        if interrupted(watch, block_count(stop - start)):
+            break
         sort(codes[: stop - start], order[start:stop])
         pending = _push_crowded(codes, start, stop, crowded, pending - 2)
     return order
 
 
 @loop
-def _locate(bounds: np.ndarray, rows: np.ndarray, stretch: np.ndarray, points: np.ndarray) -> None:
+def _locate(
+    bounds: np.ndarray, rows: np.ndarray, stretch: np.ndarray, points: np.ndarray, watch: np.ndarray
+) -> None:
     """Write a column for each axis, padded to whole blocks with its last value."""
     stride, (x, y, scale), listed = len(stretch) + LANES, frame_of(bounds, rows), on_stack(np.uint32)
     for start in range(0, len(stretch), len(listed)):
         part = stretch[start : start + len(listed)]
+        if interrupted(watch, block_count(len(part))):
+            return
         for at in range(len(part)):  # loops this short keep many cache misses under way
             listed[at] = rows[part[at]]
         for at in range(len(part) if len(bounds) > UNCACHED else 0):

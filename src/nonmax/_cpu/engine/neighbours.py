@@ -49,7 +49,7 @@ class Index(NamedTuple):
 
 @routine
 def build_index(shapes: Shapes, rows: np.ndarray, rule: Rule, all_present: bool, watch: np.ndarray) -> Index:
-    count, tree = len(rows), build_tree(shapes, rows, rule)
+    count, tree = len(rows), build_tree(shapes, rows, rule, watch)
     blocks = signed(tree.levels[-1]) + 1
     work, values = allocate(blocks + 2 * count, np.uint32), allocate(count + LANES, np.float64)
     present, places, slots = work[:blocks], work[blocks : blocks + count], work[blocks + count :]

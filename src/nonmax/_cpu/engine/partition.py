@@ -49,7 +49,7 @@ def _suppress_segment(
     shapes: Shapes, scores: np.ndarray, rows: np.ndarray, rule: Rule, status: Status, watch: np.ndarray
 ) -> None:
     """The tree is built before ranking, as input order is the order in memory and often nearly spatial."""
-    tree, by_slot = build_tree(shapes, rows, rule), scratch(len(rows), scores.dtype)
+    tree, by_slot = build_tree(shapes, rows, rule, watch), scratch(len(rows), scores.dtype)
     left, kept, tainted = slot_set(tree, ALL_LANES), slot_set(tree, 0), slot_set(tree, 0)
     _read_in(tree, scores, status.crossing, by_slot, tainted)
     rank(by_slot, tree.slots)

@@ -16,10 +16,12 @@ from nonmax._cpu.compiler.intrinsics import (
     greatest,
     least,
     load,
+    minimum,
     store,
 )
 from nonmax._cpu.engine.blocks import (
     BLOCK,
+    COLUMNS,
     LOOSE,
     X1,
     X2,
@@ -36,7 +38,10 @@ from nonmax._cpu.engine.blocks import (
     probe_at,
 )
 from nonmax._cpu.engine.morton import arrange
+from nonmax._cpu.interrupts import interrupted
 from nonmax._cpu.shapes import Shapes
+
+AT_ONCE = 1 << 16  # shapes, between looks for Ctrl-C
 
 
 class Tree(NamedTuple):
@@ -50,14 +55,18 @@ class Tree(NamedTuple):
 
 
 @routine
-def build_tree(shapes: Shapes, rows: np.ndarray, rule: Rule) -> Tree:
-    count, leaves, order = len(rows), block_count(len(rows)), arrange(shapes.bounds, rows)
+def build_tree(shapes: Shapes, rows: np.ndarray, rule: Rule, watch: np.ndarray) -> Tree:
+    """Once interrupted it leaves the blocks unwritten, but every slot still has its row."""
+    count, leaves, order = len(rows), block_count(len(rows)), arrange(shapes.bounds, rows, watch)
     inner = leaves // (LANES - 1) + bit_length(leaves) // 4 + 4  # with the spare leaf, and room to overshoot
     slot_rows, slots = allocate((leaves + 1) * LANES, np.uint32), allocate(count, np.uint32)
     for slot in range(count):
         slots[order[slot]], slot_rows[slot] = slot, rows[order[slot]]
     blocks, frame = allocate((leaves + inner) * BLOCK, np.float32), frame_of(shapes.bounds, rows)
-    fill(shapes, slot_rows[:count], rule, frame, blocks)
+    for start in range(0, count, AT_ONCE):
+        part = slot_rows[start : minimum(start + AT_ONCE, count)]
+        if not interrupted(watch, block_count(len(part))):
+            fill(shapes, part, rule, frame, blocks[start * COLUMNS :])
     work = allocate((leaves + 2 * inner + 1) * LANES, np.uint32)
     levels, hits, found = work[:LANES], work[LANES : (inner + 1) * LANES], work[(inner + 1) * LANES :]
     height = _raise_levels(blocks, leaves, levels)

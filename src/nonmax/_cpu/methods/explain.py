@@ -9,7 +9,7 @@ from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.neighbours import Index, build_index, closest, neighbours, toggle
 from nonmax._cpu.engine.rank import segments
 from nonmax._cpu.engine.sweep import bit_at
-from nonmax._cpu.interrupts import start_watch
+from nonmax._cpu.interrupts import interrupted, start_watch
 from nonmax._cpu.methods.soft import decay
 from nonmax._cpu.shapes import Geometry
 from nonmax._cpu.shapes.points import Points
@@ -31,6 +31,8 @@ def closest_above(
 def _look_up(index: Index, asks: np.ndarray, others: np.ndarray) -> None:
     rows = index.tree.rows
     for at in range(len(index.tree.slots)):
+        if interrupted(index.watch, 0):
+            return
         slot = index.tree.slots[at]
         other = closest(index, slot) if asks[rows[slot]] else -1
         if other >= 0:

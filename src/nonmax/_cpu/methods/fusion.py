@@ -21,7 +21,7 @@ from nonmax._cpu.compiler.types import Doubles, DoubleTable, Integers, Rows
 from nonmax._cpu.engine.blocks import ALL_LANES, Rule, in_lanes
 from nonmax._cpu.engine.neighbours import Index, build_index, closest, refit, toggle
 from nonmax._cpu.engine.rank import rank, rank_chosen, segments
-from nonmax._cpu.interrupts import start_watch
+from nonmax._cpu.interrupts import interrupted, start_watch
 from nonmax._cpu.shapes import Boxes, Shapes, follow, overlaps
 from nonmax._cpu.shapes.quads import size_column
 
@@ -157,6 +157,8 @@ def _cluster_few(shapes: Shapes, rule: Rule, rows: np.ndarray, means: Means, see
 def _cluster_in_tree(index: Index, means: Means, seeds: np.ndarray) -> None:
     rows = index.tree.rows
     for at in range(len(index.tree.slots)):
+        if interrupted(index.watch, 0):
+            return
         slot = index.tree.slots[at]
         home = closest(index, slot)
         if home < 0:

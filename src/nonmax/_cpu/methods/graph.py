@@ -5,14 +5,16 @@ import numpy as np
 from nonmax._cpu.compiler import inline, kernel
 from nonmax._cpu.compiler.intrinsics import allocate
 from nonmax._cpu.compiler.types import Integers, Reals, RealTable, Rows
+from nonmax._cpu.interrupts import interrupted, start_watch
 
 
 @kernel
 def keep_by_dense(overlaps: RealTable, threshold: float, labels: Integers, rows: Rows) -> np.ndarray:
     """Those kept of the ranked `rows`."""
     removed, kept, count = np.zeros(len(overlaps), np.bool_), allocate(len(rows), np.int64), 0
+    watch = start_watch()
     for row in rows:
-        if not removed[row]:
+        if not (removed[row] or interrupted(watch, len(overlaps) >> 4)):
             kept[count], count = row, count + 1
             for other in range(len(overlaps)):
                 removed[other] |= (overlaps[row, other] > threshold) & _share_label(labels, row, other)

@@ -11,6 +11,7 @@ import numpy as np
 from nonmax._cpu.compiler import inline, kernel, loop, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import LANES, allocate, load, maximum, minimum, store, where
 from nonmax._cpu.compiler.types import Rows
+from nonmax._cpu.interrupts import interrupted, start_watch
 from nonmax._cpu.shapes.points import Points, is_within
 
 CELLS_A_POINT = 32  # at most: sparser points are left to the tree
@@ -41,8 +42,11 @@ def keep_in_grid(shapes: Points, rows: Rows, limit: int) -> np.ndarray | None:
     xs, ys = allocate(count + LANES, np.float64), allocate(count + LANES, np.float64)
     grid, kept, found = Grid(left, top, scale, signed(width), starts, xs, ys), slots, 0
     _sort_by_cell(grid, shapes.points, rows, slots)
+    watch = start_watch()
     for at in range(count):
-        if xs[slots[at]] < np.inf and found < limit:
+        if xs[slots[at]] < np.inf:
+            if found == limit or interrupted(watch, 1):
+                break
             _remove_around(grid, shapes, xs[slots[at]], ys[slots[at]])
             kept[found], found = rows[at], found + 1  # over slots that are done with
     return kept[:found].astype(np.int64)

@@ -187,13 +187,13 @@ def matrix(
 def _decay_once(index: Index, scores: np.ndarray, sigma: float, covered: np.ndarray) -> None:
     """A shape pays for its worst overlap with one above it, less what that one is itself `covered` by."""
     for at in range(len(index.tree.slots)):
+        if interrupted(index.watch, 0):
+            return
         slot, largest, penalty = index.tree.slots[at], 0.0, 0.0
         for near in range(neighbours(index, slot)):
             squared = index.overlaps[near] * index.overlaps[near]
-            largest, penalty = (
-                maximum(largest, squared),
-                maximum(penalty, squared - covered[index.slots[near]]),
-            )
+            largest = maximum(largest, squared)
+            penalty = maximum(penalty, squared - covered[index.slots[near]])
         covered[slot], row = largest, index.tree.rows[slot]
         scores[row] *= math.exp(-penalty / sigma)
         toggle(index, slot)

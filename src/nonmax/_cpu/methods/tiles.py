@@ -12,7 +12,7 @@ from nonmax._cpu.engine.neighbours import build_index, neighbours, toggle
 from nonmax._cpu.engine.rank import falling_key, segments
 from nonmax._cpu.engine.sort import sort
 from nonmax._cpu.engine.sweep import bit_at
-from nonmax._cpu.interrupts import start_watch
+from nonmax._cpu.interrupts import interrupted, start_watch
 from nonmax._cpu.methods.outline_views import OutlineViews
 from nonmax._cpu.methods.scenes import length_at
 from nonmax._cpu.methods.views import CUT, MAYBE_CUT, OWN, Views
@@ -58,7 +58,10 @@ def link(pairs: DoubleTable, scores: Doubles, rows: Rows, tiles: Integers) -> tu
     count, used = len(scores), np.zeros(len(pairs), np.bool_)
     objects, after, sizes = np.arange(count), np.arange(count), np.ones(count, np.int64)
     taken = {-1}  # object * count + tile, for all its rows but the one that names it
+    watch = start_watch()
     for pair in _closest_first(pairs, scores, rows):
+        if interrupted(watch, 1):
+            break
         a, b = objects[int(pairs[pair, 0])], objects[int(pairs[pair, 1])]
         large, small = (a, b) if sizes[a] >= sizes[b] else (b, a)
         row, used[pair] = small, True
@@ -118,8 +121,10 @@ def choose(
     """The fields of `Choices`, for the ranked `rows` and for those that have `suppressors` among them."""
     none = np.full(len(scores), -1, np.int64)
     out = Choices(none, none.copy(), none.copy(), scores.copy(), np.zeros(len(scores), np.bool_))
-    members, _, edges = segments(objects, rows)
+    (members, _, edges), watch = segments(objects, rows), start_watch()
     for segment in range(len(edges) - 1):
+        if interrupted(watch, 1):
+            break
         _choose(views, scores, members[edges[segment] : edges[segment + 1]], has_whole_image, out)
     for row in range(len(suppressors)):
         if suppressors[row] >= 0:

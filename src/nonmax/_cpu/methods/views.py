@@ -7,6 +7,7 @@ import numpy as np
 from nonmax._cpu.compiler import inline, kernel, signed
 from nonmax._cpu.compiler.intrinsics import maximum, minimum
 from nonmax._cpu.compiler.types import ArrayOf, Doubles, DoubleTable, Integers, Rows
+from nonmax._cpu.interrupts import HEAVY, interrupted, start_watch
 from nonmax._cpu.methods.scenes import Tiles, length_at, side_at
 from nonmax._cpu.shapes.upright import Box, box_overlap
 
@@ -93,8 +94,10 @@ def is_sliver(views: Views, row: int, other: int, axis: int) -> bool:
 @kernel
 def find_cuts(corners: DoubleTable, rows: Rows, tiles: Tiles, views: Views) -> int:
     """Fill in `views`. Returns the first row that lies outside its tile, or -1."""
-    outside = -1
+    outside, watch = -1, start_watch()
     for row in rows:
+        if interrupted(watch, HEAVY):  # a row may be the first on its page of each array
+            break
         if not _fill(views, row, corners, tiles.inner) and (outside < 0 or row < outside):
             outside = signed(row)
     return outside
