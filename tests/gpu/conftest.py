@@ -38,7 +38,8 @@ def device(monkeypatch):
 @pytest.fixture
 def only_kernels(device, monkeypatch):
     """Like `device`, but it is a failure if the CPU engine is asked instead."""
-    for engine in "_core.hard_nms.suppress", "_api.nms.suppress_boxes", "heads._pipeline.select":
+    monkeypatch.setattr("nonmax._api.nms.SHORT_PATH", {})
+    for engine in "_core.hard_nms.suppress", "heads._pipeline.select":
         monkeypatch.setattr(f"nonmax.{engine}", lambda *_: pytest.fail("ran on the CPU"))
     return device
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from llvmlite.binding import Linkage
 from numba import types
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
@@ -17,6 +18,17 @@ from numba.extending import lower_builtin
 
 from nonmax._cpu.compiler.backend import memory, scalars, system, vectors
 from nonmax._cpu.compiler.functions import unregistered
+
+# Numba's passes for what kernels do not use: closures, `with`, `isinstance` and fused array expressions.
+NEEDLESS = {"InlineClosureLikes", "WithLifting", "LiteralPropagationSubPipelinePass", "NopythonRewrites"}
+
+
+class _Compiler(compiler.Compiler):
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [step for step in pipeline.passes if step[0].__name__ not in NEEDLESS]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class _Draft(JITCodeLibrary):
@@ -32,6 +44,9 @@ class _Draft(JITCodeLibrary):
         pass
 
     def _finalize_final_module(self) -> None:
+        for function in self._final_module.functions:  # or Numba would do this, to a copy of the module
+            if not function.is_declaration and function.linkage == Linkage.external:
+                function.linkage = Linkage.linkonce_odr
         self._finalized = True
 
 
@@ -48,7 +63,7 @@ def draft(function: Callable[..., Any], kinds: tuple[Any, ...], style: str) -> A
     flags.error_model, flags.nrt, flags.forceinline = "numpy", style == "routine", style == "inline"
     library = _Draft(target.codegen(), function.__qualname__)
     library.kept_apart = style == "loop"
-    return compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library)
+    return compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library, _Compiler)
 
 
 def _register(function: Callable[..., Any], style: str) -> None:

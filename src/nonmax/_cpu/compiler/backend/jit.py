@@ -1,5 +1,6 @@
 """An entry point for this processor: from the disk cache, or else compiled now."""
 
+import gc
 import pickle
 import sys
 from collections.abc import Callable
@@ -49,7 +50,11 @@ def _compile(entry: Callable[..., Any]) -> Any:
     flags.nrt = flags.no_cfunc_wrapper = True
     # NUMBA_DISABLE_JIT is for debugging the user's own functions. Kernels cannot run as Python.
     disabled, config.DISABLE_JIT = config.DISABLE_JIT, 0
+    collecting = gc.isenabled()
+    gc.disable()  # looking again and again through what Numba builds would add a tenth to the wait
     try:
         return compiler.compile_extra(typing, target, entry, ENTRY.args, ENTRY.return_type, flags, {})
     finally:
         config.DISABLE_JIT = disabled
+        if collecting:
+            gc.enable()
