@@ -1,5 +1,7 @@
 """Rotated boxes, quadrilaterals, cuboids, lidar boxes, dense masks and poses."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 import oracle
@@ -14,6 +16,8 @@ from true_shapes import blobs, corners, encoded, of_geometries, of_lidar
 
 import nonmax
 from nonmax._api.keypoint_nms import COCO_SIGMAS
+from nonmax._api.nms import SHORT_PATH
+from nonmax._core.box_formats import BOX_FORMATS
 from nonmax._cpu.engine.greedy import TREE_FROM
 
 same, close = np.testing.assert_array_equal, np.testing.assert_allclose
@@ -302,3 +306,24 @@ def test_corners_are_as_precise_as_numpys_sine():
     boxes = np.column_stack([np.tile([0, 0, 2, 0], (len(angles), 1)), angles])
     ends = nonmax.convert(boxes, "cxcywh_rad", "xyxyxyxy")[:, 2:4]
     np.testing.assert_allclose(ends, np.column_stack([np.cos(angles), np.sin(angles)]), rtol=0, atol=1e-15)
+
+
+@pytest.mark.parametrize("box_format", sorted(SHORT_PATH))
+def test_the_short_path_agrees_with_the_full_route(box_format, monkeypatch):
+    rng, columns = np.random.default_rng(0), BOX_FORMATS[box_format].columns
+    boxes, scores = rng.uniform(0, 30, (300, columns)), rng.random(300)
+    if not BOX_FORMATS[box_format].quarter_turn:
+        boxes[:, columns // 2 :] += boxes[:, : columns // 2]
+    calls = [
+        partial(nonmax.nms, boxes.astype(dtype), scores.astype(dtype), 0.2, box_format=box_format, **options)
+        for dtype in (np.float32, np.float64)
+        for options in ({}, {"classes": np.arange(300) % 3, "score_threshold": 0.3, "max_detections": 9})
+    ]
+    with pytest.raises(nonmax.InputError, match="must have shape"):
+        nonmax.nms(np.hstack([boxes, boxes[:, :2]]), scores, box_format=box_format)
+    with pytest.raises(nonmax.InputError, match="row 7"):
+        nonmax.nms(np.where(np.arange(300)[:, None] == 7, np.nan, boxes), scores, box_format=box_format)
+    wanted = [call(groups=np.zeros(300, int)).tolist() for call in calls]
+    monkeypatch.delattr("nonmax._api.nms.box_candidates")
+    assert [call().tolist() for call in calls] == wanted
+    assert 1 < len(wanted[0]) < 300
