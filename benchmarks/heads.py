@@ -15,7 +15,7 @@ from naive_heads import as_end2end, channels_last, real
 
 from nonmax import postprocess
 from nonmax.heads import ssd_priors
-from nonmax.heads._layouts.head import UNSET
+from nonmax.heads._layouts.options import UNSET
 from nonmax.heads._plan import plan_for
 from nonmax.heads._tensors import flatten_all
 

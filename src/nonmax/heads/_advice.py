@@ -8,7 +8,8 @@ import numpy as np
 from nonmax._core.arrays import to_numpy
 from nonmax._core.errors import InputError, Option, Part
 from nonmax.heads._layouts import LAYOUTS, SPECIAL_OPTIONS, fits
-from nonmax.heads._layouts.head import QUERIES, UNSET, Blank, Misfit, Options, Shape
+from nonmax.heads._layouts.head import QUERIES, Blank, Misfit, Shape
+from nonmax.heads._layouts.options import UNSET, Options
 from nonmax.heads._layouts.pyramids import square_input
 from nonmax.heads._pipeline import candidates, with_priors
 from nonmax.heads._plan import plan_for

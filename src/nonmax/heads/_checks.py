@@ -13,7 +13,8 @@ from nonmax._cpu.heads.decode import Cells, Offsets
 from nonmax._cpu.heads.probes import Probes, first_match
 from nonmax._cpu.heads.views import TensorView
 from nonmax._cpu.shapes.corners import YXYX
-from nonmax.heads._layouts.head import OUTPUT, Block, Head, Misfit, Options, Slip
+from nonmax.heads._layouts.head import OUTPUT, Block, Head, Misfit, Slip
+from nonmax.heads._layouts.options import Options
 from nonmax.heads._layouts.slips import follow_as_corners, sampling
 
 FRACTION, PIXELS = 1.5, 4.0  # no centre in fractions is over the first, and no corner over the second

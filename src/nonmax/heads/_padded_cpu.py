@@ -7,7 +7,7 @@ import numpy as np
 from nonmax._core.arrays import like
 from nonmax._core.padded_nms import read_width
 from nonmax._core.validation import read_choice
-from nonmax.heads._layouts.head import UNSET
+from nonmax.heads._layouts.options import UNSET
 from nonmax.heads._pipeline import detect
 from nonmax.heads._plan import Plan, plan_for
 from nonmax.heads._tensors import flatten_all

@@ -26,7 +26,8 @@ from nonmax._cpu.heads.select import Scoring, Selection
 from nonmax._cpu.heads.views import TensorView
 from nonmax.heads._checks import Check, make_checks, usual_magnitudes
 from nonmax.heads._layouts import describe, read_layout
-from nonmax.heads._layouts.head import OUTPUT, Blank, Block, Head, Options, read_input_size
+from nonmax.heads._layouts.head import OUTPUT, Blank, Block, Head
+from nonmax.heads._layouts.options import Options, read_input_size
 from nonmax.heads._layouts.pyramids import read_strides
 from nonmax.heads._prefilters import class_cut, make_prefilter
 from nonmax.heads._tensors import Form

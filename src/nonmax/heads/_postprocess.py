@@ -9,7 +9,8 @@ from nonmax._core.arrays import Array, ArrayLike, like, outside_graphs, stays_in
 from nonmax._core.threads import parallel_map
 from nonmax.detections import Detections
 from nonmax.heads._advice import advised
-from nonmax.heads._layouts.head import Misfit, Options
+from nonmax.heads._layouts.head import Misfit
+from nonmax.heads._layouts.options import Options
 from nonmax.heads._pipeline import Tensors, detect, with_priors
 from nonmax.heads._plan import Plan, plan_for
 from nonmax.heads._resize import Photos, placements

@@ -13,7 +13,7 @@ from nonmax._core.arrays import ArrayLike, to_numpy
 from nonmax._core.errors import Argument, InputError, Option
 from nonmax._core.validation import read_reals
 from nonmax.heads._layouts import LAYOUTS
-from nonmax.heads._layouts.head import Size, read_pair, read_positives
+from nonmax.heads._layouts.options import Size, read_pair, read_positives
 from nonmax.heads._plan import Plan
 
 Photos = tuple[Any, Any, Any]  # image_sizes, gain and padding

@@ -17,7 +17,8 @@ from nonmax._cpu.heads.views import TensorView
 from nonmax._torch import devices
 from nonmax._torch.registration import operator
 from nonmax.detections import Detections
-from nonmax.heads._layouts.head import Misfit, Options
+from nonmax.heads._layouts.head import Misfit
+from nonmax.heads._layouts.options import Options
 from nonmax.heads._layouts.slips import sampling
 from nonmax.heads._padded_cpu import KERNEL_LAYOUTS, padded_plan, padded_postprocess_on_cpu
 from nonmax.heads._plan import Plan, plan_for

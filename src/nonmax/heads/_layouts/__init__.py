@@ -12,11 +12,11 @@ from nonmax.heads._layouts.head import (
     Head,
     Layout,
     Misfit,
-    Options,
     Shape,
     Slip,
     listed,
 )
+from nonmax.heads._layouts.options import Options
 
 LAYOUTS = {
     name: layout

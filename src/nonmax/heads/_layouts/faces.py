@@ -6,19 +6,9 @@ import numpy as np
 
 from nonmax._core.errors import InputError, Option
 from nonmax._cpu.heads.decode import SIDES, YOLOX, Cells
-from nonmax.heads._layouts.head import (
-    OUTPUT,
-    Blank,
-    Head,
-    Layout,
-    Level,
-    Misfit,
-    Options,
-    Shape,
-    count_classes,
-    read_activation,
-)
+from nonmax.heads._layouts.head import OUTPUT, Blank, Head, Layout, Level, Misfit, Shape
 from nonmax.heads._layouts.maps import Map, are_maps, as_maps, read_maps
+from nonmax.heads._layouts.options import Options, count_classes, read_activation
 from nonmax.heads._layouts.pyramids import Pyramid, cell_table
 
 THREE, FIVE = (8, 16, 32), (8, 16, 32, 64, 128)

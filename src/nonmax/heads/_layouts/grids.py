@@ -10,21 +10,9 @@ from nonmax._core.errors import Argument, InputError, Option
 from nonmax._cpu.heads.activations import NONE
 from nonmax._cpu.heads.decode import DARKNET, TEXTBOOK, YOLOV5, YOLOX, Cells
 from nonmax.heads._layouts import slips
-from nonmax.heads._layouts.head import (
-    OUTPUT,
-    Block,
-    Head,
-    Layout,
-    Level,
-    Misfit,
-    Options,
-    Shape,
-    count_classes,
-    listed,
-    read_activation,
-    read_positives,
-)
+from nonmax.heads._layouts.head import OUTPUT, Block, Head, Layout, Level, Misfit, Shape, listed
 from nonmax.heads._layouts.maps import Map, are_maps, as_maps, read_maps, strides_of
+from nonmax.heads._layouts.options import Options, count_classes, read_activation, read_positives
 from nonmax.heads._layouts.pyramids import cell_table, pyramids_at, square_input
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from nonmax._core.errors import InputError, Option
-from nonmax.heads._layouts.head import OUTPUT, Blank, Block, Misfit, Options, Prototypes, Shape, listed
+from nonmax.heads._layouts.head import OUTPUT, Blank, Block, Misfit, Prototypes, Shape, listed
+from nonmax.heads._layouts.options import Options
 
 Reading = TypeVar("Reading")
 OBLONG = 4  # a map whose sides differ by more than this has probably been read from the wrong end

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmax._core.errors import Argument, InputError
-from nonmax.heads._layouts.head import Size, read_positives
+from nonmax.heads._layouts.options import Size, read_positives
 
 USUAL_STRIDES = (8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32)  # the plain models, P6 and P2
 MOST_OBLONG = 8  # the ratio of the sides of an input

@@ -8,23 +8,16 @@ from nonmax._cpu.heads.activations import NONE
 from nonmax._cpu.heads.decode import Decoded
 from nonmax._cpu.shapes.corners import CXCYWH, XYXY
 from nonmax.heads._layouts import slips
-from nonmax.heads._layouts.head import (
+from nonmax.heads._layouts.head import OUTPUT, Blank, Block, Head, Layout, Level, Misfit, Shape
+from nonmax.heads._layouts.maps import are_maps, read_prototypes
+from nonmax.heads._layouts.options import (
     COCO_KEYPOINTS,
-    OUTPUT,
-    Blank,
-    Block,
-    Head,
-    Layout,
-    Level,
-    Misfit,
     Options,
-    Shape,
     count_classes,
     read_activation,
     read_background,
     read_keypoint_shape,
 )
-from nonmax.heads._layouts.maps import are_maps, read_prototypes
 from nonmax.heads._layouts.pyramids import pyramids_of
 
 SCORE, LABEL, EXTRAS = 4, 5, 6  # the columns of a row that has chosen its class

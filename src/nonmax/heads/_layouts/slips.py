@@ -15,7 +15,8 @@ from nonmax._api.nms import nms
 from nonmax._core.errors import InputError, Option, Part
 from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.heads.activations import SOFTMAX
-from nonmax.heads._layouts.head import OUTPUT, QUERIES, Blank, Block, Head, Misfit, Options, Sign, Slip
+from nonmax.heads._layouts.head import OUTPUT, QUERIES, Blank, Block, Head, Misfit, Sign, Slip
+from nonmax.heads._layouts.options import Options
 from nonmax.heads._layouts.pyramids import Pyramid, pyramids_at, pyramids_of
 
 FEWEST_ANCHORS = 320  # fewer could lie on a pyramid by chance

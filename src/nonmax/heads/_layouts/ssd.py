@@ -13,15 +13,10 @@ from nonmax._cpu.heads.activations import SIGMOID
 from nonmax._cpu.heads.decode import Decoded, Offsets
 from nonmax._cpu.shapes.corners import YXYX
 from nonmax.heads._layouts import slips
-from nonmax.heads._layouts.head import (
+from nonmax.heads._layouts.head import QUERIES, Block, Head, Layout, Level, Shape
+from nonmax.heads._layouts.options import (
     ACTIVATIONS,
-    QUERIES,
-    Block,
-    Head,
-    Layout,
-    Level,
     Options,
-    Shape,
     count_classes,
     read_background,
     read_input_size,

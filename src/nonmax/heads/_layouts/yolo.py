@@ -6,18 +6,9 @@ from nonmax._core.errors import Argument, InputError
 from nonmax._cpu.heads.decode import Decoded
 from nonmax._cpu.shapes.corners import CXCYWH
 from nonmax.heads._layouts import slips
-from nonmax.heads._layouts.head import (
-    QUERIES,
-    Block,
-    Head,
-    Layout,
-    Level,
-    Options,
-    Shape,
-    count_classes,
-    read_keypoint_shape,
-)
+from nonmax.heads._layouts.head import QUERIES, Block, Head, Layout, Level, Shape
 from nonmax.heads._layouts.maps import are_maps, read_prototypes
+from nonmax.heads._layouts.options import Options, count_classes, read_keypoint_shape
 
 
 def _fits(shapes: list[Shape], axis: int, least: int) -> bool:

@@ -7,18 +7,9 @@ from typing import NamedTuple
 from nonmax._cpu.heads.activations import NONE
 from nonmax._cpu.heads.decode import SIDES, Cells
 from nonmax.heads._layouts import slips
-from nonmax.heads._layouts.head import (
-    OUTPUT,
-    Head,
-    Layout,
-    Level,
-    Misfit,
-    Options,
-    Shape,
-    count_classes,
-    read_activation,
-)
+from nonmax.heads._layouts.head import OUTPUT, Head, Layout, Level, Misfit, Shape
 from nonmax.heads._layouts.maps import Map, are_maps, as_maps, read_maps, strides_of
+from nonmax.heads._layouts.options import Options, count_classes, read_activation
 from nonmax.heads._layouts.pyramids import cell_table
 
 BINNED, PLAIN = 64, 4  # channels of distances: sixteen bins a side, or as in YOLO26 the distance itself
