@@ -132,7 +132,12 @@ def score_bytes(tensors, layout, options):
     given["priors"] = "priors" in options or None
     head, parts = plan_for(layout, flatten_all(tensors)[1], tuple(given.values())).head, []
     for block, *_ in head.levels:
-        count = len(tensors[0]) * block.groups * block.cells * (head.classes + (head.objectness >= 0))
+        count = (
+            len(tensors[0])
+            * block.groups
+            * block.cells
+            * (head.scoring.classes + (head.scoring.objectness >= 0))
+        )
         parts.append(np.resize(tensors[block.tensor], count))
     return np.concatenate(parts).view(np.uint8)
 

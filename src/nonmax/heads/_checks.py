@@ -88,9 +88,11 @@ def check_boxes(boxes: np.ndarray, coding: Any, head: Head, options: Options, im
         return
     sizes = boxes[:, 2:] - boxes[:, :2] if coding.box_format <= YXYX else boxes[:, 2:]
     # Until it is trained, YOLO26 has distances of either sign.
-    excused = head.label >= 0 and follow_as_corners(boxes)
+    excused = head.scoring.label >= 0 and follow_as_corners(boxes)
     if head.strict and not excused and (inverted := (sizes < 0).any(1)).mean() > INVERTED:
-        could_be_sizes = head.label < 0 and not head.fractions and (boxes[:, 2:] < 0).mean() < INVERTED / 2
+        could_be_sizes = (
+            head.scoring.label < 0 and not head.fractions and (boxes[:, 2:] < 0).mean() < INVERTED / 2
+        )
         raise _inverted(Row(int(used[inverted.argmax()])), image, coding.box_format, could_be_sizes)
     magnitude = np.abs(boxes[:, :2]).max(1)
     if least and magnitude.max() <= FRACTION and np.median(sizes) <= FRACTION:

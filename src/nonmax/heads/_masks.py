@@ -14,7 +14,7 @@ def draw_masks(
     plan: Plan, tensor: np.ndarray, image: int, weights: np.ndarray, boxes: np.ndarray, placement: np.ndarray
 ) -> Any:
     assert plan.prototypes and plan.head.prototypes
-    (_, rows, columns), (input_height, input_width) = plan.head.prototypes, plan.options.input_size
+    (rows, columns), (input_height, input_width) = plan.head.prototypes[1:3], plan.options.input_size
     gain, padding, extent = placement.tolist() or ([1, 1], [0, 0], [input_width, input_height] * 2)
     across, down, size = columns / input_width, rows / input_height, (int(extent[0]), int(extent[1]))
     to_prototype = gain[0] * across, gain[1] * down, padding[0] * across, padding[1] * down

@@ -8,10 +8,10 @@ import numpy as np
 
 from nonmax._api.nms import nms
 from nonmax._core.arrays import ArrayLike
-from nonmax._core.batches import BATCH
 from nonmax._core.box_formats import UPRIGHT
 from nonmax._core.boxes import rewritten
 from nonmax._core.errors import Argument, InputError, Option, Row
+from nonmax._core.hard_nms import THREADED
 from nonmax._core.validation import read_reals
 from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.heads.decode import DOUBTFUL, Offsets, decode
@@ -26,7 +26,6 @@ from nonmax.heads._masks import draw_masks
 from nonmax.heads._plan import Plan, Stage
 
 Tensors = Sequence[np.ndarray]
-THREADED = 2 * BATCH  # candidates; from here on, `nms` shares them among the cores
 NO_CANDIDATES = np.empty((0, COLUMNS))
 OVERFLOW = "a NaN or infinite number: did the model overflow?"
 

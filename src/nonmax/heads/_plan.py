@@ -106,7 +106,7 @@ def _plan(layout: str, fields: tuple[Any, ...], *given: Any) -> Plan:
 
     _check_scales(head, forms, quantization)
     first = head.levels[0]
-    extras = range(head.first_class + head.classes, first.scores.channels - head.oriented)
+    extras = range(head.scoring.first_class + head.scoring.classes, first.scores.channels - head.oriented)
     cells = [level.coding.table for level in head.levels if level.landmarks]
     return Plan(
         layout=layout,
@@ -116,20 +116,21 @@ def _plan(layout: str, fields: tuple[Any, ...], *given: Any) -> Plan:
         unmoved=np.empty((0, 4), real),
         checks=make_checks(head.slips, view),
         stages=_stages(head, options, view, dtypes, real),
-        class_labels=_class_labels(options, _class_count(head, options)),
+        class_labels=_class_labels(options, _class_count(head.scoring, options)),
         iou_threshold=_iou_threshold(layout, options),
         limit=read_limit(options.max_detections),
         extras=range(first.landmarks.channels) if first.landmarks else extras,
         cells=np.vstack([np.empty((0, 6)), *cells]),
-        prototypes=view(head.prototypes.block) if head.prototypes else None,
+        prototypes=view(head.prototypes.block()) if head.prototypes else None,
     )
 
 
 def _stages(
     head: Head, options: Options, view: Callable[[Block], TensorView], dtypes: list[np.dtype], real: np.dtype
 ) -> list[Stage]:
-    scoring, scaling = _scoring(options, head, real), _scaling(head, options)
-    stages, anchors = [], 0
+    thresholds = _thresholds(options, head.scoring, real)
+    scoring = head.scoring._replace(multi_label=bool(options.multi_label), thresholds=thresholds)
+    stages, anchors, scaling = [], 0, _scaling(head, options)
     for scores, boxes, coding, objectness, landmarks in head.levels:
         watched, extras = objectness or scores, landmarks or scores
         if dtypes[watched.tensor] != dtypes[scores.tensor]:
@@ -137,11 +138,11 @@ def _stages(
         prefilter = make_prefilter(view(watched), dtypes[watched.tensor], scoring)
         cut = class_cut(view(scores), dtypes[scores.tensor], scoring)
         selection = Selection(view(scores), view(watched), prefilter, cut, scoring, anchors)
-        decoding = Decoding(view(boxes), head.first_box, head.binned, anchors, scaling, scoring.thresholds)
+        decoding = Decoding(view(boxes), head.first_box, head.binned, anchors, scaling, thresholds)
         tensors = scores.tensor, watched.tensor, boxes.tensor, extras.tensor
         stages.append(Stage(*tensors, selection, decoding, coding, view(extras)))
         anchors += scores.groups * scores.cells
-    if anchors * max(head.classes, 1) > MAX_BOXES:
+    if anchors * max(scoring.classes, 1) > MAX_BOXES:
         raise InputError(OUTPUT, f"has more than {MAX_BOXES:,} scores an image, which is the limit")
     return stages
 
@@ -175,9 +176,9 @@ def _iou_threshold(layout: str, options: Options) -> float:
     return 1.0 if given is None else read_threshold(given)
 
 
-def _class_count(head: Head, options: Options) -> int:
-    if head.label < 0:
-        return max(head.classes, 1)
+def _class_count(scoring: Scoring, options: Options) -> int:
+    if scoring.label < 0:
+        return max(scoring.classes, 1)
     listed = options.score_threshold if isinstance(options.score_threshold, tuple) else ()
     return options.num_classes or len(listed) or MOST_CLASSES
 
@@ -185,7 +186,7 @@ def _class_count(head: Head, options: Options) -> int:
 def _check_scales(head: Head, forms: list[Form], quantization: list[tuple[float, float]]) -> None:
     for level in head.levels:
         scale, tensor = quantization[level.scores.tensor][0], level.scores.tensor
-        shared = tensor == level.boxes.tensor and head.activation == NONE
+        shared = tensor == level.boxes.tensor and head.scoring.activation == NONE
         if shared and forms[tensor].dtype.kind in "iu" and scale > COARSEST_SCALE:
             raise InputError(
                 OUTPUT,
@@ -202,35 +203,20 @@ def _read_classes(value: Any, name: str, count: int) -> list[int]:
     return [int(label) for label in labels]
 
 
-def _scoring(options: Options, head: Head, real: np.dtype) -> Scoring:
-    return Scoring(
-        objectness=head.objectness,
-        first_class=head.first_class,
-        classes=head.classes,
-        label=head.label,
-        activation=head.activation,
-        background=head.background,
-        geometric=head.geometric,
-        multi_label=bool(options.multi_label),
-        ceiling=head.ceiling,
-        thresholds=_thresholds(options, head, real),
-    )
-
-
-def _thresholds(options: Options, head: Head, real: np.dtype) -> np.ndarray:
+def _thresholds(options: Options, scoring: Scoring, real: np.dtype) -> np.ndarray:
     """The `thresholds` of `Scoring`."""
-    count, given = _class_count(head, options), options.score_threshold
+    count, given = _class_count(scoring, options), options.score_threshold
     if isinstance(given, tuple) and len(given) != count:
         raise InputError(
             Argument("score_threshold"), f"must be one number or {count}, one a class, not {len(given)}"
         )
     listed = given if isinstance(given, tuple) else [given]
     exact = np.array([read_score_threshold(one, np.empty(0, real)) for one in listed])
-    if head.ceiling < np.inf and 1 < exact.max() <= 100:
+    if scoring.ceiling < np.inf and 1 < exact.max() <= 100:
         raise InputError(
             Argument("score_threshold"), f"is {exact.max():g}, but scores are from 0 to 1, not percentages"
         )
-    if head.label >= 0:  # a row that scores nothing is padding
+    if scoring.label >= 0:  # a row that scores nothing is padding
         exact = np.maximum(exact, np.finfo(real).tiny)
     thresholds = np.full(count + LANES, np.nan, real)
     with np.errstate(over="ignore"):
@@ -239,8 +225,8 @@ def _thresholds(options: Options, head: Head, real: np.dtype) -> np.ndarray:
     if options.only_classes is not None:
         unwanted = np.setdiff1d(np.arange(count), _read_classes(options.only_classes, "only_classes", count))
         thresholds[unwanted] = np.nan
-    if head.background >= 0:
-        thresholds[head.background] = np.nan
+    if scoring.background >= 0:
+        thresholds[scoring.background] = np.nan
     return thresholds
 
 

@@ -108,7 +108,7 @@ def _form(output: Tensor) -> tuple[Any, ...]:
 
 def _fits(plan: Plan) -> bool:
     anchors = plan.head.levels[0].scores.cells
-    return plan.limit > 0 and anchors <= MAX_ANCHORS and anchors * plan.head.classes <= MAX_SCORES
+    return plan.limit > 0 and anchors <= MAX_ANCHORS and anchors * plan.head.scoring.classes <= MAX_SCORES
 
 
 def _job(gpu: ModuleType, output: Tensor, plan: Plan) -> tuple[Any, ...]:

@@ -30,20 +30,23 @@ from nonmax._cpu.heads.views import Raw, Results, TensorView, below, load_raw, l
 ANCHOR, CLASS, SCORE, BOX, COLUMNS = 0, 1, 2, 3, 8  # the float64 table of candidates
 PLACES = np.arange(LANES, dtype=np.int32)
 AHEAD = 4  # anchors
+PROBABILITY = 1.1  # the most that passes for one: quantised outputs overshoot a little
 WHOLE = 0.3  # how far quantisation may leave a class number from a whole one
 
 
 class Scoring(NamedTuple):
-    objectness: int  # a channel, or -1
+    """How an anchor's channels give its scores."""
+
     first_class: int  # a channel
     classes: int  # if 0, the score is the objectness
-    label: int  # the channel that holds a class number, or -1
-    activation: int
-    background: int  # or -1
-    geometric: bool  # the score of the one class is the square root of the product
-    multi_label: bool
-    ceiling: float  # anything higher is not a probability
-    thresholds: Results  # the threshold of each class; NaN for one that is not wanted, and sixteen more
+    objectness: int = -1  # a channel
+    activation: int = NONE
+    label: int = -1  # the channel of a class number, in a head that has chosen each row's class
+    background: int = -1
+    geometric: bool = False  # the score of the one class is the square root of the product
+    ceiling: float = PROBABILITY  # anything higher is not a score
+    multi_label: bool = False
+    thresholds: Results = np.empty(0)  # of each class; NaN for one that is not wanted, and sixteen more
 
 
 class Selection(NamedTuple):

@@ -3,19 +3,9 @@
 from nonmax._core.errors import Argument, InputError, Option
 from nonmax._core.validation import read_choice
 from nonmax._cpu.heads.activations import NONE
+from nonmax._cpu.heads.select import PROBABILITY
 from nonmax.heads._layouts import faces, grids, queries, slips, ssd, yolo, yolov8_raw
-from nonmax.heads._layouts.head import (
-    OUTPUT,
-    PROBABILITY,
-    QUERIES,
-    Blank,
-    Head,
-    Layout,
-    Misfit,
-    Shape,
-    Slip,
-    listed,
-)
+from nonmax.heads._layouts.head import OUTPUT, QUERIES, Blank, Head, Layout, Misfit, Shape, Slip, listed
 from nonmax.heads._layouts.options import Options
 
 LAYOUTS = {
@@ -91,10 +81,11 @@ def fits(name: str, shapes: list[Shape], num_classes: int | None) -> bool:
 
 
 def _activation_slips(head: Head, layout: Layout) -> list[Slip]:
-    if head.activation != NONE:
-        return slips.probabilities_for_logits(head)
-    if head.ceiling > PROBABILITY:
+    scoring, block = head.scoring, head.levels[0].objectness or head.levels[0].scores
+    if scoring.activation != NONE:
+        return slips.probabilities_for_logits(block, scoring, head.binned)
+    if scoring.ceiling > PROBABILITY:
         return []
-    level, channel = head.levels[0], head.objectness if head.objectness >= 0 else head.first_class
-    remedy = None if "activation" not in layout.takes else "softmax" if head.background >= 0 else "sigmoid"
-    return slips.logits_for_probabilities(level.objectness or level.scores, channel, remedy)
+    channel = scoring.objectness if scoring.objectness >= 0 else scoring.first_class
+    remedy = "softmax" if scoring.background >= 0 else "sigmoid"
+    return slips.logits_for_probabilities(block, channel, remedy if "activation" in layout.takes else None)

@@ -6,8 +6,9 @@ import numpy as np
 
 from nonmax._core.errors import InputError, Option
 from nonmax._cpu.heads.decode import SIDES, YOLOX, Cells
-from nonmax.heads._layouts.head import OUTPUT, Blank, Head, Layout, Level, Misfit, Shape
-from nonmax.heads._layouts.maps import Map, are_maps, as_maps, read_maps
+from nonmax._cpu.heads.select import Scoring
+from nonmax.heads._layouts.head import OUTPUT, Blank, Head, Layout, Level, Map, Misfit, Shape
+from nonmax.heads._layouts.maps import are_maps, as_maps, read_maps
 from nonmax.heads._layouts.options import Options, count_classes, read_activation
 from nonmax.heads._layouts.pyramids import Pyramid, cell_table
 
@@ -83,15 +84,9 @@ def _head(variants: Variants, shapes: list[Shape], options: Options) -> Head:
         scores, objectness = blocks[0], blocks[1] if yunet else None
         coding, landmarks = Cells(YOLOX if yunet else SIDES, table), blocks[-1] if 10 in widths else None
         levels.append(Level(scores, blocks[widths.index(4)], coding, objectness, landmarks))
-    return Head(
-        levels,
-        first_class=0,
-        classes=count_classes(1, options),
-        objectness=0 if yunet else -1,
-        activation=read_activation(options, "none", "sigmoid"),
-        geometric=yunet,
-        keypoint_shape=(5, 2) if 10 in widths else None,
-    )
+    activation = read_activation(options, "none", "sigmoid")
+    scoring = Scoring(0, count_classes(1, options), 0 if yunet else -1, activation, geometric=yunet)
+    return Head(levels, scoring, keypoint_shape=(5, 2) if 10 in widths else None)
 
 
 def _layout(expected: str, variants: Variants, iou_threshold: float) -> Layout:

@@ -9,9 +9,10 @@ import numpy as np
 from nonmax._core.errors import Argument, InputError, Option
 from nonmax._cpu.heads.activations import NONE
 from nonmax._cpu.heads.decode import DARKNET, TEXTBOOK, YOLOV5, YOLOX, Cells
+from nonmax._cpu.heads.select import Scoring
 from nonmax.heads._layouts import slips
-from nonmax.heads._layouts.head import OUTPUT, Block, Head, Layout, Level, Misfit, Shape, listed
-from nonmax.heads._layouts.maps import Map, are_maps, as_maps, read_maps, strides_of
+from nonmax.heads._layouts.head import OUTPUT, Block, Head, Layout, Level, Map, Misfit, Shape, listed
+from nonmax.heads._layouts.maps import are_maps, as_maps, read_maps, strides_of
 from nonmax.heads._layouts.options import Options, count_classes, read_activation, read_positives
 from nonmax.heads._layouts.pyramids import cell_table, pyramids_at, square_input
 
@@ -22,7 +23,7 @@ def _textbook(shapes: list[Shape], options: Options) -> Head:
     table = cell_table(rows, columns, cell, cell).repeat(prod(per_cell), axis=0)
     block, classes = Block(0, len(table), channels), count_classes(channels - 5, options, least=0)
     levels, activation = [Level(block, block, Cells(TEXTBOOK, table))], read_activation(options, "none")
-    return Head(levels, 5, classes, objectness=0, first_box=1, activation=activation, fractions=True)
+    return Head(levels, Scoring(5, classes, objectness=0, activation=activation), first_box=1, fractions=True)
 
 
 def _yolox(shapes: list[Shape], options: Options) -> Head:
@@ -38,14 +39,8 @@ def _yolox(shapes: list[Shape], options: Options) -> Head:
         )
     grids = zip(pyramid.grids, pyramid.strides, strict=True)
     block, table = Block(0, anchors, channels), np.vstack([cell_table(*grid, s, s) for grid, s in grids])
-    return Head(
-        [Level(block, block, Cells(YOLOX, table))],
-        first_class=5,
-        classes=count_classes(channels - 5, options),
-        objectness=4,
-        activation=read_activation(options, "none", "sigmoid"),
-        slips=slips.already_decoded(block, [pyramid]),
-    )
+    level, activation = Level(block, block, Cells(YOLOX, table)), read_activation(options, "none", "sigmoid")
+    return _anchor_head([level], activation, options)._replace(slips=slips.already_decoded(block, [pyramid]))
 
 
 def _fits_maps(shapes: list[Shape]) -> bool:
@@ -88,7 +83,7 @@ def _level(one: Map, block: Block, family: int, tables: list[np.ndarray], activa
 
 def _anchor_head(levels: list[Level], activation: int, options: Options) -> Head:
     classes = count_classes(levels[0].scores.channels - 5, options)
-    return Head(levels, 5, classes, objectness=4, activation=activation)
+    return Head(levels, Scoring(5, classes, objectness=4, activation=activation))
 
 
 def _yolov2(shapes: list[Shape], options: Options) -> Head:

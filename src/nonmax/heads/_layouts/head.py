@@ -7,11 +7,10 @@ import numpy as np
 
 from nonmax._core.errors import Argument, InputError
 from nonmax._cpu.compiler.intrinsics import LANES
-from nonmax._cpu.heads.activations import NONE
+from nonmax._cpu.heads.select import Scoring
 from nonmax.heads._layouts.options import Options, Size
 
 Shape = tuple[int, ...]
-PROBABILITY = 1.1  # the most that passes for one: quantised outputs overshoot a little
 QUERIES = (100, 200, 300, 900)  # the usual numbers of rows from a model that needs no NMS
 OUTPUT = Argument("output")
 
@@ -70,30 +69,32 @@ class Slip(NamedTuple):
     boxed: bool = False  # whether `confirm` gets the anchors' boxes too, as four more channels
 
 
-class Prototypes(NamedTuple):
-    block: Block
+class Map(NamedTuple):
+    tensor: int
     rows: int
     columns: int
+    channels: int
+    last: bool  # whether the channels come last
+
+    def block(self, per_cell: int = 1) -> Block:
+        """Its channels, shared among the anchors of a cell."""
+        cells, channels = self.rows * self.columns, self.channels // per_cell
+        if self.last:
+            return Block(self.tensor, cells * per_cell, channels)
+        return Block(self.tensor, cells, channels, True, per_cell)
 
 
 class Head(NamedTuple):
     levels: list[Level]
-    first_class: int  # a channel
-    classes: int
-    objectness: int = -1  # a channel
+    scoring: Scoring
     first_box: int = 0  # a channel
-    label: int = -1  # the channel of a class number, in a head that has chosen each row's class
     binned: bool = False  # each side of a box is sixteen logits
-    activation: int = NONE
-    background: int = -1
-    geometric: bool = False  # a score is the geometric mean of objectness and class
-    ceiling: float = PROBABILITY
     fractions: bool = False  # boxes are decoded as fractions of the input
     clipped: bool = False  # to the input, before suppression
     strict: bool = False  # inverted boxes would mean the wrong format
     oriented: bool = False  # the last channel is an angle
     keypoint_shape: Size | None = None
-    prototypes: Prototypes | None = None
+    prototypes: Map | None = None
     slips: Sequence[Slip] = ()
 
 

@@ -1,29 +1,14 @@
 """Tensors with rows and columns, whose channels may come first or last: maps and prototypes."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from nonmax._core.errors import InputError, Option
-from nonmax.heads._layouts.head import OUTPUT, Blank, Block, Misfit, Prototypes, Shape, listed
+from nonmax.heads._layouts.head import OUTPUT, Blank, Map, Misfit, Shape, listed
 from nonmax.heads._layouts.options import Options
 
 Reading = TypeVar("Reading")
 OBLONG = 4  # a map whose sides differ by more than this has probably been read from the wrong end
-
-
-class Map(NamedTuple):
-    tensor: int
-    rows: int
-    columns: int
-    channels: int
-    last: bool  # whether the channels come last
-
-    def block(self, per_cell: int = 1) -> Block:
-        """Its channels, shared among the anchors of a cell."""
-        cells, channels = self.rows * self.columns, self.channels // per_cell
-        if self.last:
-            return Block(self.tensor, cells * per_cell, channels)
-        return Block(self.tensor, cells, channels, True, per_cell)
 
 
 def as_maps(shapes: Sequence[Shape], last: bool) -> list[Map]:
@@ -86,11 +71,11 @@ def strides_of(maps: Sequence[Map], options: Options) -> list[int]:
     return strides
 
 
-def read_prototypes(shape: Shape, room: int, options: Options) -> Prototypes:
+def read_prototypes(shape: Shape, room: int, options: Options) -> Map:
     """The second tensor of a segmentation model. The first has `room` channels for their coefficients."""
     height, width = options.input_size
 
-    def read(maps: list[Map]) -> Prototypes:
+    def read(maps: list[Map]) -> Map:
         _, rows, columns, count, _ = found = maps[0]._replace(tensor=1)
         if count > room:
             raise Misfit(OUTPUT, f"has {count} prototypes in {shape}, but room for only {room} coefficients")
@@ -98,7 +83,7 @@ def read_prototypes(shape: Shape, room: int, options: Options) -> Prototypes:
             raise _wrong_size(
                 f"prototypes of {rows} x {columns}, whose proportions are not those of", options
             )
-        return Prototypes(found.block(), rows, columns)
+        return found
 
     return read_maps([shape], options, read)
 

@@ -46,7 +46,7 @@ UNSET = Options._make(None for _ in Options._fields)._replace(mask_format="dense
 
 def read_activation(options: Options, usual: str, *others: str) -> int:
     given = usual if options.activation is None else options.activation
-    return ACTIVATIONS[read_choice(given, "activation", (usual, *others))]
+    return ACTIVATIONS[read_choice(given, "activation", dict.fromkeys([usual, *others]))]
 
 
 def read_background(options: Options, channels: int, usual: int) -> int:

@@ -6,6 +6,7 @@ from math import prod
 from nonmax._core.errors import Argument, InputError, Option
 from nonmax._cpu.heads.activations import NONE
 from nonmax._cpu.heads.decode import Decoded
+from nonmax._cpu.heads.select import Scoring
 from nonmax._cpu.shapes.corners import CXCYWH, XYXY
 from nonmax.heads._layouts import slips
 from nonmax.heads._layouts.head import OUTPUT, Blank, Block, Head, Layout, Level, Misfit, Shape
@@ -26,7 +27,7 @@ MOST_COLUMNS = 1300  # enough for the classes of LVIS; more are the anchors of a
 
 def _labelled(block: Block, box_format: int) -> Head:
     level = Level(block, block, Decoded(box_format))
-    return Head([level], EXTRAS, 0, objectness=SCORE, label=LABEL, strict=True)
+    return Head([level], Scoring(EXTRAS, 0, objectness=SCORE, label=LABEL), strict=True)
 
 
 def _fits_end2end(shapes: list[Shape]) -> bool:
@@ -38,17 +39,18 @@ def _fits_end2end(shapes: list[Shape]) -> bool:
 
 def _end2end(shapes: list[Shape], options: Options) -> Head:
     block = Block(0, shapes[0][1], shapes[0][2])
-    extras, head = block.channels - EXTRAS, _labelled(block, XYXY)
+    extras = block.channels - EXTRAS
     found = slips.probabilities_for_labels(block) + slips.already_decoded(block, pyramids_of(block.cells))
-    head = head._replace(slips=found)
+    oriented = extras == 1 and len(shapes) == 1
+    head = _labelled(block, CXCYWH if oriented else XYXY)._replace(oriented=oriented, slips=found)
     if len(shapes) == 2:
         if options.input_size is None:
             raise InputError(
                 Argument("layout"), "'end2end' with prototypes needs", Option("input_size", Blank("..."))
             )
         prototypes = read_prototypes(shapes[1], extras, options)
-        if prototypes.block.channels != extras:
-            raise Misfit(OUTPUT, f"has {extras} mask coefficients for {prototypes.block.channels} prototypes")
+        if prototypes.channels != extras:
+            raise Misfit(OUTPUT, f"has {extras} mask coefficients for {prototypes.channels} prototypes")
         return head._replace(prototypes=prototypes)
     if options.keypoint_shape is not None or extras == prod(COCO_KEYPOINTS):
         if prod(shape := read_keypoint_shape(options)) != extras:
@@ -56,8 +58,6 @@ def _end2end(shapes: list[Shape], options: Options) -> Head:
                 Argument("keypoint_shape"), f"is {shape}, but output has {extras} columns after the class"
             )
         return head._replace(keypoint_shape=shape)
-    if extras == 1:
-        return _labelled(block, CXCYWH)._replace(oriented=True, slips=found)
     return head
 
 
@@ -74,15 +74,10 @@ def _pair(shapes: list[Shape], options: Options, softmax: bool) -> Head:
     """If both tensors have four columns, the logits come first, as they do from the models."""
     first, second = (Block(tensor, shape[1], shape[2]) for tensor, shape in enumerate(shapes))
     scores, boxes = (first, second) if second.channels == 4 else (second, first)
-    head = Head(
-        [Level(scores, boxes, Decoded(CXCYWH))],
-        first_class=0,
-        classes=scores.channels,
-        activation=read_activation(options, "softmax" if softmax else "sigmoid", "none"),
-        background=read_background(options, scores.channels, scores.channels - 1 if softmax else -1),
-        fractions=True,
-        strict=True,
-    )
+    activation = read_activation(options, "softmax" if softmax else "sigmoid", "none")
+    background = read_background(options, scores.channels, scores.channels - 1 if softmax else -1)
+    scoring = Scoring(0, scores.channels, activation=activation, background=background)
+    head = Head([Level(scores, boxes, Decoded(CXCYWH))], scoring, fractions=True, strict=True)
     if options.num_classes not in (None, scores.channels, scores.channels - softmax):
         raise InputError(
             Argument("num_classes"), f"is {options.num_classes}, but output has {scores.channels} logits"
@@ -90,7 +85,7 @@ def _pair(shapes: list[Shape], options: Options, softmax: bool) -> Head:
     if options.background is not None:
         return head
     found = [] if softmax else slips.softmax_for_sigmoid(scores, last=True)
-    if head.activation != NONE:
+    if activation != NONE:
         found += slips.lacks_background(scores) if softmax else slips.has_background(scores, one_to_one=True)
     return head._replace(slips=found)
 
@@ -110,13 +105,13 @@ def _rtdetr(shapes: list[Shape], options: Options) -> Head:
         head = _labelled(block, CXCYWH)
         found = slips.probabilities_for_labels(block, Option("num_classes", 2))
     else:
-        head = Head(
-            [Level(block, block, Decoded(CXCYWH))], 4, count_classes(block.channels - 4, options), strict=True
-        )
+        scoring = Scoring(4, count_classes(block.channels - 4, options))
+        head = Head([Level(block, block, Decoded(CXCYWH))], scoring, strict=True)
         found = slips.labels_for_probabilities(block) if block.channels == EXTRAS else []
     found += slips.not_decoded(block) + slips.corners_for_sizes(block)
     found += slips.already_decoded(block, pyramids_of(block.cells))
-    return head._replace(activation=read_activation(options, "none"), fractions=True, slips=found)
+    read_activation(options, "none")  # one tensor never has logits
+    return head._replace(fractions=True, slips=found)
 
 
 _PAIR, _TAKES = "logits (B, Q, C) and boxes (B, Q, 4)", ("activation", "background")

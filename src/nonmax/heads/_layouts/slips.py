@@ -15,7 +15,8 @@ from nonmax._api.nms import nms
 from nonmax._core.errors import InputError, Option, Part
 from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.heads.activations import SOFTMAX
-from nonmax.heads._layouts.head import OUTPUT, QUERIES, Blank, Block, Head, Misfit, Sign, Slip
+from nonmax._cpu.heads.select import Scoring
+from nonmax.heads._layouts.head import OUTPUT, QUERIES, Blank, Block, Misfit, Sign, Slip
 from nonmax.heads._layouts.options import Options
 from nonmax.heads._layouts.pyramids import Pyramid, pyramids_at, pyramids_of
 
@@ -240,20 +241,20 @@ def corners_for_sizes(block: Block, *remedy: Part) -> list[Slip]:
 # Logits and probabilities.
 
 
-def probabilities_for_logits(head: Head) -> list[Slip]:
+def probabilities_for_logits(block: Block, scoring: Scoring, binned: bool) -> list[Slip]:
     """Most anchors have no object. An untrained model's logits may be near 0 too, but on both sides."""
-    block, first = head.levels[0].objectness or head.levels[0].scores, head.first_class
+    first, classes, objectness, activation, *_ = scoring
 
     def confirm(rows: np.ndarray) -> Any:
-        scores = rows[:, first : first + head.classes]
+        scores = rows[:, first : first + classes]
         if not -ROUNDING <= scores.min() <= scores.max() <= 1 + ROUNDING or (scores < 0).mean() > 0.1:
             return False
-        low = np.median(scores if head.objectness < 0 else rows[:, head.objectness]) < 0.2
-        if head.activation == SOFTMAX and head.objectness < 0:
+        low = np.median(scores if objectness < 0 else rows[:, objectness]) < 0.2
+        if activation == SOFTMAX and objectness < 0:
             return _sum_to_one(scores) or (low and scores.any())
-        return low and (rows.any() or head.binned)  # quantised, the scores of an empty scene are all 0
+        return low and (rows.any() or binned)  # quantised, the scores of an empty scene are all 0
 
-    signs = [Sign(channel, -ROUNDING, 1 + ROUNDING) for channel in (first, first + head.classes - 1)]
+    signs = [Sign(channel, -ROUNDING, 1 + ROUNDING) for channel in (first, first + classes - 1)]
     cause = "has no score outside 0 to 1, so the model has already applied its activation: pass"
     return [Slip(block, signs, partial(InputError, OUTPUT, cause, Option("activation", "none")), confirm)]
 

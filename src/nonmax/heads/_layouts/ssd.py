@@ -11,6 +11,7 @@ from nonmax._core.errors import Argument, InputError, Option
 from nonmax._core.validation import read_choice
 from nonmax._cpu.heads.activations import SIGMOID
 from nonmax._cpu.heads.decode import Decoded, Offsets
+from nonmax._cpu.heads.select import Scoring
 from nonmax._cpu.shapes.corners import YXYX
 from nonmax.heads._layouts import slips
 from nonmax.heads._layouts.head import QUERIES, Block, Head, Layout, Level, Shape
@@ -18,6 +19,7 @@ from nonmax.heads._layouts.options import (
     ACTIVATIONS,
     Options,
     count_classes,
+    read_activation,
     read_background,
     read_input_size,
     read_pair,
@@ -95,15 +97,12 @@ def _head(
             )
         coding = Offsets(box_format, float(pair[0]), float(pair[1]), np.empty((0, 4)))
     scores, boxes = Block(1, anchors, channels), Block(0, anchors, 4)
-    head = Head(
-        [Level(scores, boxes, coding)],
+    scoring = Scoring(
         first_class=0,
         classes=count_classes(channels, options),
-        activation=ACTIVATIONS[read_choice(options.activation or activation, "activation", ACTIVATIONS)],
+        activation=read_activation(options, activation, *ACTIVATIONS),
         background=read_background(options, channels, background),
         ceiling=inf,
-        clipped=variances is not None,
-        strict=variances is None,
     )
     if variances:
         found = slips.boxes_for_offsets(boxes)
@@ -114,9 +113,11 @@ def _head(
         found = slips.corners_for_sizes(boxes, *remedy) if box_format > YXYX else []
         if options.activation is None and isinstance(low := options.score_threshold, float) and 0 < low < 1:
             found += slips.logits_for_probabilities(scores, 0, "sigmoid")
-    if anchors in QUERIES and head.activation == SIGMOID and options.background is None:
+    if anchors in QUERIES and scoring.activation == SIGMOID and options.background is None:
         found += slips.has_background(scores)
-    return head._replace(slips=found)
+    return Head(
+        [Level(scores, boxes, coding)], scoring, clipped=bool(variances), strict=not variances, slips=found
+    )
 
 
 _PAIR, _TAKES = "(B, N, 4) and (B, N, C)", ("normalized", "box_format", "activation", "background")

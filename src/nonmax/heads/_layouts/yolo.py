@@ -4,6 +4,7 @@ from functools import partial
 
 from nonmax._core.errors import Argument, InputError
 from nonmax._cpu.heads.decode import Decoded
+from nonmax._cpu.heads.select import Scoring
 from nonmax._cpu.shapes.corners import CXCYWH
 from nonmax.heads._layouts import slips
 from nonmax.heads._layouts.head import QUERIES, Block, Head, Layout, Level, Shape
@@ -33,19 +34,19 @@ def _head(shapes: list[Shape], options: Options, planar: bool, extras: int | Non
         found += slips.has_objectness(block, classes)
     found += slips.not_decoded(block) + slips.wrong_input_size(block, options, (1,) if planar else (3, 1))
     level, objectness = Level(block, block, Decoded(CXCYWH)), -1 if planar else 4
-    return Head([level], first_class, classes, objectness, slips=found)
+    return Head([level], Scoring(first_class, classes, objectness), slips=found)
 
 
 def _segment(shapes: list[Shape], options: Options, planar: bool) -> Head:
     prototypes = read_prototypes(shapes[1], shapes[0][1] - 5 if planar else shapes[0][2] - 6, options)
-    return _head(shapes, options, planar, prototypes.block.channels)._replace(prototypes=prototypes)
+    return _head(shapes, options, planar, prototypes.channels)._replace(prototypes=prototypes)
 
 
 def _with_extras(shapes: list[Shape], options: Options, count: int, meaning: str) -> Head:
     head = _head(shapes, options, True, count)
     if options.num_classes is not None:
         return head
-    found = slips.classes_for_extras(head.levels[0].scores, 4 + head.classes, meaning)
+    found = slips.classes_for_extras(head.levels[0].scores, 4 + head.scoring.classes, meaning)
     return head._replace(slips=[*head.slips, *found])
 
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from nonmax._cpu.heads.activations import NONE
 from nonmax._cpu.heads.decode import SIDES, Cells
+from nonmax._cpu.heads.select import Scoring
 from nonmax.heads._layouts import slips
-from nonmax.heads._layouts.head import OUTPUT, Head, Layout, Level, Misfit, Shape
-from nonmax.heads._layouts.maps import Map, are_maps, as_maps, read_maps, strides_of
+from nonmax.heads._layouts.head import OUTPUT, Head, Layout, Level, Map, Misfit, Shape
+from nonmax.heads._layouts.maps import are_maps, as_maps, read_maps, strides_of
 from nonmax.heads._layouts.options import Options, count_classes, read_activation
 from nonmax.heads._layouts.pyramids import cell_table
 
@@ -73,14 +74,10 @@ def _head(shapes: list[Shape], options: Options) -> Head:
         found += slips.classes_before_sides(sides.block(), width == BINNED)
     if summed:
         found += slips.angles_for_sums(classes.block())
-    return Head(
-        levels,
-        first_class,
-        count_classes(classes.channels - first_class, options),
-        binned=width == BINNED,
-        activation=activation,
-        slips=found,
+    scoring = Scoring(
+        first_class, count_classes(classes.channels - first_class, options), activation=activation
     )
+    return Head(levels, scoring, binned=width == BINNED, slips=found)
 
 
 _EXPECTED = "(B, 64, H, W) and (B, C, H, W), or the two joined, with channels first or last"
