@@ -28,6 +28,7 @@ class Check(NamedTuple):
     tensor: int
     probes: Probes
     slips: dict[int, Slip]  # by their last test
+    view: Callable[[Block], TensorView]
 
 
 def make_checks(slips: Sequence[Slip], view: Callable[[Block], TensorView]) -> list[Check]:
@@ -41,7 +42,7 @@ def make_checks(slips: Sequence[Slip], view: Callable[[Block], TensorView]) -> l
         for row, sign in zip(bounds, signs, strict=True):
             row[:LANES], row[LANES:] = sign.low, sign.high
         probes = Probes(view(block), *sampling(block.cells), tests, bounds)
-        checks.append(Check(block.tensor, probes, dict(zip(ends.tolist(), own, strict=True))))
+        checks.append(Check(block.tensor, probes, dict(zip(ends.tolist(), own, strict=True)), view))
     return checks
 
 
@@ -56,16 +57,15 @@ def numbers(tensor: np.ndarray, view: TensorView, image: int) -> np.ndarray:
     return (rows.astype(np.float32) - np.float32(view.zero_point)) * np.float32(view.scale)
 
 
-def confirm_slips(check: Check, tensors: Sequence[np.ndarray], image: int, test: int, boxes: Any) -> None:
+def confirm_slips(check: Check, tensors: Sequence[np.ndarray], image: int, test: int) -> None:
     """Raise for the first slip that is real, from that whose last `test` has matched."""
-    tensor = tensors[check.tensor]
-    rows = numbers(tensor, check.probes.data_view, image)
     while test >= 0:
-        slip = check.slips[test]
+        block, _, error, confirm, _, boxes = check.slips[test]
+        rows = (numbers(tensors[one.tensor], check.view(one), image) for one in (block, boxes) if one)
         with np.errstate(all="ignore"):
-            if slip.confirm is None or slip.confirm(np.hstack([rows, boxes()]) if slip.boxed else rows):
-                raise slip.error()
-        test = first_match(tensor, check.probes, image, test + 1)
+            if confirm is None or confirm(*rows):
+                raise type(error)(*error.parts)
+        test = first_match(tensors[check.tensor], check.probes, image, test + 1)
 
 
 def usual_magnitudes(head: Head, options: Options) -> tuple[float, float]:
@@ -88,11 +88,10 @@ def check_boxes(boxes: np.ndarray, coding: Any, head: Head, options: Options, im
         return
     sizes = boxes[:, 2:] - boxes[:, :2] if coding.box_format <= YXYX else boxes[:, 2:]
     # Until it is trained, YOLO26 has distances of either sign.
-    excused = head.scoring.label >= 0 and follow_as_corners(boxes)
+    labelled = head.scoring.label >= 0
+    excused = labelled and follow_as_corners(boxes)
     if head.strict and not excused and (inverted := (sizes < 0).any(1)).mean() > INVERTED:
-        could_be_sizes = (
-            head.scoring.label < 0 and not head.fractions and (boxes[:, 2:] < 0).mean() < INVERTED / 2
-        )
+        could_be_sizes = not (labelled or head.fractions) and (boxes[:, 2:] < 0).mean() < INVERTED / 2
         raise _inverted(Row(int(used[inverted.argmax()])), image, coding.box_format, could_be_sizes)
     magnitude = np.abs(boxes[:, :2]).max(1)
     if least and magnitude.max() <= FRACTION and np.median(sizes) <= FRACTION:

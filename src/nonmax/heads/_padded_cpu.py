@@ -10,29 +10,16 @@ from nonmax._core.validation import read_choice
 from nonmax.heads._layouts.options import UNSET
 from nonmax.heads._pipeline import detect
 from nonmax.heads._plan import Plan, plan_for
-from nonmax.heads._tensors import flatten_all
+from nonmax.heads._tensors import Form, flatten_all
 
 KERNEL_LAYOUTS = ("yolov8", "yolov5")
+OPTIONS = "score_threshold", "iou_threshold", "multi_label", "class_agnostic", "num_classes"
 
 
-def padded_plan(
-    form: tuple[Any, ...],
-    layout: str,
-    max_detections: int,
-    score_threshold: float,
-    iou_threshold: float,
-    multi_label: bool,
-    class_agnostic: bool,
-    num_classes: int | None,
-) -> Plan:
-    options = UNSET._replace(
-        max_detections=read_width(max_detections, *form[0][:1]),
-        score_threshold=score_threshold,
-        iou_threshold=iou_threshold,
-        multi_label=multi_label,
-        class_agnostic=class_agnostic,
-        num_classes=num_classes,
-    )
+def padded_plan(form: Form, layout: str, max_detections: int, *others: Any) -> Plan:
+    """The `others` are the `OPTIONS`."""
+    width = read_width(max_detections, *form[0][:1])
+    options = UNSET._replace(max_detections=width, **dict(zip(OPTIONS, others, strict=True)))
     return plan_for(read_choice(layout, "layout", KERNEL_LAYOUTS), (form,), options)
 
 
@@ -41,20 +28,15 @@ def padded_postprocess_on_cpu(output: Any, *options: Any) -> list[Any]:
     tensors, (form,) = flatten_all([output])
     plan = padded_plan(form, *options)
     plan, shape = plan._replace(extras=plan.extras[:0]), (plan.images, plan.limit)
-    columns = (
-        np.zeros((*shape, 4), plan.real),
-        np.zeros(shape, plan.real),
-        *(np.full(shape, -1, np.int64) for _ in range(2)),
-    )
+    boxes, scores = np.zeros((*shape, 4), plan.real), np.zeros(shape, plan.real)
+    classes, indices = np.full(shape, -1, np.int64), np.full(shape, -1, np.int64)
     counts = np.full(plan.images, -1, np.int64)
     for image in range(plan.images):
         try:
-            found = detect(plan, tensors, image, plan.unmoved)
+            found: Any = detect(plan, tensors, image, plan.unmoved)
         except ValueError:  # a GPU could not raise here, so the count says it
             continue
-        counts[image] = len(found)
-        for column, values in zip(
-            columns, (found.boxes, found.scores, found.classes, found.indices), strict=True
-        ):
-            column[image, : len(found)] = values
-    return [like(output, array) for array in (*columns, counts)]
+        counts[image], rows = len(found), (image, slice(len(found)))
+        boxes[rows], scores[rows] = found.boxes, found.scores
+        classes[rows], indices[rows] = found.classes, found.indices
+    return [like(output, array) for array in (boxes, scores, classes, indices, counts)]

@@ -1,7 +1,6 @@
 """One image on the CPU: check, select, decode, suppress, and take what is left back to the photo."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -62,9 +61,7 @@ def candidates(plan: Plan, tensors: Tensors, image: int) -> np.ndarray:
     for check in plan.checks:
         test = first_match(tensors[check.tensor], check.probes, image, 0)
         if test >= 0 and not _is_blank(plan, tensors, image):
-            stage = plan.stages[0]
-            boxes_of = partial(numbers, tensors[stage.box_tensor], stage.decoding.data_view, image)
-            confirm_slips(check, tensors, image, test, boxes_of)
+            confirm_slips(check, tensors, image, test)
     table = NO_CANDIDATES
     for stage in plan.stages:
         score_tensor, watched_tensor, box_tensor, _, selection, decoding, coding, _ = stage
@@ -97,7 +94,7 @@ def _finish_any(plan: Plan, table: np.ndarray, placement: np.ndarray) -> tuple[A
 
 
 def read_extras(plan: Plan, tensors: Tensors, image: int, anchors: np.ndarray) -> np.ndarray:
-    extras, first = np.empty((len(anchors), len(plan.extras)), plan.unmoved.dtype), plan.extras.start
+    extras, first = np.empty((len(anchors), len(plan.extras)), plan.real), plan.extras.start
     for stage in plan.stages:
         tensor, first_anchor = tensors[stage.extra_tensor], stage.selection.first_anchor
         if (bad := read_channels(tensor, stage.extra_view, image, anchors, first_anchor, first, extras)) >= 0:

@@ -1,7 +1,7 @@
 """The options, checked against the tensors' shapes. A video repeats them, so the outcome is remembered."""
 
 import operator
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -56,7 +56,8 @@ class Plan(NamedTuple):
     options: Options
     head: Head
     images: int
-    unmoved: np.ndarray  # the placement that moves nothing, in the dtype of the results
+    real: np.dtype  # of the results
+    unmoved: np.ndarray  # the placement that moves nothing
     checks: list[Check]
     stages: list[Stage]
     class_labels: np.ndarray  # a label for each class, or none if each competes only with itself
@@ -66,13 +67,9 @@ class Plan(NamedTuple):
     cells: np.ndarray  # that keypoints are measured from, if any
     prototypes: TensorView | None
 
-    @property
-    def real(self) -> np.dtype:
-        return self.unmoved.dtype
 
-
-def plan_for(layout: str, forms: tuple[Any, ...], options: tuple[Any, ...]) -> Plan:
-    """`forms` has the fields of a `Form` for each tensor, and `options` are those of `Options`."""
+def plan_for(layout: str, forms: tuple[Form, ...], options: tuple[Any, ...]) -> Plan:
+    """`options` has the fields of `Options`."""
     try:
         return _plan(layout, forms, *options)
     except TypeError:  # what can change cannot be a key
@@ -90,21 +87,19 @@ def _frozen(value: Any, name: str = "layout") -> Any:
 
 
 @lru_cache(maxsize=64, typed=True)
-def _plan(layout: str, fields: tuple[Any, ...], *given: Any) -> Plan:
+def _plan(layout: str, forms: tuple[Form, ...], *given: Any) -> Plan:
     if any(map(is_tensor, given)):
         raise TypeError("a tensor is hashed by its address")
-    forms = [Form(*form) for form in fields]
-    shapes, options = read_layout(layout).batched([form.shape for form in forms]), _read_options(given)
-    quantization = _read_quantization(options.quantization, forms)
-    head = describe(layout, shapes, options)
-    real = FLOAT64 if any(form.dtype == FLOAT64 for form in forms) else FLOAT32
-    dtypes = [real if real == FLOAT64 else form.dtype for form in forms]
+    shapes, dtypes, swapped = zip(*forms, strict=True)
+    batched, options = read_layout(layout).batched(list(shapes)), _read_options(given)
+    quantization = _read_quantization(options.quantization, dtypes)
+    head, real = describe(layout, batched, options), FLOAT64 if FLOAT64 in dtypes else FLOAT32
 
     def view(block: Block) -> TensorView:
-        planar = block.planar != forms[block.tensor].swapped
+        planar = block.planar != swapped[block.tensor]
         return TensorView(block.groups, block.cells, block.channels, planar, *quantization[block.tensor])
 
-    _check_scales(head, forms, quantization)
+    _check_scales(head, dtypes, quantization)
     first = head.levels[0]
     extras = range(head.scoring.first_class + head.scoring.classes, first.scores.channels - head.oriented)
     cells = [level.coding.table for level in head.levels if level.landmarks]
@@ -112,10 +107,11 @@ def _plan(layout: str, fields: tuple[Any, ...], *given: Any) -> Plan:
         layout=layout,
         options=options,
         head=head,
-        images=shapes[0][0],
+        images=batched[0][0],
+        real=real,
         unmoved=np.empty((0, 4), real),
         checks=make_checks(head.slips, view),
-        stages=_stages(head, options, view, dtypes, real),
+        stages=_stages(head, options, view, [real] * len(dtypes) if real == FLOAT64 else [*dtypes], real),
         class_labels=_class_labels(options, _class_count(head.scoring, options)),
         iou_threshold=_iou_threshold(layout, options),
         limit=read_limit(options.max_detections),
@@ -183,11 +179,11 @@ def _class_count(scoring: Scoring, options: Options) -> int:
     return options.num_classes or len(listed) or MOST_CLASSES
 
 
-def _check_scales(head: Head, forms: list[Form], quantization: list[tuple[float, float]]) -> None:
+def _check_scales(head: Head, dtypes: Sequence[np.dtype], quantization: list[tuple[float, float]]) -> None:
     for level in head.levels:
         scale, tensor = quantization[level.scores.tensor][0], level.scores.tensor
         shared = tensor == level.boxes.tensor and head.scoring.activation == NONE
-        if shared and forms[tensor].dtype.kind in "iu" and scale > COARSEST_SCALE:
+        if shared and dtypes[tensor].kind in "iu" and scale > COARSEST_SCALE:
             raise InputError(
                 OUTPUT,
                 f"is quantised in steps of {scale:g}, which cannot hold a score from 0 to 1. One scale "
@@ -263,17 +259,17 @@ def _scaling(head: Head, options: Options) -> Scaling:
     return scaling
 
 
-def _read_quantization(value: Any, forms: list[Form]) -> list[tuple[float, float]]:
+def _read_quantization(value: Any, dtypes: Sequence[np.dtype]) -> list[tuple[float, float]]:
     """The scale and zero point of each tensor. TFLite reports (0, 0) for one that is not quantised."""
     pairs = read_reals((0, 0) if value is None else value, "quantization")
-    shaped = pairs.shape in ((2,), (len(forms), 2))
+    shaped = pairs.shape in ((2,), (len(dtypes), 2))
     if not (shaped and np.isfinite(pairs).all() and (pairs[..., 0] >= 0).all()):
         raise InputError(
             Argument("quantization"), f"must be (scale, zero_point), or one such a tensor, not {value!r}"
         )
-    listed = np.broadcast_to(pairs, (len(forms), 2)).tolist()
-    for form, (scale, _) in zip(forms, listed, strict=True):
-        if scale == 0 and form.dtype.kind in "iu":
+    listed = np.broadcast_to(pairs, (len(dtypes), 2)).tolist()
+    for dtype, (scale, _) in zip(dtypes, listed, strict=True):
+        if scale == 0 and dtype.kind in "iu":
             advice = Option("quantization", Blank("(scale, zero_point)"))
-            raise InputError(OUTPUT, f"is {form.dtype}, so it is quantised: pass", advice)
+            raise InputError(OUTPUT, f"is {dtype}, so it is quantised: pass", advice)
     return [(scale, zero_point) if scale else (1.0, 0.0) for scale, zero_point in listed]

@@ -34,7 +34,7 @@ def placements(plan: Plan, image_sizes: ArrayLike | None, gain: Any, padding: An
     sizes = _read_sizes(image_sizes, plan.images)
     if own:
         return _own_placements(plan, sizes, gain, padding)
-    return [_placement(size, canvas, resize, plan.unmoved.dtype) for size in sizes]
+    return [_placement(size, canvas, resize, plan.real) for size in sizes]
 
 
 def _read_sizes(image_sizes: ArrayLike, images: int) -> list[Size]:

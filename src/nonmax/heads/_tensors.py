@@ -1,6 +1,6 @@
 """Validating raw tensors. They are large, so they are copied only if the kernels cannot read them."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -13,14 +13,9 @@ from nonmax.heads._layouts.head import Shape
 
 FLOAT16, UINT16 = np.dtype(np.float16), np.dtype(np.uint16)
 READABLE = {FLOAT32, FLOAT16, FLOAT64, np.dtype(np.int8), np.dtype(np.uint8)}
-
-
-class Form(NamedTuple):
-    """All that matters about a tensor but its numbers."""
-
-    shape: Shape
-    dtype: np.dtype
-    swapped: bool = False  # in memory, the last two of its three axes are the other way round
+# All that matters about a tensor but its numbers. The last is whether, in memory, the last two of its three
+# axes are the other way round.
+Form = tuple[Shape, np.dtype, bool]
 
 
 def split(output: Any, layout: str) -> Any:
@@ -41,8 +36,8 @@ def _axes(nested: Any) -> int:
     return 1 + _axes(nested[0]) if isinstance(nested, list | tuple) and nested else np.ndim(nested)
 
 
-def flatten_all(given: Any) -> tuple[list[np.ndarray], tuple[Any, ...]]:
-    """The items of each tensor in the order of memory, and the fields of its `Form`.
+def flatten_all(given: Any) -> tuple[list[np.ndarray], tuple[Form, ...]]:
+    """The items of each tensor in the order of memory, and its `Form`.
 
     Beside a float64 tensor the others become float64 too, which spares compiling for each mixture.
     """

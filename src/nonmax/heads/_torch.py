@@ -23,6 +23,7 @@ from nonmax.heads._layouts.slips import sampling
 from nonmax.heads._padded_cpu import KERNEL_LAYOUTS, padded_plan, padded_postprocess_on_cpu
 from nonmax.heads._plan import Plan, plan_for
 from nonmax.heads._resize import Photos, placements
+from nonmax.heads._tensors import Form
 
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 MAX_ANCHORS, MAX_SCORES = 1 << 21, 1 << 28  # of an image: a launch's grid and a candidate's id are no wider
@@ -102,7 +103,7 @@ def _kernels(output: Tensor, layout: str) -> ModuleType | None:
     return devices.kernels_for(output.device) if suits else None
 
 
-def _form(output: Tensor) -> tuple[Any, ...]:
+def _form(output: Tensor) -> Form:
     return tuple(output.shape), FLOAT32, False  # the kernels widen, and follow any strides
 
 

@@ -63,10 +63,10 @@ class Slip(NamedTuple):
 
     block: Block
     signs: list[Sign]
-    error: Callable[[], InputError]
-    confirm: Callable[[np.ndarray], Any] | None = None
+    error: InputError  # of which a copy is raised
+    confirm: Callable[..., Any] | None = None
     fewest: int = LANES  # anchors that can show it
-    boxed: bool = False  # whether `confirm` gets the anchors' boxes too, as four more channels
+    boxes: Block | None = None  # if `confirm` gets these too
 
 
 class Map(NamedTuple):

@@ -86,7 +86,7 @@ def _pair(shapes: list[Shape], options: Options, softmax: bool) -> Head:
         return head
     found = [] if softmax else slips.softmax_for_sigmoid(scores, last=True)
     if activation != NONE:
-        found += slips.lacks_background(scores) if softmax else slips.has_background(scores, one_to_one=True)
+        found += slips.lacks_background(scores) if softmax else slips.has_background(scores, boxes)
     return head._replace(slips=found)
 
 

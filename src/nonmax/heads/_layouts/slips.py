@@ -39,10 +39,6 @@ def sampling(cells: int) -> tuple[int, int]:
     return (cells - (LANES - 1) * step) // 2, step
 
 
-def _misfit(*parts: Part) -> Callable[[], InputError]:
-    return partial(Misfit, OUTPUT, *parts)
-
-
 # Anchors that lie on a pyramid: the boxes of a whole, decoded output follow their cells.
 
 
@@ -71,7 +67,7 @@ def _alike(pyramid: Pyramid, other: Pyramid, fractions: bool) -> bool:
 def _on_pyramids(
     block: Block,
     pyramids: Sequence[Pyramid],
-    error: Any,
+    error: InputError,
     signs: Sequence[Sign] = (),
     proof: Callable[[np.ndarray, Pyramid, bool], Any] = lambda *_: True,
     sound: Sequence[Pyramid] = (),
@@ -102,8 +98,7 @@ def wrong_input_size(block: Block, options: Options, per_cell: Sequence[int]) ->
     expected = [one for count in per_cell for one in pyramids_at(options.input_size, options.strides, count)]
     sound, found = [one for one in expected if one.anchors == block.cells], []
     for pyramid in (one for count in per_cell for one in pyramids_of(block.cells, count)):
-        error = partial(
-            InputError,
+        error = InputError(
             OUTPUT,
             f"has the {block.cells} anchors of another input than {options.input_size}: pass",
             Option("input_size", pyramid.size),
@@ -115,9 +110,8 @@ def wrong_input_size(block: Block, options: Options, per_cell: Sequence[int]) ->
 
 
 def already_decoded(block: Block, pyramids: Sequence[Pyramid]) -> list[Slip]:
-    return _on_pyramids(
-        block, pyramids, _misfit("has a decoded box at each cell of a grid, which this layout has not")
-    )
+    error = Misfit(OUTPUT, "has a decoded box at each cell of a grid, which this layout has not")
+    return _on_pyramids(block, pyramids, error)
 
 
 def not_decoded(block: Block) -> list[Slip]:
@@ -126,7 +120,7 @@ def not_decoded(block: Block) -> list[Slip]:
     def confirm(rows: np.ndarray) -> Any:
         return (rows[:, :2] < 0).mean() > 0.05 and (np.abs(rows[:, :4]) < 6).mean() > 0.99
 
-    error = _misfit("has centres that are small and often negative, so its boxes are not yet decoded")
+    error = Misfit(OUTPUT, "has centres that are small and often negative, so its boxes are not yet decoded")
     signs = [Sign(2, 0.4, 6), Sign(3, 0.4, 6), Sign(0, -4, 4)]
     return [Slip(block, signs, error, confirm, FEWEST_ANCHORS)]
 
@@ -142,7 +136,8 @@ def has_objectness(block: Block, classes: int) -> list[Slip]:
 
     if classes < 2:
         return []
-    error = _misfit("has an objectness channel, after which some class is high at every anchor", *OVERRULE)
+    cause = "has an objectness channel, after which some class is high at every anchor"
+    error = Misfit(OUTPUT, cause, *OVERRULE)
     signs, plain = [Sign(4, high=0.05), Sign(5, RARE, span=min(classes - 1, 8))], pyramids_of(block.cells)
     three_a_cell = _on_pyramids(block, pyramids_of(block.cells, 3), error, sound=plain)
     return three_a_cell + _on_pyramids(block, plain, error, signs, confirm)
@@ -179,7 +174,7 @@ def lacks_objectness(block: Block, classes: int) -> list[Slip]:
         alike = (related or classes >= MANY_CLASSES) and np.median(scores) <= 4 * np.median(fifth)
         return rows[:, 1].std() > 0.1 and alike and apart(fifth, scores)
 
-    error = _misfit("has no objectness: its fifth channel is a class like the others", *OVERRULE)
+    error = Misfit(OUTPUT, "has no objectness: its fifth channel is a class like the others", *OVERRULE)
     signs = [Sign(4, high=0.5), Sign(5, high=3 * RARE, span=min(classes, 8))]
     found = _on_pyramids(block, pyramids_of(block.cells), error, signs, on_pyramid)
     if block.cells in QUERIES:
@@ -192,7 +187,7 @@ def classes_for_extras(block: Block, channel: int, meaning: str) -> list[Slip]:
         values = rows[:, channel]
         return 0 <= values.min() <= values.max() <= 1 and (values.any() or block.channels in COCO_CHANNELS)
 
-    error = _misfit(f"has the scores of a class in channel {channel}, and not {meaning}")
+    error = Misfit(OUTPUT, f"has the scores of a class in channel {channel}, and not {meaning}")
     return _on_pyramids(block, pyramids_of(block.cells), error, [Sign(channel, 0, 0.005)], confirm)
 
 
@@ -211,16 +206,14 @@ def labels_for_probabilities(block: Block) -> list[Slip]:
         enough = len(np.unique(scores)) >= 8 or (block.cells in QUERIES and cornered)
         return enough and (cornered or (labels != 1).any())
 
-    error = _misfit("has rows of a box, a score and a class number, sorted by score")
+    error = Misfit(OUTPUT, "has rows of a box, a score and a class number, sorted by score")
     return [Slip(block, [Sign(5, low=1, high=0)], error, confirm)]
 
 
 def probabilities_for_labels(block: Block, remedy: Option | None = None) -> list[Slip]:
     cause = "has probabilities in its sixth column, where a class number belongs"
-    signs = [Sign(5, TINY, 0.6)]
-    if remedy:
-        return [Slip(block, signs, partial(InputError, OUTPUT, cause, ": for two classes, pass", remedy))]
-    return [Slip(block, signs, _misfit(cause))]
+    error = InputError(OUTPUT, cause, ": for two classes, pass", remedy) if remedy else Misfit(OUTPUT, cause)
+    return [Slip(block, [Sign(5, TINY, 0.6)], error)]
 
 
 def follow_as_corners(boxes: np.ndarray) -> bool:
@@ -235,7 +228,8 @@ def corners_for_sizes(block: Block, *remedy: Part) -> list[Slip]:
         return follow_as_corners(boxes) and (boxes[:, 2:] < boxes[:, :2]).any(1).mean() <= 0.01
 
     signs = [Sign(2, TINY, minus=0), Sign(3, TINY, minus=1)]
-    return [Slip(block, signs, _misfit("has two corners in each box, where sizes belong", *remedy), confirm)]
+    error = Misfit(OUTPUT, "has two corners in each box, where sizes belong", *remedy)
+    return [Slip(block, signs, error, confirm)]
 
 
 # Logits and probabilities.
@@ -256,7 +250,7 @@ def probabilities_for_logits(block: Block, scoring: Scoring, binned: bool) -> li
 
     signs = [Sign(channel, -ROUNDING, 1 + ROUNDING) for channel in (first, first + classes - 1)]
     cause = "has no score outside 0 to 1, so the model has already applied its activation: pass"
-    return [Slip(block, signs, partial(InputError, OUTPUT, cause, Option("activation", "none")), confirm)]
+    return [Slip(block, signs, InputError(OUTPUT, cause, Option("activation", "none")), confirm)]
 
 
 def _sum_to_one(scores: np.ndarray) -> bool:
@@ -265,14 +259,14 @@ def _sum_to_one(scores: np.ndarray) -> bool:
 
 def logits_for_probabilities(block: Block, channel: int, activation: str | None) -> list[Slip]:
     hint = (": if they are logits, pass", Option("activation", activation)) if activation else ()
-    error = _misfit("has negative numbers where probabilities belong", *hint)
+    error = Misfit(OUTPUT, "has negative numbers where probabilities belong", *hint)
     return [Slip(block, [Sign(channel, high=-1.5)], error)]
 
 
 def angles_for_sums(block: Block) -> list[Slip]:
     """Only probabilities are summed, so a third map beside logits is an oriented model's."""
     cause = "has logits, so its third map a level is no sum of scores; raw maps of angles are not supported"
-    return [Slip(block, [Sign(0, high=-1.5)], partial(InputError, OUTPUT, cause))]
+    return [Slip(block, [Sign(0, high=-1.5)], InputError(OUTPUT, cause))]
 
 
 def _high_at_an_end(block: Block, last: bool, low: float, high: float = np.inf) -> Sign:
@@ -283,7 +277,7 @@ def _high_at_an_end(block: Block, last: bool, low: float, high: float = np.inf) 
 
 def softmax_for_sigmoid(block: Block, last: bool) -> list[Slip]:
     """The background would be the `last` channel, or the first."""
-    error = _misfit("has scores that sum to 1 at each anchor, so one class is the background")
+    error = Misfit(OUTPUT, "has scores that sum to 1 at each anchor, so one class is the background")
     sign = _high_at_an_end(block, last, 0.1, 1 + ROUNDING)
     return [Slip(block, [sign], error, _sum_to_one, FEWEST_QUERIES)] if block.channels > 1 else []
 
@@ -293,28 +287,28 @@ def _last_leads(rows: np.ndarray) -> float:
     return float(np.median(rows[:, -1] - np.median(rows[:, :-1], axis=1)))
 
 
-def has_background(block: Block, one_to_one: bool = False) -> list[Slip]:
+def has_background(block: Block, queries: Block | None = None) -> list[Slip]:
     """In a crowd of the last class it leads too, but is not saturated.
 
-    Nor need it be among few classes. But under a softmax every query has a high logit. And a model that is
-    trained `one_to_one` is sure of an object only once, while its spare queries repeat each other's boxes.
+    Nor need it be among few classes. But under a softmax every query has a high logit. And a model without
+    NMS is sure of an object only once, while the boxes of its spare `queries` repeat each other.
     """
 
-    def repeats(rows: np.ndarray) -> Any:
-        logits, boxes = rows[:, :-4], np.abs(np.nan_to_num(rows[:, -4:], posinf=0, neginf=0))
+    def repeats(logits: np.ndarray, boxes: np.ndarray) -> Any:
         spare = logits[:, -1] > np.maximum(logits[:, :-1].max(1) + 2, UNSURE)
-        if np.mean(logits.max(1) > UNSURE) < 0.8 or spare.sum() < max(0.4 * len(rows), FEWEST_QUERIES):
+        if np.mean(logits.max(1) > UNSURE) < 0.8 or spare.sum() < max(0.4 * len(logits), FEWEST_QUERIES):
             return False
-        return len(nms(boxes[spare], logits[spare, -1], 0.7, box_format="cxcywh")) < 0.96 * spare.sum()
+        boxes = np.abs(np.nan_to_num(boxes[spare], posinf=0, neginf=0))
+        return len(nms(boxes, logits[spare, -1], 0.7, box_format="cxcywh")) < 0.96 * spare.sum()
 
     if block.channels == 1:
         return []
     cause = "has a last logit that is high in most rows, as if it stood for no object"
-    error = _misfit(cause, "; if it is a class, pass", Option("background", Blank("'none'")))
+    error = Misfit(OUTPUT, cause, "; if it is a class, pass", Option("background", Blank("'none'")))
     found = [Slip(block, [Sign(block.channels - 1, SATURATED)], error, lambda rows: _last_leads(rows) > 3)]
-    if one_to_one:
+    if queries:
         sure = _high_at_an_end(block, True, UNSURE)
-        found.append(Slip(block, [sure], error, repeats, FEWEST_QUERIES, boxed=True))
+        found.append(Slip(block, [sure], error, repeats, FEWEST_QUERIES, queries))
     return found
 
 
@@ -324,12 +318,12 @@ def lacks_background(block: Block) -> list[Slip]:
     def confirm(rows: np.ndarray) -> Any:
         return np.median(rows.max(1)) < UNSURE and not _last_leads(rows) > 1
 
-    error = _misfit("has only low logits in most rows, so the last does not stand for no object")
+    error = Misfit(OUTPUT, "has only low logits in most rows, so the last does not stand for no object")
     return [Slip(block, [Sign(block.channels - 1, high=UNSURE)], error, confirm)]
 
 
 def boxes_for_offsets(block: Block) -> list[Slip]:
-    error = _misfit("has boxes in fractions, where offsets from the priors belong")
+    error = Misfit(OUTPUT, "has boxes in fractions, where offsets from the priors belong")
     slip = Slip(block, [Sign(channel, TINY, 1) for channel in range(4)], error, lambda rows: rows.min() >= 0)
     return [slip] if block.cells in QUERIES else []
 
@@ -340,9 +334,7 @@ def classes_before_sides(block: Block, binned: bool) -> list[Slip]:
     def confirm(rows: np.ndarray) -> Any:
         return not binned or np.median(rows[:, 0] - rows[:, -1]) < 0
 
-    error = partial(
-        InputError, OUTPUT, "has classes before the distances of a level: put the distances first"
-    )
+    error = InputError(OUTPUT, "has classes before the distances of a level: put the distances first")
     return [Slip(block, [Sign(0, high=-4)], error, confirm)]
 
 
@@ -361,6 +353,6 @@ def classes_for_bins(block: Block, joined: bool, plain: bool) -> list[Slip]:
 
     cause = "has classes in its first 64 channels, where the bins of the boxes belong"
     hint = (": if it has just 4 distances, pass", Option("num_classes", Blank("C")))
-    error = partial(InputError, OUTPUT, cause, *(hint if plain else ()))
+    error = InputError(OUTPUT, cause, *(hint if plain else ()))
     logits, probabilities = Sign(48, high=-2, span=LANES), Sign(48, TINY, 0.05, LANES)
     return [Slip(block, [sign], error, confirm) for sign in (logits, probabilities)]

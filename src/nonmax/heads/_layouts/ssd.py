@@ -115,9 +115,8 @@ def _head(
             found += slips.logits_for_probabilities(scores, 0, "sigmoid")
     if anchors in QUERIES and scoring.activation == SIGMOID and options.background is None:
         found += slips.has_background(scores)
-    return Head(
-        [Level(scores, boxes, coding)], scoring, clipped=bool(variances), strict=not variances, slips=found
-    )
+    level = Level(scores, boxes, coding)
+    return Head([level], scoring, clipped=bool(variances), strict=not variances, slips=found)
 
 
 _PAIR, _TAKES = "(B, N, 4) and (B, N, C)", ("normalized", "box_format", "activation", "background")

@@ -74,9 +74,8 @@ def _head(shapes: list[Shape], options: Options) -> Head:
         found += slips.classes_before_sides(sides.block(), width == BINNED)
     if summed:
         found += slips.angles_for_sums(classes.block())
-    scoring = Scoring(
-        first_class, count_classes(classes.channels - first_class, options), activation=activation
-    )
+    count = count_classes(classes.channels - first_class, options)
+    scoring = Scoring(first_class, count, activation=activation)
     return Head(levels, scoring, binned=width == BINNED, slips=found)
 
 
