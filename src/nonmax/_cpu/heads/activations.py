@@ -17,24 +17,15 @@ from nonmax._cpu.compiler.intrinsics import (
     store,
     total,
 )
+from nonmax._cpu.engine.blocks import ALL_LANES, NUMBERS
 from nonmax._cpu.exponential import SINGLE_REACH, exp, single_exp
 
 NONE, SIGMOID, SOFTMAX = range(3)
-BINS = np.arange(LANES, dtype=np.float32)
 
 
 @inline
 def sigmoid(logit: float) -> float:
     return 1 / (1 + math.exp(-np.float64(logit)))
-
-
-@inline
-def _highest(values: np.ndarray, count: int) -> float:
-    """Of `count` values that are followed by sixteen times -inf."""
-    top = load(values, 0)
-    for first in range(LANES, count, LANES):
-        top = maximum(top, load(values, first))
-    return greatest(top)
 
 
 @inline
@@ -46,7 +37,10 @@ def sigmoids(logits: Value) -> Value:
 @loop
 def softmax(values: np.ndarray, count: int, powers: np.ndarray) -> None:
     """In place, on `count` values that are followed by sixteen times -inf. `powers` is float64 scratch."""
-    top, whole = np.float64(_highest(values, count)), repeat(0.0)
+    highest = load(values, 0)
+    for first in range(LANES, count, LANES):
+        highest = maximum(highest, load(values, first))
+    top, whole = np.float64(greatest(highest)), repeat(0.0)
     for first in range(0, count, LANES):
         power = exp(cast(load(values, first), np.float64) - top)
         store(powers, first, power)
@@ -59,8 +53,8 @@ def softmax(values: np.ndarray, count: int, powers: np.ndarray) -> None:
 @inline
 def mean_bin(logits: Value, single: bool) -> float:
     """The mean of 0 to 15 under a softmax, to `single` precision or double. It is NaN if any logit is."""
-    if single and bits((logits > -SINGLE_REACH) & (logits < SINGLE_REACH)) == (1 << LANES) - 1:
+    if single and bits((logits > -SINGLE_REACH) & (logits < SINGLE_REACH)) == ALL_LANES:
         single_power = single_exp(cast(logits, np.float32))
-        return np.float64(total(single_power * load(BINS, 0))) / total(single_power)
+        return np.float64(total(single_power * load(NUMBERS, 0))) / total(single_power)
     power = exp(cast(logits, np.float64) - np.float64(greatest(logits)))
-    return total(power * cast(load(BINS, 0), np.float64)) / total(power)
+    return total(power * load(NUMBERS, 0)) / total(power)

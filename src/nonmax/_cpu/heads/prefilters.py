@@ -22,9 +22,9 @@ from nonmax._cpu.compiler.intrinsics import (
     where,
 )
 from nonmax._cpu.compiler.types import ArrayOf, IntegerTable
+from nonmax._cpu.engine.blocks import ALL_LANES
 from nonmax._cpu.heads.views import Cuts, Raw, Results, TensorView, below, locate, unscaled
 
-ALL_LANES = (1 << LANES) - 1
 ALL_BLOCKS = 255  # a bit for each block of sixteen classes; the ninth shares that of the first
 STREAMS = 4  # channels read side by side: memory serves several streams faster than one
 LINES_AHEAD = 16  # how far each of them is fetched before it is read
@@ -38,8 +38,23 @@ def prefilter_anchors(
     """Write the anchors that pass, in order, and return how many they are.
 
     Above its 32 bits, each may have those of the blocks of classes that need not be read.
+    Unless the prefilter has a way of its own, this goes row by row. A load runs into the next row, where no
+    cut is met; a row from which it would run off the tensor passes unread.
     """
-    raise NotImplementedError
+    start, count = locate(view, image, 0)[0], 0
+    readable = (len(data) - start - LANES) // view.channels
+    for anchor in range(view.cells):
+        if anchor < readable:
+            row = start + anchor * view.channels
+            prefetch(data, row + AHEAD)
+            low = rules_out(prefilter, data, row, 0)
+            for first in range(LANES, view.channels, LANES):
+                prefetch(data, row + first + AHEAD)
+                low = low & rules_out(prefilter, data, row, first)
+            if bits(low) == ALL_LANES:
+                continue
+        anchors[unsigned(count)], count = anchor, count + 1
+    return count
 
 
 class Planes(NamedTuple):
@@ -122,33 +137,19 @@ class Column(NamedTuple):
         return count
 
 
-@inline
-def _whole_rows(data: np.ndarray, view: TensorView, start: int) -> int:
-    """How many rows can be loaded sixteen items at a time without running off the tensor."""
-    return (len(data) - start - LANES) // view.channels
+@method
+def rules_out(prefilter: NamedTuple, data: np.ndarray, row: int, first: int) -> Vector:
+    """Which of the sixteen channels from `first` on cannot pass, in the row that starts at this item."""
+    raise NotImplementedError
 
 
 class Rows(NamedTuple):
-    """For rows in which every channel is watched. A load runs into the next row, where no cut is met."""
+    """For rows in which every channel is watched."""
 
     cuts: Raw
 
-    def prefilter_anchors(self, data: np.ndarray, view: TensorView, image: int, anchors: np.ndarray) -> int:
-        start, count = locate(view, image, 0)[0], 0
-        whole = _whole_rows(data, view, start)
-        for anchor in range(view.cells):
-            if anchor < whole:
-                at = start + anchor * view.channels
-                prefetch(data, at + AHEAD)
-                low = below(load(data, at), load(self.cuts, 0))
-                for first in range(LANES, view.channels, LANES):
-                    prefetch(data, at + first + AHEAD)
-                    low = low & below(load(data, at + first), load(self.cuts, first))
-                if bits(low) == ALL_LANES:
-                    continue
-            anchors[unsigned(count)] = anchor
-            count += 1
-        return count
+    def rules_out(self, data: np.ndarray, row: int, first: int) -> Vector:
+        return below(load(data, row + first), load(self.cuts, first))
 
 
 class Leads(NamedTuple):
@@ -157,23 +158,9 @@ class Leads(NamedTuple):
     background: int
     cuts: Results  # floats, on the scale of the raw items
 
-    def prefilter_anchors(self, data: np.ndarray, view: TensorView, image: int, anchors: np.ndarray) -> int:
-        start, count, dtype = locate(view, image, 0)[0], 0, self.cuts.dtype
-        whole = _whole_rows(data, view, start)
-        for anchor in range(view.cells):
-            if anchor < whole:
-                at = start + anchor * view.channels
-                prefetch(data, at + AHEAD)
-                base = unscaled(data[unsigned(at + self.background)], dtype)
-                low = unscaled(load(data, at), dtype) - base < load(self.cuts, 0)
-                for first in range(LANES, view.channels, LANES):
-                    prefetch(data, at + first + AHEAD)
-                    low = low & (unscaled(load(data, at + first), dtype) - base < load(self.cuts, first))
-                if bits(low) == ALL_LANES:
-                    continue
-            anchors[unsigned(count)] = anchor
-            count += 1
-        return count
+    def rules_out(self, data: np.ndarray, row: int, first: int) -> Vector:
+        base = unscaled(data[unsigned(row + self.background)], self.cuts.dtype)
+        return unscaled(load(data, row + first), self.cuts.dtype) - base < load(self.cuts, first)
 
 
 Prefilter = Planes | Column | Rows | Leads

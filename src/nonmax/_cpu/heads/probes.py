@@ -7,7 +7,7 @@ import numpy as np
 from nonmax._cpu.compiler import inline, kernel
 from nonmax._cpu.compiler.intrinsics import LANES, Vector, bit_count, bits, load, load_apart, maximum
 from nonmax._cpu.compiler.types import ArrayOf
-from nonmax._cpu.heads.prefilters import ALL_LANES
+from nonmax._cpu.engine.blocks import ALL_LANES
 from nonmax._cpu.heads.views import Raw, TensorView, locate, widen
 
 ENOUGH = 12  # of the sixteen anchors

@@ -23,12 +23,12 @@ from nonmax._cpu.compiler.intrinsics import (
     where,
 )
 from nonmax._cpu.compiler.types import DoubleTable
+from nonmax._cpu.engine.blocks import ALL_LANES, NUMBERS
 from nonmax._cpu.heads.activations import NONE, SIGMOID, SOFTMAX, sigmoid, sigmoids, softmax
-from nonmax._cpu.heads.prefilters import ALL_LANES, Prefilter, prefilter_anchors
+from nonmax._cpu.heads.prefilters import Prefilter, prefilter_anchors
 from nonmax._cpu.heads.views import Raw, Results, TensorView, below, load_raw, locate, read, widen
 
 ANCHOR, CLASS, SCORE, BOX, COLUMNS = 0, 1, 2, 3, 8  # the float64 table of candidates
-PLACES = np.arange(LANES, dtype=np.int32)
 AHEAD = 4  # anchors
 PROBABILITY = 1.1  # the most that passes for one: quantised outputs overshoot a little
 WHOLE = 0.3  # how far quantisation may leave a class number from a whole one
@@ -66,14 +66,18 @@ def select(data: Raw, watched: Raw, selection: Selection, image: int, earlier: D
 
     An unsound anchor ends it, in a row whose class is -1.
     """
-    view = selection.watched_view
+    data_view, view, prefilter, cut, scoring, first_anchor = selection
     passed = np.empty(view.groups * view.cells, np.int64)
-    passed = passed[: prefilter_anchors(selection.prefilter, watched, view, image, passed)]
-    source = _Source(data, selection.data_view, selection.cut, watched, view, image, selection.first_anchor)
-    return _tabulate(source, selection.scoring, passed, earlier)
+    passed = passed[: prefilter_anchors(prefilter, watched, view, image, passed)]
+    lanes = maximum(scoring.classes, 1) + LANES
+    values, powers = scratch(lanes, scoring.thresholds.dtype), scratch(lanes, np.float64)
+    source = _Source(data, data_view, cut, watched, view, image, first_anchor, scoring, values, powers)
+    return _tabulate(source, passed, earlier)
 
 
 class _Source(NamedTuple):
+    """One level of one image. Without the prefilter, what reads it is compiled once for them all."""
+
     data: np.ndarray
     data_view: TensorView
     cut: np.ndarray
@@ -81,18 +85,20 @@ class _Source(NamedTuple):
     watched_view: TensorView
     image: int
     first_anchor: int
+    scoring: Scoring
+    values: np.ndarray  # room for an anchor's classes, and sixteen more
+    powers: np.ndarray  # as much, in float64
 
 
 @routine
-def _tabulate(source: _Source, scoring: Scoring, passed: np.ndarray, table: np.ndarray) -> np.ndarray:
-    width, real, count = maximum(scoring.classes, 1), scoring.thresholds.dtype, len(table)
-    values, powers = scratch(width + LANES, real), scratch(width + LANES, np.float64)
-    room = count + (2 * len(passed) + width if scoring.multi_label else len(passed))
+def _tabulate(source: _Source, passed: np.ndarray, table: np.ndarray) -> np.ndarray:
+    count = len(table)
+    room = count + (2 * len(passed) + len(source.values) if source.scoring.multi_label else len(passed))
     while True:
         full, table = table, np.empty((room, COLUMNS))
         for at in range(count * COLUMNS):
             table.flat[at] = full.flat[at]
-        done, count = _collect(source, scoring, passed, values, powers, table, count)
+        done, count = _collect(source, passed, table, count)
         if done == len(passed):
             return table[:count]
         passed, room = passed[done:], 4 * room
@@ -106,22 +112,14 @@ def _write(table: np.ndarray, row: int, anchor: float, label: float, score: floa
 
 
 @loop
-def _collect(
-    source: _Source,
-    scoring: Scoring,
-    passed: np.ndarray,
-    values: np.ndarray,
-    powers: np.ndarray,
-    table: np.ndarray,
-    count: int,
-) -> tuple[int, int]:
+def _collect(source: _Source, passed: np.ndarray, table: np.ndarray, count: int) -> tuple[int, int]:
     """Add to the `count` rows of the table until it may be full. How many anchors are done, and rows."""
     for at in range(len(passed)):
-        if scoring.multi_label and count + len(values) - LANES > len(table):
+        if source.scoring.multi_label and count + len(source.values) > len(table):
             return at, count
         _fetch(source, passed[minimum(at + AHEAD, len(passed) - 1)] & 0xFFFFFFFF)
         anchor, skipped = passed[at] & 0xFFFFFFFF, passed[at] >> 32
-        after = _add(source, scoring, anchor, skipped, values, powers, table, count)
+        after = _add(source, anchor, skipped, table, count)
         if after < 0:
             return len(passed), _write(table, count, source.first_anchor + anchor, -1, 0)
         count = after
@@ -129,17 +127,9 @@ def _collect(
 
 
 @inline
-def _add(
-    source: _Source,
-    scoring: Scoring,
-    anchor: int,
-    skipped: int,
-    values: np.ndarray,
-    powers: np.ndarray,
-    table: np.ndarray,
-    count: int,
-) -> int:
+def _add(source: _Source, anchor: int, skipped: int, table: np.ndarray, count: int) -> int:
     """Add an anchor's candidates to the `count` rows of the table. The new count, or -1 if it is unsound."""
+    scoring, values = source.scoring, source.values
     width, real = len(values) - LANES, values.dtype
     start, step = locate(source.data_view, source.image, anchor)
     start, weight = start + scoring.first_class * step, _objectness(source, scoring, anchor, real)
@@ -148,7 +138,7 @@ def _add(
         return -1
     read_whole = width < LANES or scoring.activation == SOFTMAX
     if read_whole:
-        _read_classes(source, scoring, start, step, values, powers)
+        _read_classes(source, start, step)
     for block in range(0, width, LANES):
         first = block if read_whole else minimum(block, width - LANES)
         if read_whole:
@@ -207,22 +197,20 @@ def _objectness(source: _Source, scoring: Scoring, anchor: int, real: Any) -> fl
 
 
 @inline
-def _read_classes(
-    source: _Source, scoring: Scoring, start: int, step: int, values: np.ndarray, powers: np.ndarray
-) -> None:
+def _read_classes(source: _Source, start: int, step: int) -> None:
     """Put all of an anchor's classes in `values`, after any softmax and followed by -inf."""
-    width = len(values) - LANES
+    scoring, values, width = source.scoring, source.values, len(source.values) - LANES
     values[0] = 1  # if there are none
     read(source.data, source.data_view, start, step, values[: scoring.classes])
     store(values, width, repeat(-np.inf))
     if scoring.activation == SOFTMAX:
-        softmax(values, width, powers)
+        softmax(values, width, source.powers)
 
 
 @inline
 def _weighted(scoring: Scoring, lanes: Vector, weight: float, first: int, values: np.ndarray) -> Vector:
     """The scores of the classes from `first` on, or -inf for what is none. They go into `values` too."""
-    labels = load(PLACES, 0) + first
+    labels = load(NUMBERS, 0) + first
     objects = (labels < len(values) - LANES) & ((labels < scoring.background) | (labels > scoring.background))
     store(values, first, where(objects, lanes * weight, -np.inf))
     if scoring.geometric:
