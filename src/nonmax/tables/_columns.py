@@ -15,6 +15,7 @@ from nonmax.tables._shapes import WHOLE, named_as_shapes
 
 # Points and poses have functions of their own, so the other functions know no such `box_format`.
 FORMATS = [*dict.fromkeys([*BOX_FORMATS, *WHOLE, "point"])]
+NO_BOXES = (*WHOLE, "point", "interval")
 Kinds = Mapping[str, str]  # the format of each column whose cells, or whose file, tell it
 
 
@@ -60,33 +61,26 @@ class Columns:
     maybe_images: tuple[str, ...] = ()  # unrecognised columns, which are asked about if their values vary
     maybe_classes: tuple[str, ...] = ()
     descriptions: tuple[Description, ...] = ()
-    chosen: tuple[str, ...] = ()  # "box" and "groups", if the user named them
+    angles: tuple[str, ...] = ()  # which may turn upright boxes
     listed: tuple[str, ...] = ()  # the columns with cells such as ["cat"]
+    spare_boxes: tuple[tuple[str, ...], ...] = ()  # by which a row without its outline could be compared
+    groups_chosen: bool = False  # by the user
 
     @property
     def numeric(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, [*self.box, self.score, *self.tile])))
+        return _once(*self.box, self.score, *self.tile)
 
     @property
     def labels(self) -> list[str]:
-        return list(
-            dict.fromkeys(name for name in (self.label, *self.groups, self.model) if name is not None)
-        )
+        return _once(self.label, *self.groups, self.model)
 
     @property
     def describing(self) -> list[str]:
-        return list(dict.fromkeys(name for description in self.descriptions for name in description.names))
+        return _once(*(name for description in self.descriptions for name in description.names))
 
     @property
     def ambiguous(self) -> list[str]:
-        return list(dict.fromkeys(self.maybe_images + self.maybe_classes))
-
-    @property
-    def spare_boxes(self) -> list[tuple[str, ...]]:
-        """The boxes by which a row that lacks its outline or mask could be compared."""
-        if len(self.box) > 1 or "box" in self.chosen or self.box == ("geometry",):
-            return []
-        return [box for kind, box in self.descriptions if kind is None or kind in UPRIGHT]
+        return _once(*self.maybe_images, *self.maybe_classes)
 
     @property
     def name_files(self) -> bool:
@@ -95,14 +89,12 @@ class Columns:
 
     def not_asking(self, names: Collection[str]) -> "Columns":
         """With these known to hold neither images nor classes."""
-        images, classes = (
-            tuple(name for name in part if name not in names)
-            for part in (self.maybe_images, self.maybe_classes)
-        )
+        images = tuple(name for name in self.maybe_images if name not in names)
+        classes = tuple(name for name in self.maybe_classes if name not in names)
         return replace(self, maybe_images=images, maybe_classes=classes)
 
     def __str__(self) -> str:
-        what = "shape" if self.box_format in (*WHOLE, "point", "interval") else "box"
+        what = "shape" if self.box_format in NO_BOXES else "box"
         return (
             f"{what}: {', '.join(self.box)} ({self.box_format}); score: {self.score or 'none'}; "
             f"class: {self.label or 'none'}; image: {', '.join(self.groups) or 'none, all rows are one'}"
@@ -133,20 +125,22 @@ def _columns(
         tile = next(iter(_complete(names, usual.BOXES["xyxy"], usual.TILE_PREFIXES)), ())
     label = _first(names, hints.class_column, usual.CLASSES)
     model = _first(names, hints.model_column, usual.MODELS)
-    named = {"box": hints.box_columns, "groups": hints.group_columns}
-    chosen = tuple(role for role, given in named.items() if given is not None)
-    columns = Columns(box_format, box, score, label, groups, tile, model, chosen=chosen, listed=listed)
+    columns = Columns(box_format, box, score, label, groups, tile, model, listed=listed)
     columns = replace(columns, descriptions=_descriptions(names, columns, kinds))
+    if hints.box_columns is None:  # else the user has said what to compare
+        spare = tuple(box for kind, box in columns.descriptions if kind is None or kind in UPRIGHT)
+        may_lack = len(box) == 1 and box != ("geometry",)
+        columns = replace(columns, angles=_angles(names, columns), spare_boxes=spare if may_lack else ())
 
     described = (name for kind, box in columns.descriptions if kind != "centre" for name in box)
     taken = {*columns.numeric, *columns.labels, *described}
     others = tuple(name for name in names if name not in taken and plain(name) not in usual.DETAILS)
-    if "groups" not in chosen:
+    if hints.group_columns is None:
         columns = replace(columns, maybe_images=moments(others) if columns.name_files else others)
     if lacks_classes(columns, hints):
         classes = (name for name in others if name in listed or _may_hold_classes(name))
         columns = replace(columns, maybe_classes=tuple(classes))
-    return columns
+    return replace(columns, groups_chosen=hints.group_columns is not None)
 
 
 def lacks_classes(columns: Columns, hints: Hints) -> bool:
@@ -228,13 +222,12 @@ def _listed_labels(column: pl.Series) -> pl.Series:
     return pl.Series(column.name, texts, pl.String)
 
 
-def angle_columns(names: Sequence[str], columns: Columns) -> list[str]:
-    """Those of `names` that may turn the table's upright boxes, unless the user has chosen these."""
-    if "box" in columns.chosen or columns.box_format not in (*UPRIGHT, "xyzxyz"):
-        return []
+def _angles(names: Sequence[str], columns: Columns) -> tuple[str, ...]:
+    if columns.box_format not in (*UPRIGHT, "xyzxyz"):
+        return ()
     prefixes = (plain(columns.box[0].rpartition(".")[0]), *usual.BOX_PREFIXES)
     angles = usual.ANGLES + usual.HEADINGS * (columns.box_format == "xyzxyz")
-    return matching(names, [prefix + angle for prefix in prefixes for angle in angles if angle != "r"])
+    return tuple(matching(names, [prefix + name for prefix in prefixes for name in angles if name != "r"]))
 
 
 def _score(names: Sequence[str], given: str | None) -> str:
@@ -261,12 +254,10 @@ def _descriptions(names: Sequence[str], columns: Columns, kinds: Kinds) -> tuple
     found = [Description(kind, (name,)) for name, kind in kinds.items()]
     found += [Description(None, (name,)) for name in matching(names, usual.PACKED_BOXES) if name not in kinds]
     for kind, sets in usual.BOXES.items():
-        if not any(
-            description.kind in ("xyxyxyxy", "xyzxyz") and description.names[1:] for description in found
-        ):
-            found += [
-                Description(kind, box) for box in _complete(names, sets, usual.BOX_PREFIXES, strict=False)
-            ]
+        boxes = _complete(names, sets, usual.BOX_PREFIXES, strict=False)
+        found += [Description(kind, box) for box in boxes]
+        if boxes and kind in ("xyxyxyxy", "xyzxyz"):  # whose columns include those of lesser boxes
+            break
     for kind, sets in [("size", usual.SIZES), ("centre", usual.CENTRES)]:
         found += [Description(kind, pair) for pair in _complete(names, sets, [""], strict=False)]
     found += [Description("area", (name,)) for name in matching(names, usual.AREAS)]
@@ -294,14 +285,13 @@ def _box(names: Sequence[str], hints: Hints, kinds: Kinds) -> tuple[tuple[str, .
         usual_format, others = _UNCLEAR.get(5 if plain(box[0]) == "rbox" else len(box), _UNCLEAR[4])
         unclear = f"the box format of {_listed(box)} is not clear from the names: pass"
         raise InputError(unclear, Option("box_format", usual_format), others)
-    sizes = {**dict.fromkeys(WHOLE, (1,)), "point": (2, 3)}.get(box_format) or (
-        BOX_FORMATS[box_format].columns,
-    )
+    sizes = _SIZES.get(box_format) or (BOX_FORMATS[box_format].columns,)
     if len(box) not in (1, *sizes):
         raise InputError(Option("box_format", box_format), f"needs {sizes[0]} columns, not {_listed(box)}")
     return box, box_format
 
 
+_SIZES = {**dict.fromkeys(WHOLE, (1,)), "point": (2, 3)}  # in columns
 _UNCLEAR = {
     4: ("xywh", "(top-left corner and size), 'cxcywh' (centre and size) or 'xyxy'"),
     5: ("cxcywh_deg", "or 'cxcywh_rad' if the angle runs clockwise, else 'cxcywh_deg_ccw'"),
@@ -317,10 +307,10 @@ def _usual_shape(names: Sequence[str], asked: str | None, kinds: Kinds) -> tuple
 
     outlines = told("polygon", "mask")
     likely = list(filter(named_as_shapes, outlines))
-    boxes = told(*(kind for kind in FORMATS if kind not in (*WHOLE, "point", "interval")))
+    boxes = told(*(kind for kind in FORMATS if kind not in NO_BOXES))
     if likely or boxes:
         return _only(likely or boxes, kinds)
-    if asked not in (*WHOLE, "point", "interval") and (box := _usual_box(names, asked)):
+    if asked not in NO_BOXES and (box := _usual_box(names, asked)):
         return box
     if others := outlines or told("keypoints") or told("interval") or told("point"):
         return _only(others, kinds)
@@ -329,7 +319,7 @@ def _usual_shape(names: Sequence[str], asked: str | None, kinds: Kinds) -> tuple
             return found[0], kind
     for name in matching(names, ["predictionstring"]):
         raise InputError(f"{name!r} holds many boxes a cell, in an order of its own: give each box a row")
-    wanted = asked if asked in (*WHOLE, "point", "interval") else "box"
+    wanted = asked if asked in NO_BOXES else "box"
     raise InputError(f"no {wanted} columns among {_listed(names)}: name them with", Option("box_columns"))
 
 
@@ -424,6 +414,10 @@ def _alike(names: Sequence[str], name: str) -> str:
             f"the columns {_listed(found)} have the same name: rename one, or see", Option("box_columns")
         )
     return found[0]
+
+
+def _once(*names: str | None) -> list[str]:
+    return [name for name in dict.fromkeys(names) if name is not None]
 
 
 def _listed(names: Sequence[str]) -> str:

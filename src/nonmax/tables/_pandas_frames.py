@@ -11,7 +11,7 @@ import polars as pl
 
 from nonmax._core.errors import InputError
 from nonmax.tables._changes import Change, changes, holds
-from nonmax.tables._columns import Columns, Hints, angle_columns, find_columns
+from nonmax.tables._columns import Columns, Hints, find_columns
 from nonmax.tables._editing import lists_a_label
 from nonmax.tables._methods import Survivors
 from nonmax.tables._shapes import PEEK, WHOLE, first_filled, kinds_of, parsed, spelled_like
@@ -52,7 +52,7 @@ def to_polars(frame: pd.DataFrame, columns: Columns, describing: bool = False) -
     cells = {name: coded(column(name)) for name in columns.ambiguous}
     by_value = [*columns.labels, *(name for name in columns.listed if name in cells)]
     cells |= {name: coded(_by_value(column(name))) for name in by_value}
-    cells |= {name: _values(column(name)) for name in angle_columns(names_of(frame), columns)}
+    cells |= {name: _values(column(name)) for name in columns.angles}
     for name, *_ in columns.spare_boxes:  # only whether they are filled
         cells[name] = pl.Series(np.where(column(name).isna(), np.nan, 1), nan_to_null=True)
     for name in columns.labels:

@@ -14,7 +14,7 @@ from nonmax._core.box_formats import BOX_FORMATS
 from nonmax._core.errors import InputError, Option
 from nonmax._core.labels import join_labels
 from nonmax.tables._cell_values import Place, box_cells, labels_of, numbers_of
-from nonmax.tables._columns import Columns, angle_columns, refuse_unrecognised
+from nonmax.tables._columns import Columns, refuse_unrecognised
 from nonmax.tables._shapes import WHOLE, bounds_of, geometries, is_absent, kinds_of, parsed, read_shapes
 
 
@@ -189,7 +189,7 @@ def from_frame(frame: pl.DataFrame, columns: Columns, place: Place) -> Predictio
         model_labels=None if columns.model is None else frame[columns.model],
         place=place,
         absent=absent,
-        groups_chosen="groups" in columns.chosen,
+        groups_chosen=columns.groups_chosen,
     )
 
 
@@ -232,7 +232,7 @@ def _refuse_lone_boxes(frame: pl.DataFrame, columns: Columns, absent: np.ndarray
 
 def _refuse_turned_boxes(frame: pl.DataFrame, columns: Columns, place: Place) -> None:
     """Refuse, rather than take for upright, a box with an angle beside its coordinates."""
-    for name in angle_columns(frame.columns, columns):
+    for name in columns.angles:
         if frame[name].dtype.is_numeric() or frame[name].dtype == pl.String:
             turned = frame[name].cast(pl.String).str.contains("[1-9]").fill_null(False)
             for row in turned.arg_true()[:1]:

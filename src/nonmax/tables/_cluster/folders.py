@@ -22,7 +22,7 @@ import pyarrow.parquet as pq
 from nonmax._core.errors import InputError
 from nonmax.tables._atomic import new_folder
 from nonmax.tables._cluster.graph import suppress
-from nonmax.tables._columns import Hints, angle_columns
+from nonmax.tables._columns import Hints
 from nonmax.tables._editing import columns_of, flattened
 from nonmax.tables._formats.arrow import geometry_kinds, to_polars, with_column
 from nonmax.tables._formats.parquet import dataset_of
@@ -110,7 +110,6 @@ class Folder:
         except (pa.ArrowException, ValueError) as error:
             raise InputError(f"{path}: {error}") from None
         nested = [name for name, dtype in head.schema.items() if dtype.is_nested()]
-        self.angles = angle_columns(head.columns, columns)
         self.columns = columns.not_asking({*nested} - {*columns.listed})
         numbered = [name for name in columns.groups if head[name].dtype.is_numeric()]  # and so not as tiles
         self.changed = [name for name in settings.changed_columns(columns) if name not in numbered]
@@ -141,7 +140,7 @@ class Folder:
     def _survivors(self) -> list[Any]:
         columns = self.columns
         spare = (box[0] for box in columns.spare_boxes)
-        checked = *columns.ambiguous, *self.angles, *spare
+        checked = *columns.ambiguous, *columns.angles, *spare
         names = list(dict.fromkeys([*columns.numeric, *columns.labels, *checked, *self.changed]))
         pieces = [partition.pieces for partition in self.partitions]
         places = Places([[(piece.fragment.path, *piece[1:]) for piece in part] for part in pieces])

@@ -196,7 +196,7 @@ def _settled(job: Job, sample: pd.DataFrame) -> Job:
     job.settings.arguments(in_scene(predictions, job.settings))
     return replace(
         job,
-        columns=replace(job.columns, chosen=(*job.columns.chosen, "groups")),
+        columns=replace(job.columns, groups_chosen=True),
         tile_names=_tile_names(predictions, job.settings) or (),
         among_polygons=predictions.upright().box_format == "polygon",
     )

@@ -49,7 +49,7 @@ class GeoJson(Records):
 
     def _as_qupath(self, shapes: list[Any]) -> None:
         frame, columns = self.frame, self.columns
-        if "groups" not in columns.chosen:
+        if not columns.groups_chosen:
             columns = replace(columns, groups=columns.groups + tuple(name for name in PLANE if name in frame))
         if columns.label == "classification.name":
             frame = frame.with_columns(pl.col(columns.label).cast(pl.String).fill_null(""))  # unclassified

@@ -206,9 +206,8 @@ class PlainText(Source):
                 group_columns=groups,
             )
             frame = frame.drop("x", "y", "z", strict=False)
-        self.frame, self.columns = frame, find_columns(frame.columns, self.hints.over(defaults), kinds)
-        if self.hints.group_columns is None:
-            self.columns = replace(self.columns, chosen=tuple({*self.columns.chosen} - {"groups"}))
+        columns = find_columns(frame.columns, self.hints.over(defaults), kinds)
+        self.frame, self.columns = frame, replace(columns, groups_chosen=self.hints.group_columns is not None)
 
     def _read_regular(self) -> pl.DataFrame | None:
         """The quick way, for lines of one length with one separator between fields."""

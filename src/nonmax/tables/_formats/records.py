@@ -104,7 +104,7 @@ class Records(Source):
     def keep_lists_apart(self) -> None:
         """Unless the records say themselves which image they are of, each list is one."""
         columns, count = self.columns, len(self.filled)
-        if "groups" in columns.chosen:
+        if columns.groups_chosen:
             if "key" in self.frame and "key" not in columns.groups and lacks_classes(columns, self.hints):
                 self.columns = replace(columns, maybe_classes=(*columns.maybe_classes, "key"))
             return
