@@ -210,7 +210,7 @@ def _convert(parts: Parts, output: Path) -> None:
     if isinstance(first, coco.Coco):
         table = coco.spelled_out(table, first.columns)
     if target == "parquet":
-        import_module("nonmax.tables._formats.parquet").write_table(table, output)
+        import_module("nonmax.tables._formats.parquet").write_table(table.to_arrow(), output)
     else:
         separator = "\t" if suffix == ".tsv" else ","
         delimited.write_table(table, output, separator, from_csv=isinstance(first, delimited.Delimited))

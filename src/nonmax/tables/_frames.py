@@ -140,11 +140,9 @@ def _pandas(frame: Any, hints: Hints, settings: Settings) -> Any:
 def _arrow(table: Any, hints: Hints, settings: Settings) -> Any:
     from nonmax.tables._formats import arrow
 
-    cells = flattened(arrow.to_polars(table))
-    columns = columns_of(cells, hints, arrow.geometry_kinds(table.schema, cells))
+    cells, columns = arrow.read(table, hints)
     kept = survivors(from_frame(cells, columns, "row {}".format), settings)
-    table = arrow.edited(table, cells, kept, columns)
-    return table.replace_schema_metadata(arrow.restated(table.schema.metadata, kept.boxes is None))
+    return arrow.edited(table, cells, kept, columns)
 
 
 def _is_frame_of(module: str, frame: object, kind: str = "DataFrame") -> bool:

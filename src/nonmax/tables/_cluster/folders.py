@@ -23,8 +23,7 @@ from nonmax._core.errors import InputError
 from nonmax.tables._atomic import new_folder
 from nonmax.tables._cluster.graph import suppress
 from nonmax.tables._columns import Hints
-from nonmax.tables._editing import columns_of, flattened
-from nonmax.tables._formats.arrow import geometry_kinds, to_polars, with_column
+from nonmax.tables._formats.arrow import read, to_polars, with_column
 from nonmax.tables._formats.parquet import dataset_of
 from nonmax.tables._methods import Settings
 from nonmax.tables._shapes import PEEK, first_filled
@@ -103,8 +102,7 @@ class Folder:
         try:
             dataset = dataset_of(path)
             fragments, self.schema = list(dataset.get_fragments()), dataset.schema
-            head = flattened(to_polars(_head(dataset)))
-            columns = columns_of(head, hints, geometry_kinds(self.schema, head))
+            head, columns = read(_head(dataset), hints)
         except InputError as error:
             raise error.at(path) from None
         except (pa.ArrowException, ValueError) as error:

@@ -1,7 +1,6 @@
 """Rows kept as Arrow has them, so that their types and metadata go out as they came."""
 
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +10,7 @@ import polars as pl
 from nonmax._core.errors import InputError
 from nonmax._core.extras import needs_extra
 from nonmax.tables._changes import changes
-from nonmax.tables._columns import Columns, Kinds
+from nonmax.tables._columns import Columns, Hints, Kinds
 from nonmax.tables._editing import columns_of, flattened, updated
 from nonmax.tables._formats.source import Parts, Source, renaming
 from nonmax.tables._methods import Survivors
@@ -24,32 +23,36 @@ class ArrowSource(Source):
     unit = "row"
     stored: pa.Table
 
-    def hold(self, table: pa.Table, known: Kinds | None = None) -> None:
-        self.stored = table
-        self.frame = flattened(to_polars(table))
-        self.columns = columns_of(self.frame, self.hints, known or geometry_kinds(table.schema, self.frame))
-
-    def kept(self, survivors: Survivors) -> pa.Table:
-        return edited(self.stored, self.frame, survivors, self.columns)
-
     def stacked(self, parts: Parts) -> pa.Table:
         """The survivors of several sources, under this one's names and metadata."""
         tables = []
         for source, survivors in parts:
-            table, names = source.kept(survivors), renaming(source, self)
-            if names:
-                table = table.rename_columns([names.get(name, name) for name in table.column_names])
-            tables.append(table)
+            table = edited(source.stored, source.frame, survivors, source.columns)
+            if len(parts) == 1:
+                return table
+            names = renaming(source, self)
+            tables.append(table.rename_columns([names.get(name, name) for name in table.column_names]))
         try:
-            table = tables[0] if len(parts) == 1 else pa.concat_tables(tables, promote_options="permissive")
+            table = pa.concat_tables(tables, promote_options="permissive")
         except pa.ArrowException as error:
             raise InputError(f"the inputs' columns do not go together: {error}") from None
-        same = len(parts) == 1 and parts[0][1].boxes is None
-        return table.replace_schema_metadata(restated(self.stored.schema.metadata, same))
+        return table.replace_schema_metadata(restated(self.stored.schema))
+
+
+def read(table: pa.Table, hints: Hints, known: Kinds | None = None) -> tuple[pl.DataFrame, Columns]:
+    """The table's cells as Polars has them, flattened; and its columns."""
+    cells = flattened(to_polars(table))
+    kinds = dict(known or {})
+    for name, column in _geo(table.schema).items():
+        if column.get("encoding", "WKB") != "WKB":
+            raise InputError(f"{name} is in GeoArrow's encoding: write it with geometry_encoding='WKB'")
+        if name in cells.columns and not cells[name].count():  # there is no first cell to tell it by
+            kinds[name] = "point" if column.get("geometry_types") == ["Point"] else "polygon"
+    return cells, columns_of(cells, hints, kinds)
 
 
 def edited(table: pa.Table, cells: pl.DataFrame, survivors: Survivors, columns: Columns) -> pa.Table:
-    """The surviving rows with their new values. `cells` is the table as Polars has it, flattened."""
+    """The surviving rows with their new values."""
     mask = np.zeros(len(table), bool)
     mask[survivors.rows] = True
     table = table.filter(pl.Series(mask).to_arrow())
@@ -57,7 +60,7 @@ def edited(table: pa.Table, cells: pl.DataFrame, survivors: Survivors, columns: 
         cells = cells[survivors.rows]
         for name, change in changes(cells, columns, survivors).items():
             table = with_column(table, name, updated(cells[name], change).to_arrow())
-    return table
+    return table if survivors.boxes is None else table.replace_schema_metadata(restated(table.schema))
 
 
 def to_polars(table: pa.Table) -> pl.DataFrame:
@@ -100,29 +103,18 @@ def _fitted(values: pa.Array, wanted: pa.DataType) -> pa.Array:
         return values
 
 
-def _geo(metadata: dict[bytes, bytes] | None) -> dict[str, Any]:
+def _geo(schema: pa.Schema) -> dict[str, Any]:
     """What GeoParquet says of each geometry column."""
     with suppress(ValueError, LookupError, TypeError, AttributeError):
-        columns = json.loads((metadata or {})[b"geo"])["columns"]
+        columns = json.loads(schema.metadata[b"geo"])["columns"]
         return {name: dict(column) for name, column in columns.items()}
     return {}
 
 
-def geometry_kinds(schema: pa.Schema, cells: pl.DataFrame) -> dict[str, str]:
-    """The geometry columns that have no first cell to tell it by."""
-    kinds = {}
-    for name, column in _geo(schema.metadata).items():
-        if column.get("encoding", "WKB") != "WKB":
-            raise InputError(f"{name} is in GeoArrow's encoding: write it with geometry_encoding='WKB'")
-        if name in cells.columns and not cells[name].count():
-            kinds[name] = "point" if column.get("geometry_types") == ["Point"] else "polygon"
-    return kinds
-
-
-def crs_of(metadata: dict[bytes, bytes] | None) -> Sequence[object]:
+def crs_of(schema: pa.Schema) -> list[object]:
     """The CRS of each geometry column: its authority's code if it has one."""
     systems = []
-    for column in _geo(metadata).values():
+    for column in _geo(schema).values():
         crs = column.get("crs", {"id": {"authority": "OGC", "code": "CRS84"}})
         code = crs.get("id") if isinstance(crs, dict) else None
         name = f"{code.get('authority')}:{code.get('code')}" if isinstance(code, dict) else crs
@@ -130,9 +122,10 @@ def crs_of(metadata: dict[bytes, bytes] | None) -> Sequence[object]:
     return systems
 
 
-def restated(metadata: dict[bytes, bytes] | None, same_shapes: bool) -> dict[bytes, bytes] | None:
+def restated(schema: pa.Schema) -> dict[bytes, bytes] | None:
     """The metadata, without what it says of the extent and the types of geometries that are now others."""
-    if same_shapes or not metadata or not (columns := _geo(metadata)):
+    metadata, columns = schema.metadata, _geo(schema)
+    if not columns:
         return metadata
     for column in columns.values():
         column.pop("bbox", None)

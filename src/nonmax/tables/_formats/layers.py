@@ -11,7 +11,7 @@ from nonmax._core.extras import needs_extra
 from nonmax.tables import _names as usual
 from nonmax.tables._atomic import new_files
 from nonmax.tables._columns import matching
-from nonmax.tables._formats.arrow import ArrowSource
+from nonmax.tables._formats.arrow import ArrowSource, read
 from nonmax.tables._formats.source import Parts
 from nonmax.tables._inputs import utf8_name
 
@@ -38,11 +38,10 @@ class Layer(ArrowSource):
             self.layers = [pyogrio.read_info(name, layer) for layer, _ in pyogrio.list_layers(name)]
             self.info = self._layer()
             layer, has_ids = self.info["layer_name"], bool(self.info["fid_column"])
-            meta, table = pyogrio.read_arrow(name, layer, return_fids=has_ids, datetime_as_string=False)
+            meta, self.stored = pyogrio.read_arrow(name, layer, return_fids=has_ids, datetime_as_string=False)
         self.geometry = meta["geometry_name"] or "wkb_geometry"
-        self.hold(
-            table, {self.geometry: "point" if self.info["geometry_type"].startswith("Point") else "polygon"}
-        )
+        kind = "point" if self.info["geometry_type"].startswith("Point") else "polygon"
+        self.frame, self.columns = read(self.stored, self.hints, {self.geometry: kind})
 
     def _layer(self) -> dict:
         """The one layer with geometries, or the one of them that has scores."""

@@ -1,7 +1,6 @@
 """Parquet and GeoParquet."""
 
 import re
-from io import BytesIO
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -9,7 +8,7 @@ import polars as pl
 
 from nonmax._core.errors import InputError
 from nonmax._core.extras import needs_extra
-from nonmax.tables._formats.arrow import ArrowSource, crs_of, restated, to_polars
+from nonmax.tables._formats.arrow import ArrowSource, crs_of, read, restated, to_polars
 from nonmax.tables._formats.source import Parts, Tabular, refuse_mixed_systems, write_bytes
 from nonmax.tables._inputs import parquet_files, utf8_name
 from nonmax.tables._methods import Survivors
@@ -35,14 +34,15 @@ class Parquet(ArrowSource, Tabular):
                 table = table.replace_schema_metadata(beside | (table.schema.metadata or {}) or None)
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"this is not a whole Parquet file: {error}".partition("\n")[0]) from None
-        self.hold(table)
+        self.stored = table
+        self.frame, self.columns = read(table, self.hints)
 
     @property
     def crs(self) -> object:
-        return crs_of(self.stored.schema.metadata)
+        return crs_of(self.stored.schema)
 
     def table(self, survivors: Survivors, typed: bool = False) -> pl.DataFrame:
-        table = to_polars(self.kept(survivors))
+        table = to_polars(self.stacked([(self, survivors)]))
         for name in set(self.stored.column_names) - set(table.columns):
             raise InputError(f"{self.path}: the type of {name!r} does not convert to another format")
         return table
@@ -52,21 +52,14 @@ class Parquet(ArrowSource, Tabular):
             raise InputError(
                 "Parquet is not for a terminal: name the output with -o, which may be /dev/stdout"
             )
-        _write(self.stacked(parts), output, self.compression)
+        write_table(self.stacked(parts), output, self.compression)
 
 
-def write_table(table: pl.DataFrame, output: Path | None) -> None:
-    _write(table.to_arrow(), output, "zstd")
-
-
-def _write(table: pa.Table, output: Path | None, compression: str) -> None:
-    def write(buffer: BytesIO) -> None:
-        try:
-            pq.write_table(table, buffer, compression=compression)
-        except pa.ArrowException as error:
-            raise InputError(f"cannot write {output or 'the output'}: {error}") from None
-
-    write_bytes(output, write)
+def write_table(table: pa.Table, output: Path, compression: str = "zstd") -> None:
+    try:
+        write_bytes(output, lambda to: pq.write_table(table, to, compression=compression))
+    except pa.ArrowException as error:
+        raise InputError(f"cannot write {output}: {error}") from None
 
 
 def _compression(metadata: pq.FileMetaData) -> str:
@@ -89,12 +82,10 @@ def dataset_of(folder: Path) -> "pa.dataset.Dataset":
     )
     names, base = list(map(utf8_name, files)), utf8_name(folder)
     schemas = [fragment.physical_schema for fragment in ds.dataset(names).get_fragments()]
-    refuse_mixed_systems(
-        [(file, crs_of(schema.metadata)) for file, schema in zip(files, schemas, strict=True)]
-    )
+    refuse_mixed_systems(list(zip(files, map(crs_of, schemas), strict=True)))
     stored = pa.unify_schemas(schemas, promote_options="permissive")
     hive = pa.schema(stored.field(key.name) if key.name in stored.names else key for key in hive)
-    schema = pa.unify_schemas([stored, hive]).with_metadata(restated(stored.metadata, False) or {})
+    schema = pa.unify_schemas([stored, hive]).with_metadata(restated(stored) or {})
     return ds.dataset(names, schema, partitioning=ds.HivePartitioning(hive), partition_base_dir=base)
 
 
