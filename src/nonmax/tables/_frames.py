@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any, TypeVar
 
 import polars as pl
@@ -83,25 +84,11 @@ def suppress(
         >>> suppress(frame, 0.5)["score"].to_list()
         [0.9, 0.7]
     """
-    settings = Settings(
-        method,
-        iou_threshold,
-        score_threshold,
-        max_detections,
-        metric,
-        class_agnostic,
-        sigma,
-        weights,
-        conf_type,
-        radius,
-        [sigmas] if isinstance(sigmas, int | float) else None if sigmas is None else list(sigmas),
-        shift,
-        tile_size,
-    )
-    box, groups, tile = _names(box_columns), _names(group_columns), _names(tile_columns)
-    hints = Hints(
-        box_format, box, _name(score_column), _name(class_column), groups, tile, _name(model_column)
-    )
+    given = locals()
+    settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
+    box, groups, tile = map(_names, (box_columns, group_columns, tile_columns))
+    score, label, model = map(_name, (score_column, class_column, model_column))
+    hints = Hints(box_format, box, score, label, groups, tile, model)
     return _by_kind(frame, settings.completing(hints), settings)
 
 
@@ -115,9 +102,9 @@ def _by_kind(frame: Any, hints: Hints, settings: Settings) -> Any:
     if _is_frame_of("pyarrow", frame, "Table"):
         return _arrow(frame, hints, settings)
     if _is_frame_of("dask.dataframe", frame):
-        from nonmax.tables import _cluster as cluster
+        from nonmax.tables._cluster import graph
 
-        return cluster.suppress(frame, cluster.columns_of(frame, hints), settings)
+        return graph.suppress(frame, graph.columns_of(frame, hints), settings)
     raise TypeError(
         f"frame must be a pandas, Polars or Dask data frame or an Arrow table, not {type(frame).__name__}"
     )

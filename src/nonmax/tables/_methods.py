@@ -34,7 +34,7 @@ class Settings:
     weights: Sequence[float] | None = None
     conf_type: str | None = None
     radius: float | None = None
-    sigmas: Sequence[float] | None = None
+    sigmas: float | Sequence[float] | None = None
     shift: bool = False
     tile_size: float | None = None
 
@@ -74,13 +74,11 @@ class Settings:
             "classes": None if self.class_agnostic else predictions.classes,
             "groups": predictions.groups,
             "box_format": predictions.box_format,
-            **{
-                name: vars(self)[name]
-                for name in ("score_threshold", "max_detections", "metric", *method.takes)
-            },
         }
+        for name in ("score_threshold", "max_detections", "metric", *method.takes):
+            options[name] = vars(self)[name]
         if method.needs:
-            options |= _NEEDS[method.needs](predictions, self)
+            options |= (_tiles if method.needs == "tiles" else _models)(predictions, self)
         return {name: value for name, value in options.items() if value is not None}
 
 
@@ -169,10 +167,6 @@ def _in_batches(
 def _survivors(predictions: Predictions, settings: Settings) -> Survivors:
     with predictions.placing_errors():
         rows, boxes, scores = _outcome(predictions, settings)
-    if scores is None:  # quicker than sorting
-        kept = np.zeros(len(predictions), bool)
-        kept[rows] = True
-        return Survivors(np.flatnonzero(kept))
     return Survivors(rows, boxes, scores)[rows.argsort()]
 
 
@@ -192,7 +186,7 @@ def _outcome(predictions: Predictions, settings: Settings) -> Outcome:
         return Outcome(point_nms(predictions.boxes, predictions.scores, settings.radius or 0, **options))
     if "iou_threshold" in options:
         options["threshold"] = options.pop("iou_threshold")
-    sigmas: Any = settings.sigmas[0] if settings.sigmas and len(settings.sigmas) == 1 else settings.sigmas
+    sigmas = None if settings.sigmas is None else np.squeeze(settings.sigmas)  # a list of one is for all
     return Outcome(nonmax.keypoint_nms(predictions.boxes, predictions.scores, sigmas=sigmas, **options))
 
 
@@ -241,6 +235,3 @@ def _models(predictions: Predictions, settings: Settings) -> dict[str, Any]:
             Option("weights"), f"needs a number for each of the {count} models, not {len(weights)}"
         )
     return {"models": models, "weights": np.ones(count) if weights is None else weights}
-
-
-_NEEDS = {"tiles": _tiles, "models": _models}

@@ -8,9 +8,6 @@ far a chain of suppression runs.
 from nonmax._core.extras import needs_extra
 
 with needs_extra("dask"):
+    import dask.dataframe  # noqa: F401
     import distributed  # noqa: F401
     import pyarrow  # noqa: F401
-
-    from nonmax.tables._cluster.graph import columns_of, suppress
-
-__all__ = ["columns_of", "suppress"]
