@@ -88,12 +88,9 @@ def new_folder(path: Path | None, is_output: Callable[[str], bool]) -> Iterator[
         raise InputError("a folder in gives a folder out: name it with -o")
     if path.exists() and not path.is_dir():
         raise InputError(f"a folder in gives a folder out, and {path} is none")
-    if path.exists():
-        foreign = next(
-            (entry for entry in path.iterdir() if entry.is_dir() or not is_output(entry.name)), None
-        )
-        if foreign is not None:
-            raise InputError(f"replacing {path} would delete {foreign.name}: name a new or empty folder")
+    for entry in path.iterdir() if path.exists() else ():
+        if entry.is_dir() or not is_output(entry.name):
+            raise InputError(f"replacing {path} would delete {entry.name}: name a new or empty folder")
     with _scratch_beside(path) as (scratch, target):
         new, old = scratch / "new", scratch / "old"
         new.mkdir()

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from nonmax._core.errors import InputError, Row
 from nonmax.tables._shapes import corner_keys, parsed
 
 Place = Callable[[int], str]  # where a row is, for messages: "boxes.csv, line 7"
+Cells = TypeVar("Cells", pl.Series, pl.Expr)
 
 
 def labels_of(column: pl.Series, place: Place) -> pl.Series:
@@ -79,15 +81,16 @@ def numbers_of(cells: list[pl.Series], place: Place) -> list[pl.Series]:
     numbers = _floats(
         [text if cell.dtype == pl.String else cell for text, cell in zip(texts, cells, strict=True)]
     )
-    bad = [
-        (int(column.is_null().arg_true()[0]), index)
-        for index, column in enumerate(numbers)
-        if column.has_nulls()
-    ]
+    bad = [(column.is_null().arg_true()[0], at) for at, column in enumerate(numbers) if column.has_nulls()]
     if bad:
-        row, index = min(bad)
-        raise InputError(_not_a_number(cells[index].name, texts[index][row]), Row(row)).at(place(row))
+        row, at = min(bad)
+        raise InputError(_not_a_number(cells[at].name, texts[at][row]), Row(row)).at(place(row))
     return numbers
+
+
+def floats_in(texts: Cells) -> Cells:
+    """With either decimal mark. Null where there is no number."""
+    return texts.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
 
 def _not_a_number(name: str, text: str | None) -> str:

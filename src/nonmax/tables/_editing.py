@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from nonmax.tables._cell_values import floats_in
 from nonmax.tables._changes import Change, changes
 from nonmax.tables._columns import Columns, Hints, Kinds, find_columns
 from nonmax.tables._methods import Survivors
@@ -47,9 +48,8 @@ def edited(frame: pl.DataFrame, survivors: Survivors, columns: Columns, decimal:
             frame = frame.with_columns(updated(frame[name], change, decimal))
         else:
             outer, field = name.rsplit(".", 1)
-            fields = frame[outer].struct.unnest()
-            struct = fields.with_columns(updated(fields[field], change, decimal)).to_struct(outer)
-            frame = frame.with_columns(pl.when(pl.col(outer).is_not_null()).then(struct).alias(outer))
+            new = updated(frame[outer].struct.field(field), change, decimal)
+            frame = frame.with_columns(pl.col(outer).struct.with_fields(new))
     return frame
 
 
@@ -77,6 +77,5 @@ def _spelled_as(old: pl.Series, new: pl.Series, decimal: str) -> pl.Series:
         return same if old.dtype in (pl.Float32, pl.Float64) or same.cast(new.dtype).equals(new) else new
     if new.dtype.is_nested():
         return ("[" + new.arr.to_list().cast(pl.List(pl.String)).list.join(", ") + "]").alias(old.name)
-    unchanged = old.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64) == new
     text = new.cast(pl.String).str.strip_suffix(".0").str.replace(".", decimal, literal=True)
-    return old.zip_with(unchanged, text)
+    return old.zip_with(floats_in(old) == new, text)

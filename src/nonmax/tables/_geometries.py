@@ -48,7 +48,9 @@ def geometries_of(column: pl.Series) -> np.ndarray:
         return shapes
     first = cells[rows[0]]
     if hasattr(first, "geom_type"):
-        shapes[rows] = objects(each(_itself, cells, rows, f"{column.name} is not a geometry"))
+        shapes[rows] = objects(cells)[rows]
+        for row in rows[~shapely.is_geometry(shapes[rows])][:1]:
+            raise InputError(f"{column.name} is not a geometry", Row(row))
     elif isinstance(parsed(first), str | bytes):
         parse = shapely.from_wkb if isinstance(first, bytes) or first[0] == "0" else _from_wkt
         given = objects([cell if type(cell) is type(first) else type(first)() for cell in cells])
@@ -62,12 +64,6 @@ def geometries_of(column: pl.Series) -> np.ndarray:
         from_cells = _from_geojson if isinstance(first, dict) and "type" in first else _from_outlines
         shapes[rows] = from_cells(cells, rows, column.name)
     return shapes
-
-
-def _itself(cell: Any) -> Any:
-    if not isinstance(cell, shapely.Geometry):
-        raise TypeError
-    return cell
 
 
 def _from_wkt(texts: np.ndarray, on_invalid: Any) -> np.ndarray:

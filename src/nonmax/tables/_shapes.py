@@ -238,11 +238,7 @@ def bounds_of(shapes: np.ndarray, box_format: str) -> np.ndarray:
     if box_format == "polygon":
         return geometries().bounds(shapes)
     if box_format == "keypoints":
-        seen = (
-            shapes[..., :2]
-            if shapes.shape[2] == 2
-            else np.where(shapes[..., 2:] > 0, shapes[..., :2], np.nan)
-        )
+        seen = np.where((shapes[..., 2:] > 0).all(axis=2, keepdims=True), shapes[..., :2], np.nan)
         return np.hstack([np.fmin.reduce(seen, 1), np.fmax.reduce(seen, 1)])
     if box_format == "point":
         return shapes[:, [0, 1, 0, 1]]

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from nonmax.tables._cell_values import floats_in
+
 # One field without a name; any number of them; any number of x, y pairs.
 SKIPPED, MANY, OUTLINE = "_", "...", "polygon"
 
@@ -90,7 +92,7 @@ class Fields:
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._read:
-            self._read[name] = _numbers(self.text(self.preset.names.index(name)))
+            self._read[name] = floats_in(self.text(self.preset.names.index(name))).to_numpy()
         return self._read[name]
 
     def all_of(self, names: str) -> np.ndarray:
@@ -106,10 +108,4 @@ class Fields:
         assert self.preset.variadic is not None
         lists = self.text(self.preset.variadic)
         sizes = lists.list.len().to_numpy()
-        return np.split(_numbers(lists.filter(sizes > 0).explode()), sizes.cumsum()[:-1])
-
-
-def _numbers(texts: pl.Series) -> np.ndarray:
-    return (
-        texts.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
-    )
+        return np.split(floats_in(lists.filter(sizes > 0).explode()).to_numpy(), sizes.cumsum()[:-1])

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, count, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,31 +17,27 @@ DEPTH = 8  # how far down records are looked for
 
 _decode = json.JSONDecoder().raw_decode
 _space: Any = re.compile(r"[ \t\r\n]*").match
-_colon = re.compile(r"[ \t\r\n]*:[ \t\r\n]*").match
+_key = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"[ \t\r\n]*:[ \t\r\n]*').match
 _next = re.compile(r"[ \t\r\n]*(?:,[ \t\r\n]*|([]}]))").match
 
 
 def scan(text: str, start: int, read: Callable[[Key, int], int]) -> int:
     """Where the object or list at `start` ends. `read` takes a member's key and start to its end."""
-    closing, index = "}" if text[start] == "{" else "]", 0
+    closing = "}" if text[start] == "{" else "]"
     position = _space(text, start + 1).end()
     if text.startswith(closing, position):
         return position + 1
-    while True:
-        key: Key = index
+    for key in count():
         if closing == "}":
-            if not text.startswith('"', position):
-                raise json.JSONDecodeError("Expecting a name in double quotes", text, position)
-            key, position = _decode(text, position)
-            if (colon := _colon(text, position)) is None:
-                raise json.JSONDecodeError("Expecting ':'", text, position)
-            position = colon.end()
-        end = read(key, position)
-        if (after := _next(text, end)) is None or after[1] not in (None, closing):
-            raise json.JSONDecodeError("Expecting ','", text, end)
+            if (named := _key(text, position)) is None:
+                break
+            key, position = _decode(text, position)[0], named.end()
+        if (after := _next(text, read(key, position))) is None or after[1] not in (None, closing):
+            break
         if after[1]:
             return after.end()
-        position, index = after.end(), index + 1
+        position = after.end()
+    return _decode(text, start)[1]  # which raises the error that says what is wrong, and where
 
 
 def with_values(text: str, values: dict[Steps, Any]) -> str:
@@ -123,10 +120,10 @@ class Document:
         """A member of the outermost object, or None."""
         return _decode(self.text, self.members[key][0])[0] if key in self.members else None
 
-    def holding(self, lists: Sequence[tuple[Listing, list[str]]], members: dict[str, Any]) -> str:
-        """The file with other records in these lists, spaced as they were, and with new `members`."""
+    def holding(self, lists: Sequence[list[str]], members: dict[str, Any]) -> str:
+        """The file with other records in its lists, spaced as they were, and with new `members`."""
         edits = [(self.members[key], json.dumps(value)) for key, value in members.items()]
-        for (_, _, inside, rows), records in lists:
+        for (_, _, inside, rows), records in zip(self.lists, lists, strict=True):
             span = (self.starts[rows[0]], self.ends[rows[-1]]) if rows else (inside, inside)
             between = self.text[self.ends[rows[0]] : self.starts[rows[1]]] if len(rows) > 1 else None
             edits.append((span, (between or ("\n" if self.has_lines and not inside else ", ")).join(records)))
@@ -138,10 +135,8 @@ class Document:
         if len(rows) < len(self.values):
             self.values = [self.values[row] for row in rows]
             self.starts, self.ends = ([places[row] for row in rows] for places in (self.starts, self.ends))
-        self.lists, count = [], 0
-        for listing in lists:
-            self.lists.append(listing._replace(rows=range(count, count + len(listing.rows))))
-            count += len(listing.rows)
+        bounds = pairwise(accumulate((len(listing.rows) for listing in lists), initial=0))
+        self.lists = [old._replace(rows=range(*new)) for old, new in zip(lists, bounds, strict=True)]
 
     def _visit(self, steps: Steps, holders: tuple[dict[Key, Any], ...], start: int) -> tuple[Any, int]:
         """The value at `start`, with None for a list, and its end."""

@@ -13,7 +13,7 @@ import polars as pl
 from nonmax._core.errors import InputError, Option, Part
 from nonmax.tables import _names as usual
 from nonmax.tables._atomic import new_folder
-from nonmax.tables._cell_values import refuse
+from nonmax.tables._cell_values import floats_in, refuse
 from nonmax.tables._changes import changes
 from nonmax.tables._columns import Hints, find_columns, has_boxes, matching
 from nonmax.tables._editing import updated
@@ -257,13 +257,7 @@ class PlainText(Source):
             {name: fields.text(at) for at, name in enumerate(preset.names) if name not in (SKIPPED, MANY)}
         )
         if OUTLINE in frame:
-            numbers = (
-                pl.element()
-                .str.strip_chars()
-                .str.replace(",", ".", literal=True)
-                .cast(pl.Float64, strict=False)
-            )
-            frame = frame.with_columns(pl.col(OUTLINE).list.eval(numbers))
+            frame = frame.with_columns(pl.col(OUTLINE).list.eval(floats_in(pl.element())))
         return frame
 
     def positions(self) -> np.ndarray:

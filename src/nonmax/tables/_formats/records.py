@@ -163,7 +163,7 @@ class Records(Source):
             numbers, starts = np.unique(owners, return_index=True)
             for number, start, stop in zip(numbers.tolist(), starts, [*starts[1:], len(texts)], strict=False):
                 lists[number if source is self else self._list_for(source, number)] += texts[start:stop]
-        return self.document.holding(list(zip(self.document.lists, lists, strict=True)), self.members(parts))
+        return self.document.holding(lists, self.members(parts))
 
     def _list_for(self, other: "Records", number: int) -> int:
         """Which of this file's lists is of the same image as the other's."""
@@ -192,17 +192,13 @@ class Records(Source):
         return {self.identity(number): number for number in order}
 
 
-def _scalars(holder: dict[Any, Any]) -> Iterator[tuple[str, Any]]:
+def _scalars(holder: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """An object's numbers and texts, and those of an inner object such as "image" as "image.name"."""
     for key, value in holder.items():
         if isinstance(value, str | int | float):
-            yield key, value
-        elif type(value) is dict and plain(key) in (*usual.GROUPS, *usual.TILE_PREFIXES):
-            yield from (
-                (f"{key}.{name}", inner)
-                for name, inner in value.items()
-                if isinstance(inner, str | int | float)
-            )
+            yield prefix + key, value
+        elif type(value) is dict and not prefix and plain(key) in (*usual.GROUPS, *usual.TILE_PREFIXES):
+            yield from _scalars(value, f"{key}.")
 
 
 def _may_be_records(member: Any) -> bool:
