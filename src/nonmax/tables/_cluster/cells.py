@@ -46,6 +46,7 @@ class Cell:
     low: tuple[float, ...] = (-np.inf,) * 3
     high: tuple[float, ...] = (np.inf,) * 3
     axis: int = IMAGE
+    cut: float = np.nan
     halves: tuple["Cell", ...] = ()
 
     @property
@@ -66,9 +67,7 @@ class Cell:
         if not self.halves:
             yield rows
             return
-        for half, side in zip(
-            self.halves, extents.sides(self.axis, self.halves[1].low[self.axis], rows), strict=True
-        ):
+        for half, side in zip(self.halves, extents.sides(self.axis, self.cut, rows), strict=True):
             yield from half.share_out(extents, side)
 
 
@@ -91,14 +90,10 @@ def divide(sample: Extents, weights: np.ndarray, leaves: int, axes: list[int]) -
             return cell
         _, axis, cut, achieved = min(options)
         first = min(max(round(leaves * achieved), 1), leaves - 1)
-        lower, upper = (
-            Cell(cell.low, _with(cell.high, axis, cut)),
-            Cell(_with(cell.low, axis, cut), cell.high),
-        )
         below, above = sample.sides(axis, cut, rows)
-        return Cell(
-            cell.low, cell.high, axis, (grow(lower, below, first), grow(upper, above, leaves - first))
-        )
+        lower = grow(Cell(cell.low, _with(cell.high, axis, cut)), below, first)
+        upper = grow(Cell(_with(cell.low, axis, cut), cell.high), above, leaves - first)
+        return Cell(cell.low, cell.high, axis, cut, (lower, upper))
 
     return grow(Cell(), np.flatnonzero(np.isfinite(sample).all(axis=(0, 1))), leaves)
 

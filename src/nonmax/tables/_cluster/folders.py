@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,18 +81,13 @@ def _column(table: pa.Table, name: str) -> pa.ChunkedArray:
     return (table if name in table.column_names else table.flatten())[name]
 
 
-@dataclass(frozen=True)
-class Places:
-    """Says where in which file a partition's row is."""
-
-    pieces: list[list[tuple[str, int, int]]]
-
-    def __call__(self, partition: int, position: int) -> str:
-        for file, first_row, rows in self.pieces[partition]:
-            if position < rows:
-                return f"{file}, row {first_row + position + 1}"
-            position -= rows
-        raise IndexError(position)
+def _place(pieces: list[list[tuple[str, int, int]]], partition: int, position: int) -> str:
+    """Where in which file a partition's row is."""
+    for file, first_row, rows in pieces[partition]:
+        if position < rows:
+            return f"{file}, row {first_row + position + 1}"
+        position -= rows
+    raise IndexError(position)
 
 
 class Folder:
@@ -118,11 +114,10 @@ class Folder:
         """Write the survivors, a file a partition, on the current cluster, and return their number."""
         with new_folder(output, lambda name: bool(PART_NAME.fullmatch(name))) as folder:
             step(f"sampling {self.rows:,} boxes")
+            parts = enumerate(zip(self.partitions, self._survivors(), strict=True))
             writes = [
                 dask.delayed(partition.write)(kept, self.changed, folder / f"part-{number:05}.parquet")
-                for number, (partition, kept) in enumerate(
-                    zip(self.partitions, self._survivors(), strict=True)
-                )
+                for number, (partition, kept) in parts
             ]
             step(f"suppressing {self.rows:,} boxes")
             client, written = distributed.get_client(), 0
@@ -140,14 +135,13 @@ class Folder:
         spare = (box[0] for box in columns.spare_boxes)
         checked = *columns.ambiguous, *columns.angles, *spare
         names = list(dict.fromkeys([*columns.numeric, *columns.labels, *checked, *self.changed]))
-        pieces = [partition.pieces for partition in self.partitions]
-        places = Places([[(piece.fragment.path, *piece[1:]) for piece in part] for part in pieces])
+        pieces = [[(piece.fragment.path, *piece[1:]) for piece in part.pieces] for part in self.partitions]
         with dask.config.set({"dataframe.convert-string": False}):  # which would turn lists into text
             meta = Partition([], self.schema).frame(names)
             frame = dd.from_map(
                 Partition.frame, self.partitions, args=[names], meta=meta, enforce_metadata=False
             )
-            return suppress(frame, columns, self.settings, places).to_delayed()
+            return suppress(frame, columns, self.settings, partial(_place, pieces)).to_delayed()
 
 
 def _head(dataset: ds.Dataset) -> pa.Table:

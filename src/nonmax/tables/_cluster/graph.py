@@ -25,13 +25,10 @@ from nonmax.tables._tiling import in_scene, names_tiles, scenes_of
 
 # The columns that a row carries on its way: its index, its number in the input, and where it goes next.
 INDEX, ROW, DESTINATION = "__nonmax_index", "__nonmax_row", "__nonmax_destination"
-POSITION_BITS = 40  # a row's number is its partition, then its position there
+POSITIONS = 1 << 40  # a row's number is its partition, then its position there
 BORDER_BATCH = 16  # cells
 SAMPLE = 500  # rows of each partition
-
-
-def in_partition(partition: int, position: int) -> str:
-    return f"partition {partition}, row {position}"
+IN_PARTITION = "partition {}, row {}".format
 
 
 @dataclass(frozen=True)
@@ -46,10 +43,9 @@ class Job:
     among_polygons: bool = False  # rectangles count as boxes only if the whole table has nothing else
 
     def number(self, part: pd.DataFrame, partition_info: dict[str, int] | None = None) -> pd.DataFrame:
-        first = partition_info["number"] << POSITION_BITS if partition_info else 0
-        return part.assign(**{self.index: part.index, ROW: first + np.arange(len(part))}).reset_index(
-            drop=True
-        )
+        first = partition_info["number"] * POSITIONS if partition_info else 0
+        carried = {self.index: part.index, ROW: first + np.arange(len(part))}
+        return part.assign(**carried).reset_index(drop=True)
 
     def sample(self, part: pd.DataFrame) -> pd.DataFrame:
         """Some rows, weighted by how many they stand for. Among them is one of each kind that matters."""
@@ -92,11 +88,8 @@ class Job:
 
     def predictions(self, rows: pd.DataFrame) -> Predictions:
         columns = self.columns.not_asking(self.columns.ambiguous)  # the sample settles that
-        numbers = rows[ROW].to_numpy()
-        cells = pandas_frames.to_polars(rows, columns)
-        found = from_frame(
-            cells, columns, lambda row: self.place(*divmod(int(numbers[row]), 1 << POSITION_BITS))
-        )
+        numbers, cells = rows[ROW].to_numpy(), pandas_frames.to_polars(rows, columns)
+        found = from_frame(cells, columns, lambda row: self.place(*divmod(int(numbers[row]), POSITIONS)))
         return replace(found, among_polygons=self.among_polygons)
 
     def scene(self, predictions: Predictions) -> tuple[Predictions, np.ndarray | slice]:
@@ -145,7 +138,7 @@ def _filled_rows(part: pd.DataFrame, name: str) -> list[int]:
 
 
 def suppress(
-    frame: Any, columns: Columns, settings: Settings, place: Callable[[int, int], str] = in_partition
+    frame: Any, columns: Columns, settings: Settings, place: Callable[[int, int], str] = IN_PARTITION
 ) -> Any:
     """The lazy result, in the input's partitions and order. Reads the input once now, for a sample."""
     if METHODS[settings.method].needs == "models":
@@ -157,24 +150,24 @@ def suppress(
     is_taken = index_name is None or str(index_name) in map(str, frame.columns)
     job = Job(columns, settings, place, INDEX if is_taken else str(index_name))
     frame = _with_room_for_changes(frame, columns, settings).optimize()  # fixes the number of partitions
-    numbered = frame.map_partitions(job.number, meta=job.number(frame._meta), enforce_metadata=False)
+    numbered = _mapped(frame, job.number)
     meta = numbered._meta
     survivors(job.predictions(meta), settings)  # a bad option fails here, not on a worker
 
-    sample = numbered.map_partitions(job.sample, meta=job.sample(meta), enforce_metadata=False).compute()
+    sample = _mapped(numbered, job.sample).compute()
     job = _settled(job, sample)
     root = _cells(sample, numbered.npartitions, job)
-    sent = numbered.map_partitions(
-        job.send_to_cells, root, meta=job.send_to_cells(meta, root), enforce_metadata=False
-    )
-    resolved = _resolved(root, _shuffle(sent, root.leaves()), job)
+    resolved = _resolved(root, _shuffle(_mapped(numbered, job.send_to_cells, root), root.leaves()), job)
     with dask.config.set({"dataframe.convert-string": False}):  # which would turn any object into text
         kept = dd.from_delayed(resolved, meta=meta, verify_meta=False)
-    kept = kept.assign(**{DESTINATION: kept[ROW] // (1 << POSITION_BITS)})
+    kept = kept.assign(**{DESTINATION: kept[ROW] // POSITIONS})
     home = _shuffle(kept, frame.npartitions)
-    return home.map_partitions(
-        job.as_it_came, index_name, meta=frame._meta, enforce_metadata=False
-    ).clear_divisions()
+    return _mapped(home, job.as_it_came, index_name, meta=frame._meta).clear_divisions()
+
+
+def _mapped(frame: Any, task: Callable[..., pd.DataFrame], *arguments: Any, meta: Any = None) -> Any:
+    meta = task(frame._meta, *arguments) if meta is None else meta
+    return frame.map_partitions(task, *arguments, meta=meta, enforce_metadata=False)
 
 
 def _with_room_for_changes(frame: Any, columns: Columns, settings: Settings) -> Any:
