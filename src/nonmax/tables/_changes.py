@@ -14,15 +14,7 @@ from nonmax.tables._cell_values import numbers_of
 from nonmax.tables._columns import Columns, Description
 from nonmax.tables._methods import Survivors
 from nonmax.tables._predictions import boxes_of
-from nonmax.tables._shapes import (
-    bounds_of,
-    corner_keys,
-    geometries,
-    kinds_of,
-    objects,
-    parsed,
-    spelled_like,
-)
+from nonmax.tables._shapes import bounds_of, corner_keys, geometries, kinds_of, objects, parsed, spelled_like
 from nonmax.tables._tiling import names_tiles, scenes_of
 
 
@@ -81,14 +73,6 @@ def changes(kept: pl.DataFrame, columns: Columns, survivors: Survivors) -> dict[
                 found |= {name: Change(at[filled], cells) for name, cells in values.items()}
         found |= {name: Change(at, cells) for name, cells in _cells(rows, columns.box, new).items()}
     return found
-
-
-def holds(dtype: Any, values: np.ndarray) -> bool:
-    """Whether a column of this NumPy type can take these numbers. Half precision is too little for most."""
-    if dtype.kind == "f" and dtype.itemsize > 2:
-        return True
-    with np.errstate(all="ignore"):
-        return dtype.kind in "iuf" and np.array_equal(values.astype(dtype), values)
 
 
 def _differ(new: np.ndarray, old: np.ndarray, box_format: str) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 
 from nonmax._core.errors import InputError
-from nonmax.tables._changes import Change, changes, holds
+from nonmax.tables._changes import Change, changes
 from nonmax.tables._columns import Columns, Hints, find_columns
 from nonmax.tables._editing import lists_a_label
 from nonmax.tables._methods import Survivors
@@ -92,11 +92,8 @@ def _updated(old: pd.Series, change: Change) -> pd.Series:
     if values.dtype == object or values.ndim == 2 or not pd.api.types.is_numeric_dtype(old):
         cells = old.to_numpy(object, copy=True)
         for row, value in zip(at.tolist(), values.tolist(), strict=True):
-            cells[row] = (
-                spelled_like(cells[row], parsed(value))
-                if isinstance(cells[row], dict) or values.ndim == 2
-                else value
-            )
+            is_spelled = isinstance(cells[row], dict) or values.ndim == 2
+            cells[row] = spelled_like(cells[row], parsed(value)) if is_spelled else value
         if old.dtype.name == "geometry":
             return type(old)(cells, old.index, crs=old.crs)
         keeps_type = values.dtype == object and isinstance(old.dtype, pd.StringDtype | pd.ArrowDtype)
@@ -104,12 +101,16 @@ def _updated(old: pd.Series, change: Change) -> pd.Series:
     if len(at) < len(old):
         values, new = old.to_numpy(float, copy=True, na_value=np.nan), values
         values[at] = new
-    series = pd.Series(values, old.index)
-    return (
-        series.astype(old.dtype)
-        if holds(getattr(old.dtype, "numpy_dtype", old.dtype), values[at])
-        else series
-    )
+    fits = _holds(getattr(old.dtype, "numpy_dtype", old.dtype), values[at])
+    return pd.Series(values, old.index).astype(old.dtype if fits else values.dtype)
+
+
+def _holds(dtype: Any, values: np.ndarray) -> bool:
+    """Whether a column of this NumPy type can take these numbers. Half precision is too little for most."""
+    if dtype.kind == "f" and dtype.itemsize > 2:
+        return True
+    with np.errstate(all="ignore"):
+        return dtype.kind in "iuf" and np.array_equal(values.astype(dtype), values)
 
 
 def _may_name_tiles(column: Any) -> bool:

@@ -67,13 +67,10 @@ class Predictions:
 
     def upright(self) -> "Predictions":
         """As corners, if these are polygons and all are upright rectangles."""
-        if (
-            self.box_format != "polygon"
-            or self.among_polygons
-            or not geometries().are_upright(self.boxes).all()
-        ):
-            return self
-        return replace(self, coordinates=np.nan_to_num(self.bounds), box_format="xyxy")
+        may_be = self.box_format == "polygon" and not self.among_polygons
+        if may_be and geometries().are_upright(self.boxes).all():
+            return replace(self, coordinates=np.nan_to_num(self.bounds), box_format="xyxy")
+        return self
 
     @cached_property
     def classes(self) -> np.ndarray | None:
@@ -274,17 +271,16 @@ def concatenate(parts: Sequence[Predictions]) -> Predictions:
     classes = [part.class_labels for part in filled if part.class_labels is not None]
     tiles = [part.tiles for part in filled if part.tiles is not None]
     absent = np.concatenate([np.zeros(len(p), bool) if p.absent is None else p.absent for p in filled])
-    return Predictions(
+    return replace(
+        filled[0],
         coordinates=np.concatenate([part.boxes for part in filled]),
         scores=np.concatenate([part.scores for part in filled]),
-        box_format=filled[0].box_format,
         class_labels=joined(classes) if classes else None,
         group_labels=[joined(labels) for labels in zip(*(part.group_labels for part in filled), strict=True)],
         tiles=np.concatenate(tiles) if len(tiles) == len(filled) else None,
         model_labels=models.cast(pl.Enum(models))[np.repeat(np.arange(len(parts)), np.diff(starts))],
         place=place,
         absent=absent if absent.any() else None,
-        groups_chosen=filled[0].groups_chosen,
     )
 
 

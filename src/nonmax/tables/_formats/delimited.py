@@ -4,12 +4,11 @@ import csv
 import mmap
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from io import StringIO
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -30,8 +29,7 @@ NUMBER = r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$"
 _is_number = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*").fullmatch
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     names: list[str]
     separator: str
     lines: list[str]  # from the top of the file to the header, with their line endings
@@ -103,9 +101,7 @@ class Delimited(Tabular):
 
     def table(self, survivors: Survivors, typed: bool = False) -> pl.DataFrame:
         table = edited(self._read_text().filter(self.filled), survivors, self.columns, self.decimal)
-        return (
-            pl.DataFrame([_typed(cells, cells.name in self.numeric) for cells in table]) if typed else table
-        )
+        return table.with_columns(_typed(cells, cells.name in self.numeric) for cells in table if typed)
 
     @cached_property
     def decimal(self) -> str:
@@ -128,9 +124,7 @@ class Delimited(Tabular):
             rows = table.lazy()
             if table.columns != self.names:  # another input has further columns
                 top = [*top[:-1], table.clear().write_csv(**style)]
-        write_bytes(
-            output, "".join(top).encode(), lambda to: rows.sink_csv(to, include_header=False, **style)
-        )
+        write_bytes(output, "".join(top).encode(), partial(rows.sink_csv, include_header=False, **style))
 
     def _has_a_line_a_record(self) -> bool:
         if self.header.newline == "\r":
@@ -174,31 +168,26 @@ class Delimited(Tabular):
         """Polars refuses a malformed file without saying where; raise the error that does."""
         lines = re.split("\r\n?|\n", self._text())
         for line, cells in self._numbered_records():
-            text = lines[line - 1]
-            if text.count('"') % 2 and not any("\n" in cell for cell in cells):
-                raise InputError(
-                    f'{self.path}, line {line}: a stray "; put the cell in quotes and double the mark'
-                )
+            if lines[line - 1].count('"') % 2 and not any("\n" in cell for cell in cells):
+                raise self._fault(line, 'a stray "; put the cell in quotes and double the mark')
             if len(cells) > len(self.names):
-                raise InputError(
-                    f"{self.path}, line {line}: {len(cells)} cells under {len(self.names)} names"
-                )
+                raise self._fault(line, f"{len(cells)} cells under {len(self.names)} names")
 
     def _numbered_records(self) -> Iterator[tuple[int, list[str]]]:
         """Each record below the header, with the number of its first line."""
         csv.field_size_limit(2**31 - 1)
         top = len(self.header.lines)
-        with StringIO(self._text(), newline="") as file:
-            reader = csv.reader(islice(file, top, None), delimiter=self.header.separator, strict=True)
-            line = top + 1
-            try:
-                for cells in reader:
-                    yield line, cells
-                    line = top + reader.line_num + 1
-            except csv.Error:
-                raise InputError(
-                    f'{self.path}, line {line}: a " opens a cell and is not closed at its end'
-                ) from None
+        lines = islice(StringIO(self._text(), newline=""), top, None)
+        reader, line = csv.reader(lines, delimiter=self.header.separator, strict=True), top + 1
+        try:
+            for cells in reader:
+                yield line, cells
+                line = top + reader.line_num + 1
+        except csv.Error:
+            raise self._fault(line, 'a " opens a cell and is not closed at its end') from None
+
+    def _fault(self, line: int, cause: str) -> InputError:
+        return InputError(f"{self.path}, line {line}: {cause}")
 
 
 def write_table(table: pl.DataFrame, output: Path | None, separator: str, from_csv: bool) -> None:
@@ -248,9 +237,7 @@ def _typed(column: pl.Series, is_numeric: bool) -> pl.Series:
     text = column.str.strip_chars().str.replace(",", ".", literal=True) if is_numeric else column
     for dtype in (pl.Int64, pl.Float64):
         numbers = text.cast(dtype, strict=False)
-        spelled_alike = numbers.cast(pl.String).equals(text) and (
-            dtype == pl.Int64 or numbers.is_finite().all()
-        )
+        spelled_alike = numbers.cast(pl.String).equals(text) and numbers.is_finite().all()
         if spelled_alike or (is_numeric and not numbers.has_nulls()):
             return numbers
     return column.str.replace(f"^'({FORMULA})", "$1")

@@ -17,27 +17,22 @@ from nonmax.tables._formats.source import Parts
 from nonmax.tables._methods import Survivors
 from nonmax.tables._shapes import bounds_of, geometries
 
+FEATURES = [(), ("features",)]  # where they lie
 PLANE = {"plane.c": -1, "plane.z": 0, "plane.t": 0}  # QuPath leaves out a plane that is this one
 
 
 class GeoJson(Records):
     def load(self) -> None:
-        self.document = self.parse(lambda steps, value: steps in ((), ("features",)))
-        self.document.keep_only(
-            [listing for listing in self.document.lists if listing.steps in ((), ("features",))]
-        )
+        self.document = self.parse(lambda steps, value: steps in FEATURES)
+        self.document.keep_only([listing for listing in self.document.lists if listing.steps in FEATURES])
         if not self.document.lists:
             raise InputError(
                 f"{self.path}: expected a JSON list of features, or an object with one under 'features'"
             )
         features = self.document.values
-        properties = [
-            given if type(given := feature.get("properties")) is dict else {} for feature in features
-        ]
-        frame, paths = frame_of(list(map(_measured, properties)), self.is_known)
-        self.paths = {name: ("properties", *steps) for name, steps in paths.items()} | {
-            "geometry": ("geometry",)
-        }
+        frame, paths = frame_of(list(map(_properties, features)), self.is_known)
+        self.paths = {name: ("properties", *steps) for name, steps in paths.items()}
+        self.paths["geometry"] = ("geometry",)
         shapes = [feature.get("geometry") for feature in features]
         cells = {**frame.to_dict(), "geometry": pl.Series(shapes, dtype=pl.Object), **_planes(shapes)}
         if not features:
@@ -97,8 +92,9 @@ class GeoJson(Records):
         return {"bbox": geometries().covering(old, _extent(shapes))} if any(shapes) else {}
 
 
-def _measured(properties: dict[str, Any]) -> dict[str, Any]:
+def _properties(feature: dict[str, Any]) -> dict[str, Any]:
     """With QuPath's measurements by name. Its older versions list them as names and values."""
+    properties = given if type(given := feature.get("properties")) is dict else {}
     if type(listed := properties.get("measurements")) is list:
         with suppress(TypeError, LookupError):
             return properties | {"measurements": {str(entry["name"]): entry["value"] for entry in listed}}

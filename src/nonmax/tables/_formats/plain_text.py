@@ -4,6 +4,7 @@ import os
 import re
 import statistics
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -39,16 +40,13 @@ def text_files(path: Path) -> list[Path]:
 
 class PlainText(Source):
     def __str__(self) -> str:
-        return (
-            f"{self.path}: {self.preset.format}; {self.columns}" if self.preset.format else super().__str__()
-        )
+        named = f"{self.preset.format}; " if self.preset.format else ""
+        return f"{self.path}: {named}{self.columns}"
 
     def load(self) -> None:
         self._read_lines()
         preset = self._given_preset()
-        self.separator = (
-            statistics.mode(map(separator_of, self.lines["text"].head(9))) if len(self.lines) else " "
-        )
+        self.separator = statistics.mode(list(map(separator_of, self.lines["text"].head(9))) or [" "])
         rows = np.unique(np.linspace(0, len(self.lines) - 1, min(len(self.lines), SAMPLE)).astype(int))
         self.sample, self.sampled = split(self.lines["text"].gather(rows), self.separator), rows
         self._take(preset or self._named_preset())
@@ -63,16 +61,11 @@ class PlainText(Source):
         ]
         self.joined = texts[0] if len(texts) == 1 else b"".join(texts)
         counts = np.array([text.count(b"\n") for text in texts], int)
-        self.labels = [os.fsencode(file.name).decode(errors="backslashreplace") for file in files]
+        self.labels = list(map(_label, self.contents))
         owners = np.repeat(np.arange(len(files)), counts)
         text = pl.read_lines(self.joined).to_series() if self.joined else pl.Series(dtype=pl.String)
-        lines = pl.DataFrame(
-            {
-                "file": owners,
-                "line": np.arange(1, len(text) + 1) - (counts.cumsum() - counts)[owners],
-                "text": text,
-            }
-        )
+        numbers = np.arange(1, len(text) + 1) - (counts.cumsum() - counts)[owners]
+        lines = pl.DataFrame({"file": owners, "line": numbers, "text": text})
         filled = text.str.contains(FILLED)
         if not self.hints.scored:
             filled &= ~text.str.contains_any(DOTA_NOTES)
@@ -195,9 +188,8 @@ class PlainText(Source):
         if preset.format == "kitti" and (cuboids := _kitti_cuboids(frame, self)) is not None:
             frame, kinds = frame.with_columns(pl.Series(CUBOID, cuboids)), {CUBOID: "cxcyczlwh_rad"}
         if self.path.is_dir() and "file" not in frame:
-            frame = frame.with_columns(
-                file=pl.Series(self.labels, dtype=pl.Categorical).gather(self.lines["file"])
-            )
+            files = pl.Series("file", self.labels, pl.Categorical)
+            frame = frame.with_columns(files.gather(self.lines["file"]))
         defaults = Hints()
         if preset.format:
             groups = matching(frame.columns, ["file"] * (preset.file == "image") + ["image", "frame"])
@@ -214,11 +206,8 @@ class PlainText(Source):
         names, sizes = self.preset.names, self.sample.list.len()
         if not self.all_filled or sizes.n_unique() != 1 or not self.preset.needed <= sizes[0] <= len(names):
             return None
-        if (
-            b'"' in self.joined
-            or (self.separator != " " and b" " in self.joined)
-            or "track" in names[: sizes[0]]
-        ):
+        has_spaces = self.separator != " " and b" " in self.joined
+        if has_spaces or b'"' in self.joined or "track" in names[: sizes[0]]:
             return None
         labels = matching(names, usual.CLASSES + usual.IMAGES + usual.FRAMES + usual.SERIES + usual.MODELS)
         chosen = [self.hints.class_column or "", *(self.hints.group_columns or ())]
@@ -243,14 +232,9 @@ class PlainText(Source):
             fits = fits & (~fields.has("track") | (fields["track"] % 1 == 0))
 
         def cause(row: int) -> str:
-            lacks_score = (
-                preset.format.startswith("yolo") and preset.scored and fields.sizes[row] == preset.needed - 1
-            )
-            return (
-                "no confidence: predict with save_conf=True"
-                if lacks_score
-                else f"{fields.sizes[row]} fields, not '{preset}'"
-            )
+            if preset.format.startswith("yolo") and preset.scored and fields.sizes[row] == preset.needed - 1:
+                return "no confidence: predict with save_conf=True"
+            return f"{fields.sizes[row]} fields, not '{preset}'"
 
         refuse(~fits, self.place, cause)
         frame = pl.DataFrame(
@@ -278,21 +262,13 @@ class PlainText(Source):
         header = (self.header + newline if self.header else "").encode()
         lines = pl.concat([source.surviving_lines(kept) for source, kept in parts])
         if not self.path.is_dir():
-            text = lines.select("text")
+            style: dict[str, Any] = {"quote_style": "never", "line_terminator": newline}
             write_bytes(
-                output,
-                header,
-                lambda to: text.write_csv(
-                    to, include_header=False, quote_style="never", line_terminator=newline
-                ),
+                output, header, partial(lines.select("text").write_csv, include_header=False, **style)
             )
             return
         contents = {name: data for source, _ in parts for name, data in source.contents.items()}
-        names = {
-            label: name
-            for source, _ in parts
-            for label, name in zip(source.labels, source.contents, strict=True)
-        }
+        names = {_label(name): name for name in contents}
         files = {name: header if self._holds_boxes(name) else data for name, data in contents.items()}
         for label, text in lines.group_by("name").agg((pl.col("text") + newline).str.join()).iter_rows():
             files[names.get(label, label)] = header + text.encode()
@@ -313,9 +289,8 @@ class PlainText(Source):
     def _edited(self, lines: pl.DataFrame, survivors: Survivors) -> pl.DataFrame:
         changed = changes(self.frame[survivors.rows], self.columns, survivors)
         fields, cells = Fields(split(lines["text"], self.separator), self.preset), []
-        decimal = (
-            "," if self.separator != "," and lines["text"].str.contains(",", literal=True).any() else "."
-        )
+        has_commas = lines["text"].str.contains(",", literal=True).any()
+        decimal = "," if has_commas and self.separator != "," else "."
         for at, name in enumerate(self.preset.names):
             texts = fields.text(at)
             if name == OUTLINE and name in changed:
@@ -329,16 +304,18 @@ class PlainText(Source):
                 texts = texts.list.join(self.separator).replace("", None)
             elif at < self.preset.needed:
                 texts = texts.fill_null("")
-            cells.append(texts.alias(str(at)))
+            cells.append(texts)
         if "file" in changed and "file" not in self.preset.names:
             lines = lines.with_columns(updated(lines["name"], changed["file"]))
-        text = pl.DataFrame(cells).select(
-            pl.concat_str(pl.all(), separator=self.separator, ignore_nulls=True)
-        )
-        return lines.with_columns(text=text.to_series())
+        return lines.with_columns(text=pl.concat_str(cells, separator=self.separator, ignore_nulls=True))
 
     def _holds_boxes(self, name: str) -> bool:
         return name not in CLASS_LISTS or name == self.path.name
+
+
+def _label(name: str) -> str:
+    """A file's name as Polars can hold it."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _names_in(header: str) -> list[str]:
