@@ -1,11 +1,9 @@
-"""Finding which columns hold the shapes, scores, classes and images."""
+"""Finding which columns hold the shapes, scores, classes and images, by their names."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
-
-import polars as pl
 
 from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
 from nonmax._core.errors import InputError, Option
@@ -161,65 +159,6 @@ def has_boxes(names: Sequence[str], hints: Hints) -> bool:
     packed = not present.isdisjoint(usual.PACKED_BOXES)
     whole = "segment" in present or any(map(named_as_shapes, present))
     return len(names) > 1 and (packed or (whole and (scored or not hints.scored)))
-
-
-def refuse_unrecognised(frame: pl.DataFrame, columns: Columns) -> None:
-    """Ask, rather than let boxes of different images or classes suppress each other."""
-    for name in columns.ambiguous:
-        if not _tells_rows_apart(frame[name], frame, columns):
-            continue
-        as_classes = Option("class_column", name)
-        if name not in columns.maybe_images:
-            question = f"does the column {name!r} hold classes? If so pass"
-            raise InputError(question, as_classes, "; if not,", Option("class_column", ""))
-        raise InputError(
-            f"does the column {name!r} tell images apart? If so pass",
-            Option("group_columns", [name, *columns.groups]),
-            "; if not,",
-            Option("group_columns", list(columns.groups)),
-            *(("; if it holds classes,", as_classes) if columns.label is None else ()),
-        )
-
-
-def _tells_rows_apart(column: pl.Series, frame: pl.DataFrame, columns: Columns) -> bool:
-    """Whether an ambiguous column has values that repeat, and that vary within an image."""
-    column = _listed_labels(column)
-    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Boolean, pl.Null):
-        return False
-    column = column.fill_nan(None) if column.dtype.is_float() else column
-    column = column.str.strip_chars() if column.dtype == pl.String else column
-    distinct, filled = column.drop_nulls().n_unique(), column.count()
-    name = plain(column.name)
-    words = name, plain(column.name.rpartition(".")[2])
-    is_class = column.name in columns.maybe_classes and (
-        name == "key" or column.name in columns.listed or any(map(usual.MAYBE_CLASSES.fullmatch, words))
-    )
-    if distinct == filled and not is_class:  # an id or a measurement: there would be nothing to suppress
-        return False
-    if 2 * distinct > filled and not usual.MOMENTS.fullmatch(name):
-        numbers = column.cast(pl.Float64, strict=False) if column.dtype == pl.String else column
-        if numbers.dtype.is_float() and (numbers % 1 != 0).any():
-            return False
-    known = {*columns.groups, columns.label} if name == "name" and columns.label else {*columns.groups}
-    if not known:
-        return distinct > 1
-    groups = frame.select(other for other in frame if other.name in known)
-    return groups.with_columns(column).n_unique() > groups.n_unique()
-
-
-def _listed_labels(column: pl.Series) -> pl.Series:
-    """Lists of labels, such as ["cat"], as text. Any other column stays as it is."""
-    if column.dtype not in (pl.Object, pl.List, pl.Array):
-        return column
-    texts = []
-    for cell in column:
-        items = cell.to_list() if isinstance(cell, pl.Series) else cell if type(cell) is list else [cell]
-        if not all(isinstance(item, str) for item in items) and (
-            len(items) > 1 or not isinstance(items[0], int | float | None)
-        ):
-            return column
-        texts.append(",".join(str(item) for item in items if item is not None) or None)
-    return pl.Series(column.name, texts, pl.String)
 
 
 def _angles(names: Sequence[str], columns: Columns) -> tuple[str, ...]:

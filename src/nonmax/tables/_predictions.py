@@ -14,8 +14,9 @@ from nonmax._core.box_formats import BOX_FORMATS
 from nonmax._core.errors import InputError, Option
 from nonmax._core.labels import join_labels
 from nonmax.tables._cell_values import Place, box_cells, labels_of, numbers_of
-from nonmax.tables._columns import Columns, refuse_unrecognised
-from nonmax.tables._shapes import WHOLE, bounds_of, geometries, is_absent, kinds_of, parsed, read_shapes
+from nonmax.tables._columns import Columns
+from nonmax.tables._questions import refuse_lone_boxes, refuse_turned_boxes, refuse_unrecognised
+from nonmax.tables._shapes import WHOLE, bounds_of, geometries, kinds_of, read_shapes
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,14 +164,14 @@ def from_frame(frame: pl.DataFrame, columns: Columns, place: Place) -> Predictio
     coordinates, absent = _shapes(frame, columns, place)
     if absent is not None:  # these need no score or label either, so they borrow another row's
         if coordinates is not None:
-            _refuse_lone_boxes(frame, columns, absent, place)
+            refuse_lone_boxes(frame, columns, absent, place)
         frame = frame[np.where(absent, absent.argmin(), np.arange(len(absent)))]
         if absent.all():
             frame = frame.with_columns(pl.lit(0.0).alias(name) for name in columns.numeric)
             if coordinates is None and len(columns.box) == 1:
                 coordinates = np.zeros((len(frame), BOX_FORMATS[columns.box_format].columns))
     refuse_unrecognised(frame if absent is None else frame.filter(~absent), columns)
-    _refuse_turned_boxes(frame, columns, place)
+    refuse_turned_boxes(frame, columns, place)
     cells = [] if coordinates is not None else box_cells(frame, columns.box, columns.box_format, place)
     scores = pl.Series(np.ones(len(frame))) if columns.score is None else frame[columns.score]
     scores, *box = numbers_of([scores, *cells], place)
@@ -210,35 +211,6 @@ def _without_detections(frame: pl.DataFrame, columns: Columns) -> np.ndarray | N
         return None
     absent = np.all([column.is_null().to_numpy() for column in cells], axis=0)
     return absent if absent.any() else None
-
-
-def _refuse_lone_boxes(frame: pl.DataFrame, columns: Columns, absent: np.ndarray, place: Place) -> None:
-    """Ask, rather than leave alone a detection that has a box where others have a mask."""
-    (name,) = columns.box
-    rows = np.flatnonzero(absent)
-    rows = rows[[is_absent(parsed(cell)) for cell in frame[name].gather(rows).to_list()]]  # not just empty
-    for box in columns.spare_boxes:
-        for row in rows[frame[box[0]].is_not_null().to_numpy()[rows]][:1].tolist():
-            raise InputError(
-                f"it has a box but no {name}, as others have. To compare boxes pass",
-                Option("box_columns", list(box)),
-                "; to leave such rows alone,",
-                Option("box_columns", [name]),
-            ).at(place(row))
-
-
-def _refuse_turned_boxes(frame: pl.DataFrame, columns: Columns, place: Place) -> None:
-    """Refuse, rather than take for upright, a box with an angle beside its coordinates."""
-    for name in columns.angles:
-        if frame[name].dtype.is_numeric() or frame[name].dtype == pl.String:
-            turned = frame[name].cast(pl.String).str.contains("[1-9]").fill_null(False)
-            for row in turned.arg_true()[:1]:
-                raise InputError(
-                    f"{name} is {frame[name][row]}, but {columns.box_format} boxes are upright."
-                    " Give rotated boxes as four corners, or as a centre, a size and an angle;"
-                    " to compare these upright ones, pass",
-                    Option("box_columns", list(columns.box)),
-                ).at(place(row))
 
 
 def boxes_of(frame: pl.DataFrame, box: Sequence[str], box_format: str, place: Place = str) -> np.ndarray:

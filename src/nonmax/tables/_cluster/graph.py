@@ -17,9 +17,10 @@ from nonmax.tables import _names as usual
 from nonmax.tables import _pandas_frames as pandas_frames
 from nonmax.tables._cluster.borders import resolve
 from nonmax.tables._cluster.cells import CUT, IMAGE, Cell, Extents, X, Y, divide, extents_of
-from nonmax.tables._columns import Columns, Hints, refuse_unrecognised
+from nonmax.tables._columns import Columns, Hints
 from nonmax.tables._methods import Settings, Survivors, survivors, with_absent
 from nonmax.tables._predictions import Predictions, from_frame
+from nonmax.tables._questions import refuse_unrecognised
 from nonmax.tables._shapes import first_filled, geometries
 from nonmax.tables._tiling import in_scene, names_tiles, scenes_of
 
