@@ -50,14 +50,13 @@ def find_objects(
     rows, rule = kept.astype(np.uint32), Rule(threshold, OTHER, False)
     # Tile by tile, for the cache; and the largest first, whose views may each match a great many pieces.
     in_turn = group_by_label(tiles.codes, rows)[0]
+    is_own = box_format in UPRIGHT or box_format == "mask"  # the engine's bounds of others may be turned
+    bounds = found.shapes.bounds.astype(np.float64) if is_own else bounds_of(given, box_format)
+    pixels = pixel_steps(given, box_format, bounds, in_turn, tiles)
     compared: Views | OutlineViews
     if box_format in UPRIGHT:
-        bounds = found.shapes.bounds.astype(np.float64)
-        pixels = pixel_steps(given, box_format, bounds, in_turn, tiles)
         compared = views = _with_cuts(grown_bounds(bounds, pixels), in_turn, tiles, found.metric)
     else:
-        bounds = bounds_of(given, box_format) if box_format != "mask" else found.shapes.bounds
-        pixels = pixel_steps(given, box_format, bounds, in_turn, tiles)
         polygons = as_polygons(given, box_format, bounds, in_turn.astype(np.int64), pixels)
         views = _with_cuts(_within(tiles, polygons.bounds), in_turn, tiles, found.metric)
         views = views._replace(areas=polygons.areas)

@@ -11,7 +11,7 @@ from nonmax._core.errors import InputError, Option, Part
 from nonmax.cli._job import hints_of, numbers, options_in, read_inputs
 from nonmax.cli._options import Reading, Tune
 from nonmax.cli._pictures import check_output, write_picture
-from nonmax.cli._terminal import printable, progress, say
+from nonmax.cli._terminal import as_flag, printable, progress, say
 from nonmax.tuning import Truth, Tuning, _tables, read_truth
 from nonmax.tuning._sweep import SIGMAS, THRESHOLDS, sweep
 from nonmax.tuning._trials import is_filtered_after
@@ -82,12 +82,8 @@ def _run_command(result: Tuning, reading: Reading, for_images: dict[str, Any]) -
     if method.needs == "tiles" or shift:  # either takes tiles by scene
         given["tile_size"] = tile_size
     given |= dict(method.fixed) if method.function == "nms" else {"method": trial.method}
-    given |= {
-        "class_agnostic": method.class_agnostic,
-        "sigma" if trial.parameter == "sigma" else "iou": trial.value,
-        "weights": trial.weights and ",".join(map(str, trial.weights)),
-        "conf_type": trial.conf_type,
-    }
+    given |= {"class_agnostic": method.class_agnostic, trial.parameter: trial.value}
+    given |= {"weights": trial.weights, "conf_type": trial.conf_type}
     score = {"score": trial.score_threshold} if result.objective in ("f1", "count") else {}
     if score and is_filtered_after(trial.method):
         first = reading.inputs[0]
@@ -102,11 +98,10 @@ def _run_command(result: Tuning, reading: Reading, for_images: dict[str, Any]) -
 
 
 def _run(inputs: list[str], given: dict[str, Any]) -> str:
-    words = ["nonmax", "run", *inputs]
-    for name, value in given.items():
-        if value is not None and value is not False:
-            words += ["--" + name.replace("_", "-"), *([] if value is True else [str(value)])]
-    return printable(shlex.join(words))
+    options = (
+        Option(name, value) for name, value in given.items() if value is not None and value is not False
+    )
+    return printable(" ".join([shlex.join(["nonmax", "run", *inputs]), *map(as_flag, options)]))
 
 
 def _items(text: str | None) -> list[str] | None:

@@ -48,7 +48,10 @@ def sweep(
         for model, value in product(alone, thresholds):
             trials.merit(Setting("nms", float(value), model))
     if fusions := [setting for setting in settings if setting.weights]:
-        _local_search(max(fusions, key=trials.merit), [setting.value for setting in fusions], trials.merit)
+        # Fusion has too many options to try in full: take the best single change, and repeat.
+        fusion, values = max(fusions, key=trials.merit), [setting.value for setting in fusions]
+        while (better := max([fusion, *_changes(fusion, values)], key=trials.merit)) != fusion:
+            fusion = better
     best = max([usual, *trials.done], key=trials.merit)
     samples = trials.evaluator.samples
     return Tuning(
@@ -118,12 +121,6 @@ def _applies(name: str, given: DetectorOutput) -> bool:
         and (not (method.changes or method.needs) or given.scores.min() >= 0)  # these multiply by scores
         and (not method.class_agnostic or (given.classes is not None and len(given.classes.names) > 1))
     )
-
-
-def _local_search(start: Setting, thresholds: Sequence[float], merit: Callable[[Setting], float]) -> None:
-    """Fusion has too many options to try in full: take the best single change, and repeat."""
-    while (best := max([start, *_changes(start, thresholds)], key=merit)) != start:
-        start = best
 
 
 def _changes(setting: Setting, thresholds: Sequence[float]) -> Iterator[Setting]:
