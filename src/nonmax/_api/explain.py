@@ -1,6 +1,7 @@
 """Why a method kept, removed, merged or decayed each row."""
 
 import inspect
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from nonmax._core.validation import read_choice, read_threshold
 from nonmax._cpu.shapes.points import Points
 
 POINT_NMS = Method("point_nms", takes=("distance",), threshold="radius")
+REASON_NAMES = np.array(list(SENTENCES), object)
 
 
 @outside_graphs
@@ -87,7 +89,7 @@ def _arguments(
     given = {key: value for key, value in options.items() if value is not None}
     if iou_threshold is not None and given.setdefault(method.threshold, iou_threshold) != iou_threshold:
         raise InputError(Argument("iou_threshold"), "differs from", Option("threshold"), ": pass one")
-    parameters = inspect.signature(getattr(nonmax, method.function)).parameters
+    parameters = _signature(method.function).parameters
     arguments = {key: given.pop(key, parameters[key].default) for key in _own_options(method)}
     for key in given:
         raise _misplaced(key, name)
@@ -96,6 +98,11 @@ def _arguments(
             owner = Option("box_format", "point") if method is POINT_NMS else Option("method", name)
             raise InputError(Argument(key), "is needed by", owner)
     return arguments
+
+
+@cache
+def _signature(function: str) -> inspect.Signature:
+    return inspect.signature(getattr(nonmax, function))
 
 
 def _own_options(method: Method) -> list[str]:
@@ -123,14 +130,14 @@ def _explanation(run: Run, boxes: Any, name: str, box_format: str) -> Explanatio
     found = run.found
     places = np.full(len(found.scores) + 1, -1, np.int64)  # the last is for -1
     places[run.indices] = np.arange(len(run.indices))
-    within = np.flatnonzero(places[run.survivors] >= 0)
+    within = places[run.survivors] >= 0
     (_, shapes, final), new_scores = run.method.outcome(run.result), found.scores.copy()
     if final is not None:
         new_scores[run.indices] = final[within]
     return Explanation(
         indices=like(boxes, run.indices),
         kept=like(boxes, places[:-1] >= 0),
-        reason=np.array(list(SENTENCES), object)[run.reason],
+        reason=REASON_NAMES.take(run.reason),
         other=like(boxes, run.other),
         overlap=like(boxes, _distances(found.shapes, run.other) if box_format == "point" else run.overlaps()),
         scores=like(boxes, found.scores.copy()),

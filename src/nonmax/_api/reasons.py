@@ -143,7 +143,8 @@ def _why_not_suppressed(run: Run) -> None:
     """An overlap over the threshold needs a reason most."""
     found, rows = run.found, run.indices
     _why_apart(run, rows, "low_overlap")
-    rows = rows[_overlaps(found, run.other[rows], rows) <= run.threshold]
+    if len(found.classes):  # within one class, no two kept rows are that close
+        rows = rows[_overlaps(found, run.other[rows], rows) <= run.threshold]
     removed = _closest(found, rows, ranked(found.scores, found.rows), found.labels, run.threshold)
     run.give(rows[removed >= 0], "rival_removed", removed[removed >= 0])  # so close, it cannot be kept
 
