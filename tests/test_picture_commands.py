@@ -102,6 +102,12 @@ def test_plot_scales_and_names_yolo_boxes(folder):
     assert holds("nonmax-plot.png", expected)
 
 
+def test_plot_names_classes_that_are_written_as_floats():
+    save("floats.csv", "x1,y1,x2,y2,score,class\n0,0,90,90,0.9,1.0\n")
+    succeeds("plot", "floats.csv", "--names", "saucer,cup")
+    assert holds("nonmax-plot.png", before_after([[0, 0, 90, 90]], [0.9], classes=["cup"]))
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

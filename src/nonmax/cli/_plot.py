@@ -36,7 +36,7 @@ def plot(options: Plot) -> None:
             chosen.boxes,
             chosen.scores,
             image=photo,
-            names={str(number): name for number, name in enumerate(names)},
+            names={f"{number}{point}": name for number, name in enumerate(names) for point in ("", ".0")},
             size=options.size,
             region=numbers(options.region, "--region"),
             extent=numbers(options.extent, "--extent"),
