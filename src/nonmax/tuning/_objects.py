@@ -104,11 +104,12 @@ class Objects:
 
         `labelled` and `found` are their cells. A crowd's overlap is the share of the detection inside it.
         """
+        bounds = np.concatenate([self.bounds, bounds])
         if self.box_format == "polygon":
             both = self.boxes + outlines_of(boxes, self.given.box_format)
         else:
-            both = np.concatenate([self.boxes, bounds if self.box_format == "xyxy" else boxes])
-        shapes, bounds = to_shapes(both, self.box_format), np.concatenate([self.bounds, bounds])
+            both = bounds if self.box_format == "xyxy" else np.concatenate([self.boxes, boxes])
+        shapes = to_shapes(both, self.box_format)
         cells, count = np.concatenate([labelled, found]), len(labelled)
         rows = np.flatnonzero(np.isin(cells, labelled)).astype(np.uint32)
         detections, objects = touching(bounds, cells, rows, count).T.copy()
