@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nonmax._cpu.compiler import kernel, routine
+from nonmax._cpu.compiler import kernel, routine, unsigned
 from nonmax._cpu.compiler.intrinsics import allocate, as_table
 from nonmax._cpu.compiler.types import RealTable
 from nonmax._cpu.shapes.upright import box_at
@@ -40,5 +40,5 @@ def interval_boxes(intervals: np.ndarray) -> np.ndarray:
     """Boxes of height 1, which overlap as the intervals do."""
     corners, ends = allocate(4 * len(intervals), intervals.dtype), intervals.ravel()
     for at in range(len(ends)):
-        corners[2 * at], corners[2 * at + 1] = ends[at], at & 1
+        corners[unsigned(2 * at)], corners[unsigned(2 * at + 1)] = ends[at], np.int32(at) & np.int32(1)
     return as_table(corners, 4)
