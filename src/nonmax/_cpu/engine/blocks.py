@@ -117,6 +117,14 @@ def prefetch_block(blocks: np.ndarray, block: int) -> None:
 
 
 @inline
+def prefetch_rows(bounds: np.ndarray, rows: np.ndarray, first: int) -> None:
+    """Those that `load_rows` will want two blocks after this."""
+    if len(bounds) > UNCACHED:
+        for ahead in range(first + 2 * LANES, minimum(first + 3 * LANES, len(rows))):
+            prefetch(bounds, 4 * signed(rows[unsigned(ahead)]))
+
+
+@inline
 def may_exceed(blocks: np.ndarray, block: int, probe: Probe, metric: int) -> int:
     """The lanes of a block whose overlap with the probe may exceed the threshold."""
     shared = intersection(boxes_in(blocks, block * BLOCK), probe.box)
@@ -140,17 +148,10 @@ def verdicts(blocks: np.ndarray, block: int, over: Value) -> int:
 @loop
 def fill(shapes: Shapes, rows: np.ndarray, rule: Rule, frame: Frame, blocks: np.ndarray) -> None:
     """Write the shapes of `rows`, in that order. Lanes past the last one overlap nothing."""
-    bounds, count, covered, share = (
-        shapes.bounds,
-        len(rows),
-        on_stack(np.float64),
-        _share(rule) * frame.scale * frame.scale,
-    )
-    step = STEP if bounds.itemsize == 8 else 0.0
+    bounds, count, covered = shapes.bounds, len(rows), on_stack(np.float64)
+    share, step = _share(rule) * frame.scale * frame.scale, STEP if bounds.itemsize == 8 else 0.0
     for first in range(0, count, LANES):
-        if len(bounds) > UNCACHED:
-            for ahead in range(first + 2 * LANES, minimum(first + 3 * LANES, count)):
-                prefetch(bounds, 4 * signed(rows[unsigned(ahead)]))
+        prefetch_rows(bounds, rows, first)
         for lane in range(LANES):
             covered[lane] = coverage(shapes, rows[unsigned(minimum(first + lane, count - 1))])
         exact = Box(*load_rows(bounds, rows, first))
@@ -165,17 +166,11 @@ def frame_of(bounds: np.ndarray, rows: np.ndarray) -> Frame:
     if len(rows) == 0:
         return Frame(0.0, 0.0, 1.0)
     a, b, c = box_at(bounds, rows[0]), box_at(bounds, rows[len(rows) >> 1]), box_at(bounds, rows[-1])
-    width, height = (
-        _median(a.x2 - a.x1, b.x2 - b.x1, c.x2 - c.x1),
-        _median(a.y2 - a.y1, b.y2 - b.y1, c.y2 - c.y1),
-    )
-    scale = (
-        ZOOM
-        if 0 < maximum(width, height) < 1 / EXTREME
-        else 1 / ZOOM
-        if minimum(width, height) > EXTREME
-        else 1.0
-    )
+    width = _median(a.x2 - a.x1, b.x2 - b.x1, c.x2 - c.x1)
+    height = _median(a.y2 - a.y1, b.y2 - b.y1, c.y2 - c.y1)
+    scale = 1 / ZOOM if minimum(width, height) > EXTREME else 1.0
+    if 0 < maximum(width, height) < 1 / EXTREME:
+        scale = ZOOM
     if bounds.itemsize == 4:
         return Frame(0.0, 0.0, scale)
     return Frame(_median(a.x1, b.x1, c.x1), _median(a.y1, b.y1, c.y1), scale)

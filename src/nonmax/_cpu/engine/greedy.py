@@ -5,7 +5,7 @@ import numpy as np
 from nonmax._cpu.compiler import kernel, routine, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import LANES, allocate, minimum, scratch
 from nonmax._cpu.compiler.types import Integers, Reals, Rows
-from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, block_count, fill, frame_of
+from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, append_lanes, block_count, fill, frame_of
 from nonmax._cpu.engine.rank import Segments, ranked_copy, write_segments
 from nonmax._cpu.engine.sweep import Packed, bit_at, sweep_flat, sweep_tree
 from nonmax._cpu.engine.tree import Tree, build_tree, slot_set
@@ -46,12 +46,16 @@ def suppress_top_first(
     suppressors: np.ndarray,
 ) -> np.ndarray:
     """A shape's status depends only on those above it, so the top of the ranking may be enough."""
-    top, indices, watch = in_all, allocate(len(rows), np.int64), start_watch()
+    top, watch = in_all, start_watch()
     while True:
         top = 4 * top if 8 * top < len(rows) else len(rows)
-        found = _suppress_segments(shapes, labels, rows[:top], rule, each, suppressors, watch, indices)
+        kept = scratch(top + LANES, np.uint32)
+        found = _suppress_segments(shapes, labels, rows[:top], rule, each, suppressors, watch, kept)
         if found >= in_all or top == len(rows) or interrupted(watch, 0):
-            return indices[: minimum(found, in_all)]
+            indices = allocate(minimum(found, in_all), np.int64)
+            for at in range(len(indices)):
+                indices[at] = rows[kept[at]]
+            return indices
 
 
 @routine
@@ -63,14 +67,16 @@ def _suppress_segments(
     limit: int,
     suppressors: np.ndarray,
     watch: np.ndarray,
-    indices: np.ndarray,
+    kept: np.ndarray,
 ) -> int:
+    """Write the ranks that are `kept`, rising, and count them."""
     count, tree_from = len(rows), TREE_FROM if rule.decisive else TREE_FROM_UNDECIDED
-    members, ranks = scratch(count, np.uint32), scratch(count, np.uint32)
-    edges, kept = scratch(count + 2, np.uint32), scratch(count, np.bool_)
-    for at in range(count):
-        kept[at] = False
-    first, segments = 0, write_segments(labels, rows, Segments(members, ranks, edges))
+    members, ranks, edges = (
+        scratch(count, np.uint32),
+        scratch(count, np.uint32),
+        scratch(count + 2, np.uint32),
+    )
+    first, found, segments = 0, 0, write_segments(labels, rows, Segments(members, ranks, edges))
     while first < segments:
         # Neighbouring small segments share their blocks, so that a tiny one costs next to nothing.
         start, end = signed(edges[first]), first + 1
@@ -79,25 +85,37 @@ def _suppress_segments(
         part = members[start : edges[end]]
         if len(part) < tree_from:
             blocks = scratch(block_count(len(part)) * BLOCK, np.float32)
-            cells = scratch(len(part) + LANES, np.uint32)
             fill(shapes, part, rule, frame_of(shapes.bounds, part), blocks)
             packed = Packed(shapes, rule, blocks, part, suppressors, watch)
-            sweep_flat(packed, edges[first : end + 1], limit, ranks, kept, cells)
+            found += sweep_flat(packed, edges[first : end + 1], limit, kept[found:])
         else:
             tree = build_tree(shapes, part, rule, watch)
             packed = Packed(shapes, rule, tree.blocks, tree.rows, suppressors, watch)
-            _suppress_in_tree(packed, tree, limit, ranks[start:], kept)
+            found += _suppress_in_tree(packed, tree, limit, start, kept[found:])
         first = end
-    found = 0
-    for at in range(count):
-        indices[unsigned(found)] = rows[at]
-        found += kept[at]
+    if segments > 1:
+        _back_to_ranks(kept, found, ranks)
     return found
 
 
 @routine
-def _suppress_in_tree(packed: Packed, tree: Tree, limit: int, ranks: np.ndarray, kept: np.ndarray) -> None:
-    kept_slots = slot_set(tree, 0)
+def _suppress_in_tree(packed: Packed, tree: Tree, limit: int, start: int, kept: np.ndarray) -> int:
+    kept_slots, found = slot_set(tree, 0), 0
     sweep_tree(packed, tree, limit, slot_set(tree, ALL_LANES), kept_slots)
     for at in range(len(tree.slots)):
-        kept[ranks[at]] = bit_at(kept_slots, tree.slots[at])
+        kept[unsigned(found)] = start + at
+        found += bit_at(kept_slots, tree.slots[at])
+    return found
+
+
+@routine
+def _back_to_ranks(kept: np.ndarray, count: int, ranks: np.ndarray) -> None:
+    """From places among the segments to rising ranks."""
+    chosen, found = scratch(block_count(len(ranks)), np.uint32), 0
+    for block in range(len(chosen)):
+        chosen[block] = 0
+    for at in range(count):
+        rank = ranks[kept[at]]
+        chosen[rank >> 4] |= 1 << (rank & LANES - 1)
+    for block in range(len(chosen)):
+        found = append_lanes(kept, found, signed(chosen[block]), block * LANES, 1)

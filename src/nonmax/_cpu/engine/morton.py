@@ -25,13 +25,12 @@ from nonmax._cpu.compiler.intrinsics import (
     maximum,
     minimum,
     on_stack,
-    prefetch,
     repeat,
     scratch,
     store,
     total,
 )
-from nonmax._cpu.engine.blocks import FAR, UNCACHED, block_count, frame_of
+from nonmax._cpu.engine.blocks import FAR, Frame, frame_of, prefetch_rows
 from nonmax._cpu.engine.sort import sort
 from nonmax._cpu.interrupts import interrupted
 
@@ -44,56 +43,50 @@ X, Y, WIDTH, HEIGHT, AXES = range(5)
 
 
 @routine
-def arrange(bounds: np.ndarray, rows: np.ndarray, watch: np.ndarray) -> np.ndarray:
-    """The positions in `rows`, in spatial order."""
-    count = len(rows)
-    order = allocate(count, np.uint32)
+def arrange(bounds: np.ndarray, rows: np.ndarray, arranged: np.ndarray, watch: np.ndarray) -> np.ndarray:
+    """Write the `rows` in spatial order. Returns the place in `rows` of each."""
+    count, order = len(rows), allocate(len(rows), np.uint32)
     for at in range(count):
-        order[at] = at
+        order[at], arranged[at] = at, rows[at]
     if count <= 2 * CROWDED:
         return order
     points, codes = scratch(AXES * (count + LANES), np.float32), scratch(count + LANES, np.int64)
-    crowded = scratch(2 * (count // CROWDED), np.uint32)
+    crowded, frame = scratch(2 * (count // CROWDED), np.uint32), frame_of(bounds, rows)
     crowded[0], crowded[1], pending = 0, count, 2
     while pending:
         start, stop = signed(crowded[pending - 2]), signed(crowded[pending - 1])
-        _locate(bounds, rows, order[start:stop], points, watch)
+        _locate(bounds, arranged[start:stop], frame, points, watch)
         if interrupted(watch, 0):
             break
         _encode(points, stop - start, codes)
-        if interrupted(watch, block_count(stop - start)):
-            break
         sort(codes[: stop - start], order[start:stop])
+        for at in range(start, stop):
+            arranged[unsigned(at)] = rows[order[unsigned(at)]]
         pending = _push_crowded(codes, start, stop, crowded, pending - 2)
     return order
 
 
 @loop
 def _locate(
-    bounds: np.ndarray, rows: np.ndarray, stretch: np.ndarray, points: np.ndarray, watch: np.ndarray
+    bounds: np.ndarray, rows: np.ndarray, frame: Frame, points: np.ndarray, watch: np.ndarray
 ) -> None:
     """Write a column for each axis, padded to whole blocks with its last value."""
-    stride, (x, y, scale), listed = len(stretch) + LANES, frame_of(bounds, rows), on_stack(np.uint32)
-    for start in range(0, len(stretch), len(listed)):
-        part = stretch[start : start + len(listed)]
-        if interrupted(watch, block_count(len(part))):
+    stride, (x, y, scale) = len(rows) + LANES & -LANES, frame
+    for at in range(0, len(rows), LANES):
+        if interrupted(watch, 1):
             return
-        for at in range(len(part)):  # loops this short keep many cache misses under way
-            listed[at] = rows[part[at]]
-        for at in range(len(part) if len(bounds) > UNCACHED else 0):
-            prefetch(bounds, 4 * signed(listed[at]))
-        for first in range(0, len(part), LANES):
-            (x1, y1, x2, y2), at = load_rows(bounds, listed[: len(part)], first), start + first
-            store(points, X * stride + at, ((x1 + x2) * 0.5 - x) * scale)
-            store(points, Y * stride + at, ((y1 + y2) * 0.5 - y) * scale)
-            store(points, WIDTH * stride + at, (x2 - x1) * scale)
-            store(points, HEIGHT * stride + at, (y2 - y1) * scale)
+        prefetch_rows(bounds, rows, at)
+        x1, y1, x2, y2 = load_rows(bounds, rows, at)
+        store(points, X * stride + at, ((x1 + x2) * 0.5 - x) * scale)
+        store(points, Y * stride + at, ((y1 + y2) * 0.5 - y) * scale)
+        store(points, WIDTH * stride + at, (x2 - x1) * scale)
+        store(points, HEIGHT * stride + at, (y2 - y1) * scale)
 
 
 @loop
 def _encode(points: np.ndarray, size: int, codes: np.ndarray) -> None:
     lows, extents, sums = on_stack(np.float32), on_stack(np.float32), on_stack(np.float32)
-    places, stride, repeated = on_stack(np.int64), size + LANES, 0
+    places, stride, repeated = on_stack(np.int64), size + LANES & -LANES, 0
     for axis in range(AXES):
         lows[axis], extents[axis], sums[axis] = _measure(points[axis * stride :], size)
     # Wide and tall shapes have no one aspect: a few bits part them, and each cell then finds its own.
@@ -113,7 +106,7 @@ def _encode(points: np.ndarray, size: int, codes: np.ndarray) -> None:
 
 @inline
 def _total_area(points: np.ndarray, size: int) -> float:
-    areas, stride = repeat(np.float32(0)), size + LANES
+    areas, stride = repeat(np.float32(0)), size + LANES & -LANES
     for at in range(0, size, LANES):
         areas = areas + load(points, WIDTH * stride + at) * load(points, HEIGHT * stride + at)
     return total(areas)
@@ -166,10 +159,13 @@ def _deal_bits(extents: np.ndarray, aspect: float, depth: int, places: np.ndarra
 def _push_crowded(codes: np.ndarray, start: int, stop: int, crowded: np.ndarray, pending: int) -> int:
     size, first = stop - start, 0
     while first + CROWDED < size:
-        end = first + 1
-        if codes[unsigned(first)] == codes[unsigned(first + CROWDED)]:
-            end = first + CROWDED
-            while end < size and codes[unsigned(end)] == codes[unsigned(first)]:
+        end, code = first + CROWDED, codes[unsigned(first + CROWDED)]
+        if codes[unsigned(first + CROWDED // 2)] != code:  # a crowd that starts by here would hold both
+            end = first + CROWDED // 2 + 1
+        elif codes[unsigned(first)] != code:
+            end = first + 1
+        else:
+            while end < size and codes[unsigned(end)] == code:
                 end += 1
             if end - first < size:  # else the shapes are all alike
                 crowded[pending], crowded[pending + 1] = start + first, start + end

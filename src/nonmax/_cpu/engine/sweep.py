@@ -60,14 +60,12 @@ def sweep_tree(packed: Packed, tree: Tree, limit: int, left: np.ndarray, kept: n
 
 
 @loop
-def sweep_flat(
-    packed: Packed, edges: np.ndarray, limit: int, ranks: np.ndarray, kept: np.ndarray, cells: np.ndarray
-) -> None:
+def sweep_flat(packed: Packed, edges: np.ndarray, limit: int, cells: np.ndarray) -> int:
     """For small segments, whose slots are in rank order. Each block meets all that is kept so far at once.
 
-    Sets `kept` by rank. `cells` is working space, for where the kept shapes lie in the blocks.
+    `cells` lists where the kept shapes lie: in the blocks, and in the end by the measure of `edges`.
     """
-    ranks, count = ranks[edges[0] :], 0
+    count = 0
     for segment in range(len(edges) - 1):
         start, stop, first = signed(edges[segment]) - edges[0], signed(edges[segment + 1]) - edges[0], count
         lanes = ALL_LANES << (start & LANES - 1)
@@ -81,7 +79,8 @@ def sweep_flat(
             lanes = ALL_LANES
     for at in range(count):
         block, lane = divmod(cells[at], np.uint32(BLOCK))
-        kept[ranks[unsigned(block * LANES + lane)]] = True
+        cells[at] = edges[0] + block * LANES + lane
+    return count
 
 
 @inline

@@ -57,11 +57,12 @@ class Tree(NamedTuple):
 @routine
 def build_tree(shapes: Shapes, rows: np.ndarray, rule: Rule, watch: np.ndarray) -> Tree:
     """Once interrupted it leaves the blocks unwritten, but every slot still has its row."""
-    count, leaves, order = len(rows), block_count(len(rows)), arrange(shapes.bounds, rows, watch)
+    count, leaves = len(rows), block_count(len(rows))
     inner = leaves // (LANES - 1) + bit_length(leaves) // 4 + 4  # with the spare leaf, and room to overshoot
-    slot_rows, slots = allocate((leaves + 1) * LANES, np.uint32), allocate(count, np.uint32)
+    slot_rows = allocate((leaves + 1) * LANES, np.uint32)
+    order, slots = arrange(shapes.bounds, rows, slot_rows, watch), allocate(count, np.uint32)
     for slot in range(count):
-        slots[order[slot]], slot_rows[slot] = slot, rows[order[slot]]
+        slots[order[slot]] = slot
     blocks, frame = allocate((leaves + inner) * BLOCK, np.float32), frame_of(shapes.bounds, rows)
     for start in range(0, count, AT_ONCE):
         part = slot_rows[start : minimum(start + AT_ONCE, count)]
