@@ -32,10 +32,8 @@ def convert(boxes: First[Array], source: str, target: str) -> Array:
         >>> convert([[10, 20, 30, 60]], "xyxy", "cxcywh")
         array([[20., 40., 20., 40.]])
     """
-    old, new = (
-        BOX_FORMATS[read_choice(source, "source", BOX_FORMATS)],
-        BOX_FORMATS[read_choice(target, "target", BOX_FORMATS)],
-    )
+    old = BOX_FORMATS[read_choice(source, "source", BOX_FORMATS)]
+    new = BOX_FORMATS[read_choice(target, "target", BOX_FORMATS)]
     if not old.columns and new.shape == "upright":
         return like(boxes, rewritten(bounds_of(read_boxes(boxes, source), source), "xyxy", target))
     if old.shape in PLANE and target == "polygon":

@@ -70,11 +70,8 @@ def fuse(
     models, by_model = _read_models(models, weights, len(found.scores))
     values, table = found.as_weights("fuse"), kind.to_table(given)
     voting, sums, seeds = weigh(found.rows, values, models, by_model)
-    shapes, means, rule = (
-        kind.table_shapes(table, metric),
-        Means(table, sums, kind.quarter_turn),
-        found.rule(threshold),
-    )
+    shapes, means = kind.table_shapes(table, metric), Means(table, sums, kind.quarter_turn)
+    rule = found.rule(threshold)
 
     def run(rows: np.ndarray) -> None:
         cluster(shapes, means, found.labels, rows, rule, seeds)

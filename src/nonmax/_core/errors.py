@@ -56,9 +56,8 @@ class InputError(ValueError):
     def message(self, spell: Callable[[Part], str]) -> str:
         """The parts as `spell` has them, with a space before each but for punctuation."""
         words = filter(None, map(spell, self.parts))
-        return "".join(word if word[:2] in (": ", "; ", ", ") else f" {word}" for word in words).removeprefix(
-            " "
-        )
+        spaced = (word if word[:2] in (": ", "; ", ", ") else f" {word}" for word in words)
+        return "".join(spaced).removeprefix(" ")
 
     def at(self, place: object) -> "InputError":
         """The same error, said of a place such as a file's line instead of a row."""

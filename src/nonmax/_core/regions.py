@@ -10,7 +10,7 @@ GAP = 1024  # typical sides: no method relates shapes across so wide an empty ba
 
 def by_region(labels: np.ndarray, bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The `labels`, split at each wide gap among the `rows` if float32 would blur the shapes together."""
-    if len(rows) < MANY_SHAPES or not needs_regions(bounds):
+    if len(rows) < MANY_SHAPES or not needs_regions(bounds):  # the first test spares a small call the second
         return labels
     for axis in range(2):
         order, codes = rows[bounds[rows, axis].argsort()], np.zeros(len(bounds), np.int64)

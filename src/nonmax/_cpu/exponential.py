@@ -32,10 +32,8 @@ def _exp(powers: Vector, rounder: float, skipped: int) -> Vector:
     high, low = powers - (rounded - rounder) * LN2_HIGH, (rounder - rounded) * LN2_LOW
     rest = high + low
     square = rest * rest
-    odd, even = (
-        square * TAYLOR[skipped] + TAYLOR[skipped + 2],
-        square * TAYLOR[skipped + 1] + TAYLOR[skipped + 3],
-    )
+    odd = square * TAYLOR[skipped] + TAYLOR[skipped + 2]
+    even = square * TAYLOR[skipped + 1] + TAYLOR[skipped + 3]
     for term in range(skipped + 4, len(TAYLOR), 2):  # in halves, which do not wait for each other
         odd, even = mul_add(odd, square, TAYLOR[term]), mul_add(even, square, TAYLOR[term + 1])
     first = 1 + rest  # what this rounds off joins the small terms

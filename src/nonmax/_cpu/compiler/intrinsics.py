@@ -14,6 +14,7 @@ import numpy as np
 from nonmax._cpu.compiler.functions import intrinsic
 
 LANES = 16
+NUMBERS = np.arange(LANES, dtype=np.int32)  # of the lanes
 SMALL_ARRAY = 512  # items: as many fit an array on the stack
 Vector: TypeAlias = Any
 Value: TypeAlias = Any  # a vector or a scalar

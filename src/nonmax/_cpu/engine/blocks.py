@@ -14,6 +14,7 @@ import numpy as np
 from nonmax._cpu.compiler import inline, loop, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
+    NUMBERS,
     Value,
     Vector,
     bit_count,
@@ -36,7 +37,6 @@ from nonmax._cpu.shapes.upright import IOS, OTHER, Box, box_area, box_at, inters
 X1, Y1, X2, Y2, LOOSE, TIGHT, BLOCK = range(0, 7 * LANES, LANES)  # the columns' offsets, and a block's size
 COLUMNS = BLOCK // LANES
 ALL_LANES = (1 << LANES) - 1
-NUMBERS = np.arange(LANES, dtype=np.int32)
 # Row b lists the set bits of the byte b, then its others. A last row pads the table for 16-wide loads.
 SET_BITS = np.argsort(~np.arange(257)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8)
 UNCACHED = 1 << 16  # shapes: more are worth prefetching

@@ -18,9 +18,8 @@ SIDES = 0x3333  # of 16 coordinates, those whose opposite corner lies two furthe
 def passing_rows(bounds: RealTable, scores: Reals, score_threshold: float) -> tuple[np.ndarray, int]:
     """The rows that pass the score threshold, and the first row at fault."""
     rows = allocate(len(scores), np.uint32)
-    return rows[: write_passing(scores, score_threshold, rows)], first_bad_row(
-        bounds, scores, score_threshold
-    )
+    count = write_passing(scores, score_threshold, rows)
+    return rows[:count], first_bad_row(bounds, scores, score_threshold)
 
 
 @kernel
@@ -56,9 +55,8 @@ def would_blur(bounds: np.ndarray) -> bool:
     count, blurred = len(bounds), 0
     for step in range(signed(np.sqrt(count)) if bounds.itemsize == 8 and count >= MANY_SHAPES else 0):
         box, other = box_at(bounds, step * SCATTER % count), box_at(bounds, (step + 1) * SCATTER % count)
-        blurred += (0 < box.x2 - box.x1 < abs(box.x1 - other.x1) * STEP) | (
-            0 < box.y2 - box.y1 < abs(box.y1 - other.y1) * STEP
-        )
+        across, down = abs(box.x1 - other.x1) * STEP, abs(box.y1 - other.y1) * STEP
+        blurred += (0 < box.x2 - box.x1 < across) | (0 < box.y2 - box.y1 < down)
     return blurred > 2
 
 

@@ -71,11 +71,8 @@ def _suppress_segments(
 ) -> int:
     """Write the ranks that are `kept`, rising, and count them."""
     count, tree_from = len(rows), TREE_FROM if rule.decisive else TREE_FROM_UNDECIDED
-    members, ranks, edges = (
-        scratch(count, np.uint32),
-        scratch(count, np.uint32),
-        scratch(count + 2, np.uint32),
-    )
+    members, ranks = scratch(count, np.uint32), scratch(count, np.uint32)
+    edges = scratch(count + 2, np.uint32)
     first, found, segments = 0, 0, write_segments(labels, rows, Segments(members, ranks, edges))
     while first < segments:
         # Neighbouring small segments share their blocks, so that a tiny one costs next to nothing.

@@ -42,7 +42,7 @@ class Index(NamedTuple):
     tree: Tree
     present: np.ndarray  # for each block, the lanes that are present or have such a shape below them
     places: np.ndarray  # of each slot's shape, in the order they were given
-    slots: np.ndarray  # with `overlaps`, where `neighbours` leaves its answer
+    neighbours: np.ndarray  # their slots: with `overlaps`, where that function leaves its answer
     overlaps: np.ndarray
     watch: np.ndarray
 
@@ -52,12 +52,12 @@ def build_index(shapes: Shapes, rows: np.ndarray, rule: Rule, all_present: bool,
     count, tree = len(rows), build_tree(shapes, rows, rule, watch)
     blocks = signed(tree.levels[-1]) + 1
     work, values = allocate(blocks + 2 * count, np.uint32), allocate(count + LANES, np.float64)
-    present, places, slots = work[:blocks], work[blocks : blocks + count], work[blocks + count :]
+    present, places, near = work[:blocks], work[blocks : blocks + count], work[blocks + count :]
     for block in range(blocks):
         present[block] = ALL_LANES if all_present else 0
     for place in range(count):
         places[tree.slots[place]] = place
-    return Index(shapes, rule, tree, present, places, slots, values, watch)
+    return Index(shapes, rule, tree, present, places, near, values, watch)
 
 
 @inline
@@ -91,7 +91,7 @@ def leaves_near(index: Index, slot: int) -> range:
             prefetch(tree.rows, tree.found[place] & -LANES)
         for place in places:
             leaf, lanes = _lanes_near(index, slot, place)
-            for other in range(leaf * LANES, minimum((leaf + 1) * LANES, len(tree.slots)) if lanes else 0):
+            for other in range(leaf * LANES, _end_of(tree, leaf) if lanes else 0):
                 prefetch(index.shapes.bounds, 4 * signed(tree.rows[unsigned(other)]))
     return places
 
@@ -102,9 +102,14 @@ def overlaps_in(index: Index, slot: int, place: int) -> tuple[int, int, Vector]:
     tree, (threshold, metric, _), (leaf, lanes) = index.tree, index.rule, _lanes_near(index, slot, place)
     if not lanes or interrupted(index.watch, bit_count(lanes) * effort(index.shapes)):
         return leaf, 0, repeat(0.0)
-    others = tree.rows[leaf * LANES : minimum((leaf + 1) * LANES, len(tree.slots))]
+    others = tree.rows[leaf * LANES : _end_of(tree, leaf)]
     values = overlaps(index.shapes, tree.rows[slot], others, lanes, metric)
     return leaf, lanes & bits(values > threshold), values
+
+
+@inline
+def _end_of(tree: Tree, leaf: int) -> int:
+    return minimum((leaf + 1) * LANES, len(tree.slots))
 
 
 @inline
@@ -123,11 +128,8 @@ def neighbours(index: Index, slot: int) -> int:
         leaf, lanes, found = overlaps_in(index, slot, place)
         store(values, 0, found)
         while lanes:
-            lane = lowest_bit(lanes)
-            index.slots[unsigned(count)], index.overlaps[unsigned(count)] = (
-                leaf * LANES + lane,
-                values[unsigned(lane)],
-            )
+            lane, at = unsigned(lowest_bit(lanes)), unsigned(count)
+            index.neighbours[at], index.overlaps[at] = leaf * LANES + signed(lane), values[lane]
             count, lanes = count + 1, lanes & lanes - 1
     return count
 
@@ -137,7 +139,7 @@ def closest(index: Index, slot: int) -> int:
     """The slot of the neighbour with the greatest overlap, the first given among equals; or -1."""
     best, most, places = -1, 0.0, index.places
     for near in range(neighbours(index, slot)):
-        other, value = signed(index.slots[near]), index.overlaps[near]
+        other, value = signed(index.neighbours[near]), index.overlaps[near]
         if value > most or (value == most and places[other] < places[best]):
             best, most = other, value
     return best
@@ -147,7 +149,7 @@ def closest(index: Index, slot: int) -> int:
 def refit(index: Index, slot: int) -> None:
     """Bring the tree up to date with a shape that has moved."""
     tree, node = index.tree, signed(slot >> 4)
-    rows = tree.rows[node * LANES : minimum((node + 1) * LANES, len(tree.slots))]
+    rows = tree.rows[node * LANES : _end_of(tree, node)]
     fill(index.shapes, rows, index.rule, tree.frame, tree.blocks[node * BLOCK :])
     for level in range(len(tree.levels) - 1):
         summarise(tree.blocks, tree.levels, level, node)

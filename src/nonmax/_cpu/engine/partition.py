@@ -80,9 +80,8 @@ def _taint_neighbours(
     blocks, spare, visits = tree.blocks, len(tainted), 0
     for lane in range(bit_count(lanes)):
         if unresolved >> lane & 1:
-            unresolved |= (
-                may_exceed(blocks, spare, probe_at(blocks, spare, lane), metric) & lanes >> lane << lane
-            )
+            below = lanes >> lane << lane
+            unresolved |= may_exceed(blocks, spare, probe_at(blocks, spare, lane), metric) & below
     for place in search(tree, spare, unresolved, metric, None):
         leaf, lane = signed(tree.found[place] >> 4), signed(tree.found[place] & LANES - 1)
         tainted[leaf] |= may_exceed(blocks, leaf, probe_at(blocks, spare, lane), metric)

@@ -89,7 +89,7 @@ def take_best(packed: Packed, tree: Tree, left: np.ndarray, at: int, best: np.nd
 
     Returns the lanes that they fill, and the rank to go on from.
     """
-    spare, count = block_count(len(tree.slots)), 0
+    blocks, spare, count = packed.blocks, block_count(len(tree.slots)), 0
     if interrupted(packed.watch, 4 * LANES):
         return 0, len(tree.slots)
     while at < len(tree.slots) and count < LANES:
@@ -100,9 +100,7 @@ def take_best(packed: Packed, tree: Tree, left: np.ndarray, at: int, best: np.nd
         slot = signed(best[lane])
         packed.rows[spare * LANES + lane] = packed.rows[slot]
         for column in range(0, BLOCK, LANES):
-            packed.blocks[cell(spare, lane, column)] = packed.blocks[
-                cell(slot >> 4, slot & LANES - 1, column)
-            ]
+            blocks[cell(spare, lane, column)] = blocks[cell(slot >> 4, slot & LANES - 1, column)]
     return (1 << count) - 1, at
 
 

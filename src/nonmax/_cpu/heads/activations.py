@@ -7,6 +7,7 @@ import numpy as np
 from nonmax._cpu.compiler import inline, loop
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
+    NUMBERS,
     Value,
     bits,
     cast,
@@ -17,7 +18,7 @@ from nonmax._cpu.compiler.intrinsics import (
     store,
     total,
 )
-from nonmax._cpu.engine.blocks import ALL_LANES, NUMBERS
+from nonmax._cpu.engine.blocks import ALL_LANES
 from nonmax._cpu.exponential import SINGLE_REACH, exp, single_exp
 
 NONE, SIGMOID, SOFTMAX = range(3)

@@ -8,6 +8,7 @@ import numpy as np
 from nonmax._cpu.compiler import inline, kernel, loop, routine, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
+    NUMBERS,
     Vector,
     bits,
     cast,
@@ -23,7 +24,7 @@ from nonmax._cpu.compiler.intrinsics import (
     where,
 )
 from nonmax._cpu.compiler.types import DoubleTable
-from nonmax._cpu.engine.blocks import ALL_LANES, NUMBERS
+from nonmax._cpu.engine.blocks import ALL_LANES
 from nonmax._cpu.heads.activations import NONE, SIGMOID, SOFTMAX, sigmoid, sigmoids, softmax
 from nonmax._cpu.heads.prefilters import Prefilter, prefilter_anchors
 from nonmax._cpu.heads.views import Raw, Results, TensorView, below, load_raw, locate, read, widen

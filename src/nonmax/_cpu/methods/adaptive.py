@@ -21,7 +21,7 @@ def keep_adaptively(
     for at in range(len(rows)):
         slot, kept[at] = index.tree.slots[at], True
         for near in range(neighbours(index, slot)):
-            alike = len(classes) == 0 or classes[index.tree.rows[index.slots[near]]] == classes[rows[at]]
+            alike = len(classes) == 0 or classes[index.tree.rows[index.neighbours[near]]] == classes[rows[at]]
             kept[at] &= not (alike and index.overlaps[near] > thresholds[stage])
         if kept[at]:
             toggle(index, slot)

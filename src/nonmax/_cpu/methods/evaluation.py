@@ -34,7 +34,7 @@ def touching(bounds: DoubleTable, labels: Integers, rows: Rows, objects: int) ->
                 continue
             for near in range(neighbours(index, slot)):
                 found.append(index.tree.rows[slot] - objects)
-                found.append(index.tree.rows[index.slots[near]])
+                found.append(index.tree.rows[index.neighbours[near]])
     return np.array(found).reshape(-1, 2)
 
 

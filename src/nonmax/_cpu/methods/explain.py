@@ -59,25 +59,22 @@ def most_decayed_by(
     (members, _, edges), watch = segments(labels, rows), start_watch()
     for segment in range(len(edges) - 1):
         index = build_index(shapes, members[edges[segment] : edges[segment + 1]], rule, True, watch)
-        costs, covered = np.zeros(len(index.slots)), np.zeros(len(index.slots))
+        row_at, costs, covered = index.tree.rows, np.zeros(len(index.places)), np.zeros(len(index.places))
         for slot in index.tree.slots:
             if not bit_at(index.present, slot):
                 continue
             toggle(index, slot)
             count = neighbours(index, slot)
             for near in range(count):
-                other, squared = index.slots[near], index.overlaps[near] * index.overlaps[near]
+                other, squared = index.neighbours[near], index.overlaps[near] * index.overlaps[near]
                 if squared - covered[slot] > costs[other]:
-                    costs[other], others[index.tree.rows[other]] = (
-                        squared - covered[slot],
-                        index.tree.rows[slot],
-                    )
+                    costs[other], others[row_at[other]] = squared - covered[slot], row_at[slot]
                 if is_matrix:
                     covered[other] = max(covered[other], squared)
             for first in range(0, count, LANES):
                 store(index.overlaps, first, decay(load(index.overlaps, first), sigma))
             for near in range(0 if is_matrix else count):
-                row = index.tree.rows[index.slots[near]]
+                row = row_at[index.neighbours[near]]
                 scores[row] *= index.overlaps[near]
                 if scores[row] < score_threshold:
-                    toggle(index, index.slots[near])
+                    toggle(index, index.neighbours[near])

@@ -50,12 +50,8 @@ def _fit(points: np.ndarray, angle: float, box: np.ndarray, area: float) -> None
     for at in range(len(points)):
         x, y = points[at, 0] - points[0, 0], points[at, 1] - points[0, 1]
         u, v = x * cos + y * sin, y * cos - x * sin
-        low_u, high_u, low_v, high_v = (
-            minimum(low_u, u),
-            maximum(high_u, u),
-            minimum(low_v, v),
-            maximum(high_v, v),
-        )
+        low_u, high_u = minimum(low_u, u), maximum(high_u, u)
+        low_v, high_v = minimum(low_v, v), maximum(high_v, v)
     if (high_u - low_u) * (high_v - low_v) < area:
         u, v = (low_u + high_u) / 2, (low_v + high_v) / 2
         box[0], box[1] = points[0, 0] + (u * cos - v * sin), points[0, 1] + (u * sin + v * cos)

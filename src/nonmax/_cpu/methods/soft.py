@@ -108,7 +108,7 @@ def _decay_neighbours(
     index: Index, best: Tournament, slot: int, sigma: float, score_threshold: float
 ) -> None:
     """In three short loops, since the processor then works on several leaves at once."""
-    tree, now, leaves, count = index.tree, best.scores, index.slots, 0
+    tree, now, leaves, count = index.tree, best.scores, index.neighbours, 0
     for near in leaves_near(index, slot):
         leaf, lanes, overlaps = overlaps_in(index, slot, near)
         store(index.overlaps, count * LANES, where(in_lanes(lanes), overlaps, 0.0))
@@ -180,7 +180,7 @@ def matrix(
     (members, _, edges), watch = segments(labels, rows), start_watch()
     for segment in range(len(edges) - 1):
         index = build_index(shapes, members[edges[segment] : edges[segment + 1]], rule, False, watch)
-        _decay_once(index, scores, sigma, allocate(len(index.slots), np.float64))
+        _decay_once(index, scores, sigma, allocate(len(index.tree.slots), np.float64))
 
 
 @loop
@@ -193,7 +193,7 @@ def _decay_once(index: Index, scores: np.ndarray, sigma: float, covered: np.ndar
         for near in range(neighbours(index, slot)):
             squared = index.overlaps[near] * index.overlaps[near]
             largest = maximum(largest, squared)
-            penalty = maximum(penalty, squared - covered[index.slots[near]])
+            penalty = maximum(penalty, squared - covered[index.neighbours[near]])
         covered[slot], row = largest, index.tree.rows[slot]
         scores[row] *= math.exp(-penalty / sigma)
         toggle(index, slot)

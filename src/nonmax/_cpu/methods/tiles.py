@@ -33,13 +33,13 @@ def matches(views: Views | OutlineViews, labels: Integers, rows: Rows, rule: Rul
         if edges[segment + 1] - edges[segment] == 1:  # common, and not worth a tree
             continue
         index = build_index(views, members[edges[segment] : edges[segment + 1]], rule, True, watch)
-        counts = np.zeros(len(index.slots), np.uint8)
+        counts = np.zeros(len(index.tree.slots), np.uint8)
         for slot in index.tree.slots:
             if not bit_at(index.present, slot):
                 continue
             toggle(index, slot)
             for near in range(neighbours(index, slot)):
-                other, overlap = index.slots[near], index.overlaps[near]
+                other, overlap = index.neighbours[near], index.overlaps[near]
                 found.append(index.tree.rows[slot])
                 found.append(index.tree.rows[other])
                 found.append(overlap)

@@ -8,6 +8,7 @@ import numpy as np
 from nonmax._cpu.compiler import inline, kernel, loop, routine, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
+    NUMBERS,
     Vector,
     allocate,
     bit_count,
@@ -31,7 +32,6 @@ from nonmax._cpu.shapes.edges import NOISE, Edges, signed_areas, without_noise
 from nonmax._cpu.shapes.even_odd import MOST_CROSSINGS, even_odd
 from nonmax._cpu.shapes.upright import Box, Point, box_area, box_at, intersection, ratio
 
-LANE_NUMBERS = np.arange(LANES, dtype=np.int64)
 FEW_PAIRS = 1 << 15  # of edges: with more, it pays to look first at which chains lie over each other
 CHAIN = 64  # edges
 STACKED = 16  # pairs of chains for each chain: with more, the sweep is quicker than the sum
@@ -288,7 +288,7 @@ def _wind_once(
 @inline
 def _load_ring(values: np.ndarray, first: int, count: int) -> Vector:
     """Sixteen values, with the ring's first in place of those from `count` on."""
-    return where(load(LANE_NUMBERS, 0) < count - first, load(values, first), values[0])
+    return where(load(NUMBERS, 0) < count - first, load(values, first), values[0])
 
 
 @inline

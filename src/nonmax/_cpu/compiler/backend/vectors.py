@@ -126,10 +126,8 @@ def at_least(typing: Any, value: Any, bound: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         word = ir.IntType(_dtype(value).bitwidth)
         words = ir.VectorType(word, LANES) if isinstance(value, Lanes) else word
-        a, b = (
-            builder.bitcast(each, words)
-            for each in _operands(context, builder, values, signature.args, value)
-        )
+        operands = _operands(context, builder, values, signature.args, value)
+        a, b = (builder.bitcast(each, words) for each in operands)
         return builder.bitcast(builder.select(builder.icmp_signed(">", a, b), a, b), values[0].type)
 
     return value(value, bound), emit
