@@ -7,9 +7,10 @@ from nonmax._core.box_formats import BOX_FORMATS
 from nonmax._core.boxes import bounds_of, outlines_of, read_boxes, rewritten
 from nonmax._core.errors import Argument, InputError
 from nonmax._core.validation import read_choice, read_reals
-from nonmax._cpu.shapes.quads import enclosing_rectangles
+from nonmax._cpu.methods.hull import fit_rotated
 
 PLANE = ("upright", "rotated", "quad")
+ROUNDING = 1e-3  # of its area: what float32 corners may add to the box along a rectangle's first edge
 
 
 @outside_graphs
@@ -68,6 +69,8 @@ def _convert_rotated(boxes: np.ndarray, source: str, target: str) -> np.ndarray:
     if new.shape == "upright":
         xs, ys = boxes.T[0::2].copy(), boxes.T[1::2].copy()
         return rewritten(np.column_stack([xs.min(0), ys.min(0), xs.max(0), ys.max(0)]), "xyxy", target)
-    out = np.empty((len(boxes), 5))
-    enclosing_rectangles(boxes, new.quarter_turn, out)
-    return out
+    points, out = boxes.astype(np.float64), np.full((len(boxes), 5), np.nan)
+    out[:, 4] = np.arctan2(points[:, 3] - points[:, 1], points[:, 2] - points[:, 0])
+    spans = np.arange(0, 4 * len(boxes), 4, dtype=np.int64)[:, None] + [0, 4]
+    fit_rotated(points.reshape(-1, 2), spans, out, ROUNDING)
+    return _convert_rotated(out, "cxcywh_rad", target)

@@ -39,6 +39,6 @@ def united(given: Given, box_format: str, seeds: np.ndarray, kept: np.ndarray) -
     several, shapes = spans[:, 1] - spans[:, 0] > 1, given[kept]
     boxes = convert(shapes[several].astype(np.float64), box_format, "cxcywh_rad")
     corners = outlines_of(given[rows].astype(np.float64), box_format).points
-    fit_rotated(corners, 4 * spans[several].astype(np.int64), boxes)
+    fit_rotated(corners, 4 * spans[several].astype(np.int64), boxes, 1e-9)
     shapes[several] = convert(boxes, "cxcywh_rad", box_format)
     return shapes

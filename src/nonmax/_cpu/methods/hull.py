@@ -7,16 +7,17 @@ import numpy as np
 from nonmax._cpu.compiler import kernel, loop, signed
 from nonmax._cpu.compiler.intrinsics import maximum, minimum
 from nonmax._cpu.compiler.types import DoubleTable, IntegerTable
+from nonmax._cpu.shapes.quads import direction
 
 QUARTER = math.pi / 2
-EQUAL = 1e-9  # boxes this close in area differ only by rounding
 
 
 @kernel
-def fit_rotated(points: DoubleTable, spans: IntegerTable, boxes: DoubleTable) -> None:
+def fit_rotated(points: DoubleTable, spans: IntegerTable, boxes: DoubleTable, gain: float) -> None:
     """Make each box, in "cxcywh_rad", the smallest around a span of the points, turning it by 45° at most.
 
-    That lies along an edge of their convex hull, which is walked by gift wrapping.
+    That lies along an edge of their convex hull, which is walked by gift wrapping. An angle must save more
+    than the share `gain` of the area, which rounding alone could.
     """
     for row in range(len(boxes)):
         some, given = points[spans[row, 0] : spans[row, 1]], boxes[row, 4]
@@ -26,7 +27,7 @@ def fit_rotated(points: DoubleTable, spans: IntegerTable, boxes: DoubleTable) ->
             after = _next_on_hull(some, at)
             turn = math.atan2(some[after, 1] - some[at, 1], some[after, 0] - some[at, 0]) - given
             turn -= np.rint(turn / QUARTER) * QUARTER
-            _fit(some, given + turn, boxes[row], boxes[row, 2] * boxes[row, 3] * (1 - EQUAL))
+            _fit(some, given + turn, boxes[row], boxes[row, 2] * boxes[row, 3] * (1 - gain))
             at = after
             if some[at, 0] == some[start, 0] and some[at, 1] == some[start, 1]:
                 break
@@ -46,7 +47,7 @@ def _next_on_hull(points: np.ndarray, at: int) -> int:
 @loop
 def _fit(points: np.ndarray, angle: float, box: np.ndarray, area: float) -> None:
     """Write the box at this angle around the points, if it is under this area."""
-    cos, sin, low_u, low_v, high_u, high_v = math.cos(angle), math.sin(angle), 0.0, 0.0, 0.0, 0.0
+    (cos, sin), low_u, low_v, high_u, high_v = direction(angle, QUARTER), 0.0, 0.0, 0.0, 0.0
     for at in range(len(points)):
         x, y = points[at, 0] - points[0, 0], points[at, 1] - points[0, 1]
         u, v = x * cos + y * sin, y * cos - x * sin

@@ -23,7 +23,6 @@ from nonmax._cpu.shapes.upright import Point, box_area, box_at, intersection, ra
 
 # A record holds the corners around an anchor, the first x again after the last, and each edge's slope.
 XS, YS, SLOPES, ANCHOR, AREA, SIZE, Z, HEIGHT, RECORD = 0, 5, 9, 13, 15, 16, 17, 18, 19
-EQUAL = 1e-3  # enclosing rectangles this close in area differ only by the rounding of float32 corners
 EPSILON = 2.0**-52
 SINE_TERMS = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8, 0, -1))
 Four = tuple[float, float, float, float]
@@ -50,7 +49,7 @@ class Quads(NamedTuple):
         return ratio(shared * maximum(height, 0.0), a[AREA] * a[HEIGHT], b[AREA] * b[HEIGHT], metric)
 
     def follow(self, row: int, boxes: np.ndarray, quarter_turn: float) -> None:
-        cos, sin = _direction(boxes[row, 2 * size_column(boxes)], quarter_turn)
+        cos, sin = direction(boxes[row, 2 * size_column(boxes)], quarter_turn)
         _write_turned(boxes[row], size_column(boxes), cos, sin, self.records[row], self.bounds[row])
 
 
@@ -91,7 +90,7 @@ def _write_all_turned(
         for at in range(len(part)):
             sin[at] = part[at, 2 * sizes]
         for at in range(len(part)):  # apart from the others, this loop is vectorised
-            cos[at], sin[at] = _direction(sin[at], quarter_turn)
+            cos[at], sin[at] = direction(sin[at], quarter_turn)
         for at in range(len(part)):
             row = unsigned(start + at)
             _write_turned(part[at], sizes, cos[at], sin[at], records[row], bounds[row])
@@ -119,7 +118,7 @@ def _write_turned(
 
 
 @inline
-def _direction(angle: float, quarter_turn: float) -> Point:
+def direction(angle: float, quarter_turn: float) -> Point:
     """Cosine and sine, exact at whole quarter turns."""
     quarters = np.rint(angle * (1 / quarter_turn))
     rest = (angle - quarters * quarter_turn) * (math.pi / 2 / quarter_turn)
@@ -219,26 +218,3 @@ def _write(xs: Four, ys: Four, anchor: Point, area: float, record: np.ndarray, b
     rounding = (abs(x) + abs(y) + size) * EPSILON
     bounds[0], bounds[1] = x + _low(xs) - rounding, y + _low(ys) - rounding
     bounds[2], bounds[3] = x + _high(xs) + rounding if area > 0 else bounds[0], y + _high(ys) + rounding
-
-
-@kernel
-def enclosing_rectangles(quads: RealTable, quarter_turn: float, out: DoubleTable) -> None:
-    """The smallest rotated box around each lies along an edge or a diagonal: the first, if equal."""
-    for row in range(len(quads)):
-        xs, ys, smallest = _around_first(quads[row, 0:]), _around_first(quads[row, 1:]), np.inf
-        for edge in range(6):
-            start, end = edge & 3, (edge + 1 + edge // 4) & 3
-            angle = math.atan2(ys[end] - ys[start], xs[end] - xs[start])
-            cos, sin = _direction(angle, math.pi / 2)
-            us, vs = _along(xs, ys, cos, sin), _along(xs, ys, -sin, cos)
-            width, height = _high(us) - _low(us), _high(vs) - _low(vs)
-            if edge == 0 or width * height < smallest * (1 - EQUAL):
-                smallest, u, v = width * height, _low(us) + width / 2, _low(vs) + height / 2
-                out[row, 0] = quads[row, 0] + (u * cos - v * sin)
-                out[row, 1] = quads[row, 1] + (u * sin + v * cos)
-                out[row, 2], out[row, 3], out[row, 4] = width, height, angle / (math.pi / 2) * quarter_turn
-
-
-@inline
-def _along(xs: Four, ys: Four, cos: float, sin: float) -> Four:
-    return 0.0, xs[1] * cos + ys[1] * sin, xs[2] * cos + ys[2] * sin, xs[3] * cos + ys[3] * sin
