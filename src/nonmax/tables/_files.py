@@ -201,9 +201,7 @@ def _convert(parts: Parts, output: Path) -> None:
         raise InputError(
             f"cannot turn {first.path} into {suffix}: only CSV, TSV, Parquet and COCO JSON convert"
         )
-    table = stacked(
-        [source for source, _ in parts], [source.table(kept, target != "csv") for source, kept in parts]
-    )
+    table = stacked(parts, typed=target != "csv")
     if target == "coco":
         coco.write_table(table, first.columns, output)
         return

@@ -108,9 +108,11 @@ class Coco(Records, Tabular):
         headings = np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
         return np.column_stack([centres, sizes[:, [1, 0, 2]], headings])  # nuScenes has the width first
 
-    def placed(self, name: str, cell: Any) -> dict[Steps, Any]:
+    def placed(self, record: dict[str, Any], name: str, cell: Any) -> dict[Steps, Any]:
+        if name == "points" and record.get("shape_type") == "rectangle":
+            return super().placed(record, name, cell) | _rectangle(record, cell)
         if name != NUSCENES:
-            return super().placed(name, cell)
+            return super().placed(record, name, cell)
         *centre, length, width, height, heading = cell
         rotation = [float(np.cos(heading / 2)), 0.0, 0.0, float(np.sin(heading / 2))]
         return {("translation",): centre, ("size",): [width, length, height], ("rotation",): rotation}
@@ -154,10 +156,6 @@ class Coco(Records, Tabular):
 
     def new_values(self, survivors: Survivors) -> dict[int, dict[Steps, Any]]:
         values = super().new_values(survivors)
-        for at, new in values.items():
-            record = self.document.values[survivors.rows[at]]
-            if ("points",) in new and record.get("shape_type") == "rectangle":
-                new |= _rectangle(record, new["points",])
         for name, ids in self.renumbered.items():
             for at, row in enumerate(survivors.rows.tolist()):
                 if isinstance(old := self.document.values[row].get(name), int | float | str) and old in ids:

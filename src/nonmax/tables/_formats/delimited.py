@@ -117,7 +117,7 @@ class Delimited(Tabular):
             kept[survivors.rows if self.filled.all() else np.flatnonzero(self.filled)[survivors.rows]] = True
             rows, style["quote_style"] = self._lines().filter(pl.Series(kept)), "never"
         else:
-            table = stacked([source for source, _ in parts], [source.table(kept) for source, kept in parts])
+            table = stacked(parts)
             if any(source.decimal != self.decimal for source, _ in parts):
                 numbers = (table[name].str.replace("[.,]", self.decimal) for name in self.numeric)
                 table = table.with_columns(numbers)

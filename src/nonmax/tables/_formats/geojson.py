@@ -14,7 +14,6 @@ from nonmax.tables._formats.json_columns import column, frame_of
 from nonmax.tables._formats.json_text import Steps
 from nonmax.tables._formats.records import Records
 from nonmax.tables._formats.source import Parts
-from nonmax.tables._methods import Survivors
 from nonmax.tables._shapes import bounds_of, geometries
 
 FEATURES = [(), ("features",)]  # where they lie
@@ -64,18 +63,13 @@ class GeoJson(Records):
         code = re.search(r"EPSG\W+(\d+)", name, re.IGNORECASE)
         return "4326" if "CRS84" in name else code[1] if code else name
 
-    def new_values(self, survivors: Survivors) -> dict[int, dict[Steps, Any]]:
-        values = super().new_values(survivors)
-        for at, new in values.items():
-            old = self.document.values[survivors.rows[at]].get("bbox")
-            for steps in [steps for steps in new if steps[:2] == ("properties", "measurements")]:
-                listed = self.document.values[survivors.rows[at]]["properties"]["measurements"]
-                if type(listed) is list:
-                    index = [str(entry["name"]) for entry in listed].index(str(steps[2]))
-                    new[(*steps[:2], index, "value")] = new.pop(steps)
-            if old is not None and ("geometry",) in new:
-                new[("bbox",)] = geometries().covering(old, _extent([new["geometry",]]))
-        return values
+    def placed(self, record: dict[str, Any], name: str, cell: Any) -> dict[Steps, Any]:
+        steps = self.paths[name]
+        if steps[1:2] == ("measurements",) and type(listed := record["properties"]["measurements"]) is list:
+            steps = *steps[:2], [str(entry["name"]) for entry in listed].index(str(steps[2])), "value"
+        if name == "geometry" and record.get("bbox") is not None:
+            return {steps: cell, ("bbox",): geometries().covering(record["bbox"], _extent([cell]))}
+        return {steps: cell}
 
     def members(self, parts: Parts) -> dict[str, Any]:
         """The collection's `bbox`, where it may no longer hold all the features."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -46,12 +47,8 @@ class Records(Source):
     def is_known(self, name: str) -> bool:
         """Whether a column of this name matters, however few records have it."""
         hints = self.hints
-        given = [
-            hints.score_column,
-            hints.class_column,
-            *(hints.box_columns or ()),
-            *(hints.group_columns or ()),
-        ]
+        several = *(hints.box_columns or ()), *(hints.group_columns or ())
+        given = hints.score_column, hints.class_column, *several
         return (
             plain(name.rpartition(".")[2]) in (*usual.SCORES, *usual.ANGLES)
             or plain(name) in KNOWN
@@ -84,9 +81,8 @@ class Records(Source):
             for name, value in _scalars(holder):
                 if plain(name) in INHERITED or plain(name).startswith(tuple(usual.TILE_PREFIXES)):
                     yield name, value
-        if keys := [
-            step for step in listing.steps if isinstance(step, str) and plain(step) not in CONTAINERS
-        ]:
+        keys = [step for step in listing.steps if isinstance(step, str) and plain(step) not in CONTAINERS]
+        if keys:
             key = "/".join(keys)
             yield "image_key" if re.search(r"\d|\.[A-Za-z]+$", key) else "key", key
 
@@ -128,13 +124,14 @@ class Records(Source):
         values: dict[int, dict[Steps, Any]] = {}
         if survivors.are_unchanged:
             return values
+        records = [self.document.values[row] for row in survivors.rows.tolist()]
         for name, (at, cells) in changes(self.frame[survivors.rows], self.columns, survivors).items():
             for row, cell in zip(at.tolist(), cells.tolist(), strict=True):
-                values.setdefault(row, {}).update(self.placed(name, cell))
+                values.setdefault(row, {}).update(self.placed(records[row], name, cell))
         return values
 
-    def placed(self, name: str, cell: Any) -> dict[Steps, Any]:
-        """Where in a record a column's new cell goes."""
+    def placed(self, record: dict[str, Any], name: str, cell: Any) -> dict[Steps, Any]:
+        """What a column's new cell changes in a record."""
         if name not in self.paths:
             raise InputError(
                 f"{self.path}: {name!r} would change, but lies outside the records: convert to CSV first"
@@ -201,8 +198,12 @@ def _scalars(holder: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield from _scalars(value, f"{key}.")
 
 
-def _may_be_records(member: Any) -> bool:
-    return type(member) is list and all(type(first) is dict for first in member[:1])
+def _is_no_field(key: str, member: Any) -> bool:
+    """Whether it holds the records, as in {"boxes": [{...}]}, or the names of a category's keypoints."""
+    if type(member) is not list:
+        return False
+    first = set(map(type, member[:1]))
+    return (plain(key) in CONTAINERS and first <= {dict}) or (key == "keypoints" and first == {str})
 
 
 class RecordFinder:
@@ -221,20 +222,11 @@ class RecordFinder:
 
     def judge(self, value: dict[str, Any]) -> tuple[bool, bool]:
         """Whether it has a shape, and whether a score."""
-        names = [
-            key
-            for key, member in value.items()
-            if not (key == "keypoints" and type(member) is list and str in map(type, member[:1]))
-        ]
-        names += [
-            f"{key}.{inner}"
-            for key, member in value.items()
-            if type(member) is dict
-            for inner in list(member)[:20]
-        ]
-        # In {"boxes": [{...}]}, these are the records.
-        lists = [key for key in value if plain(key) in CONTAINERS and _may_be_records(value[key])]
-        if (key := tuple(name for name in names if name not in lists)) not in self.seen:
-            has_shape = has_boxes(key, self.hints) or {"translation", "size", "rotation"} <= {*key}
-            self.seen[key] = has_shape, not self.scores.isdisjoint(map(plain, key))
-        return self.seen[key]
+        names = [key for key, member in value.items() if not _is_no_field(key, member)]
+        for key, member in value.items():
+            if type(member) is dict:
+                names += [f"{key}.{inner}" for inner in islice(member, 20)]
+        if (fields := tuple(names)) not in self.seen:
+            has_shape = has_boxes(fields, self.hints) or {"translation", "size", "rotation"} <= {*fields}
+            self.seen[fields] = has_shape, not self.scores.isdisjoint(map(plain, fields))
+        return self.seen[fields]

@@ -94,14 +94,15 @@ def renaming(source: Source, first: Source) -> dict[str, str]:
     return {old: new for old, new in pairs if old and new and old != new}
 
 
-def stacked(sources: Sequence[Source], tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """One table below another, under the first one's names."""
-    renamed = []
-    for source, table in zip(sources, tables, strict=True):
+def stacked(parts: Parts, typed: bool = False) -> pl.DataFrame:
+    """One table of survivors below another, under the first one's names."""
+    tables = []
+    for source, survivors in parts:
+        table = source.table(survivors, typed)
         with source.naming_errors():
-            renamed.append(table.rename(renaming(source, sources[0]), strict=False))
-    with sources[-1].naming_errors():
-        return pl.concat(renamed, how="diagonal_relaxed")
+            tables.append(table.rename(renaming(source, parts[0][0]), strict=False))
+    with source.naming_errors():
+        return pl.concat(tables, how="diagonal_relaxed")
 
 
 def refuse_mixed_systems(systems: Sequence[tuple[object, object]]) -> None:
