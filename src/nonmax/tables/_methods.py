@@ -167,7 +167,7 @@ def _in_batches(
 def _survivors(predictions: Predictions, settings: Settings) -> Survivors:
     with predictions.placing_errors():
         rows, boxes, scores = _outcome(predictions, settings)
-    return Survivors(rows, boxes, scores)[rows.argsort()]
+    return Survivors(np.sort(rows)) if scores is None else Survivors(rows, boxes, scores)[rows.argsort()]
 
 
 def _outcome(predictions: Predictions, settings: Settings) -> Outcome:
