@@ -25,6 +25,25 @@ print([name for name in ("torch", "triton", "polars", "pandas", "PIL", "cv2") if
     assert run(code) == "[]"
 
 
+def test_the_gil_is_released_for_many_boxes_but_not_for_a_few():
+    code = """
+import nonmax, numpy as np, scenes, sys, threading, time
+boxes, scores = scenes.clusters(np.random.default_rng(0), 20_000)
+nonmax.nms(boxes, scores)
+turns = []
+def count():
+    while True:
+        turns.append(time.sleep(0.001))
+sys.setswitchinterval(1000)
+threading.Thread(target=count, daemon=True).start()
+for size, calls in (100, 20_000), (20_000, 500):
+    before = len(turns)
+    [nonmax.nms(boxes[:size], scores[:size]) for _ in range(calls)]
+    print(len(turns) > before)
+"""
+    assert run(code).split() == ["False", "True"]
+
+
 def test_a_processor_without_wide_vectors():
     code = """
 import nonmax, numpy as np, oracle, scenes

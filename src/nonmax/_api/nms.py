@@ -95,8 +95,10 @@ def nms(
         and (max_detections is None or (type(max_detections) is int and 0 <= max_detections <= NO_LIMIT))
     ):
         labels = NO_LABELS if classes is None else classes
-        if not boxes.flags.c_contiguous and scores.dtype in FLOATS:  # such as the columns of one (N, 6) array
-            boxes, scores = read_reals(boxes, "boxes"), scores.copy()
+        is_plain = boxes.flags.c_contiguous and boxes.dtype in FLOATS and labels.dtype.kind == "i"
+        if not is_plain and scores.dtype.kind == "f":  # such as integers, or the columns of one (N, 6) array
+            score_threshold = read_score_threshold(score_threshold, scores)
+            boxes, scores = read_reals(boxes, "boxes"), read_reals(scores, "scores")
             labels = NO_LABELS if classes is None else read_labels(classes, "classes", count)
         lowest = NO_THRESHOLD if score_threshold is None else score_threshold
         limit = NO_LIMIT if max_detections is None else max_detections

@@ -21,8 +21,9 @@ declared: list[Callable[..., Any]] = []
 
 
 def kernel(function: Function) -> Function:
-    """Runs without the GIL, on arguments of the types that its annotations declare. Others are a TypeError.
+    """Runs on arguments of the types that its annotations declare. Others are a TypeError.
 
+    It releases the GIL unless its arrays are all short.
     It may return numbers, arrays that it allocated, a plain tuple of them, or None.
     """
     declared.append(function)

@@ -31,8 +31,7 @@ ARRAY = ir.LiteralStructType(
 )
 DATA, AXES, SHAPE, DESCRIPTOR, FLAGS = 1, 2, 3, 6, 7
 CONTIGUOUS_AND_ALIGNED = 0x101
-
-
+SHORT = 1024  # items: work on so few takes microseconds, and getting the GIL back may take milliseconds
 ENTRY = OBJECT(OBJECT, OBJECT)
 
 
@@ -49,12 +48,15 @@ def entry_point(
         boundary = _Boundary(context, builder, objects, values[0])
         arguments = boundary.read_items(signature, values[1])
         context.add_linking_libs([callee.library])
-        thread = None if list in signature else boundary.python.save_thread()
+        is_long = cgutils.false_bit if list in signature else boundary.is_long
+        thread = cgutils.alloca_once(builder, POINTER)
+        with builder.if_then(is_long):
+            builder.store(boundary.python.save_thread(), thread)
         status, result = context.call_internal_no_propagate(
             builder, callee.fndesc, callee.signature, arguments
         )
-        if thread is not None:
-            boundary.python.restore_thread(thread)
+        with builder.if_then(is_long):
+            boundary.python.restore_thread(builder.load(thread))
         with cgutils.if_unlikely(builder, status.is_error):
             context.call_conv.return_status_propagate(builder, status)
         result = imputils.fix_returning_optional(context, builder, callee.signature, status, result)
@@ -86,6 +88,7 @@ class _Boundary:
     def __init__(self, context: Any, builder: Any, objects: tuple[Any, ...], passed: Any) -> None:
         self.context, self.builder, self.python = context, builder, context.get_python_api(builder)
         self.objects, self.passed = objects, passed
+        self.is_long = cgutils.false_bit  # whether any array read so far is
 
     def object(self, wanted: Any) -> Any:
         place = next(place for place, known in enumerate(self.objects) if known is wanted)
@@ -151,7 +154,9 @@ class _Boundary:
             strides.insert(0, builder.mul(strides[0], length))
         array = self.context.make_array(_numba_type(kind))(self.context, builder)
         data = builder.bitcast(self.field(given, DATA), array.data.type)
-        return populate_array(array, data, shape, strides, dtype.itemsize, meminfo=None)._getvalue()
+        populate_array(array, data, shape, strides, dtype.itemsize, meminfo=None)
+        self.is_long = builder.or_(self.is_long, builder.icmp_signed(">", array.nitems, WORD(SHORT)))
+        return array._getvalue()
 
     def wrap(self, kind: Any, value: Any) -> Any:
         builder, python = self.builder, self.python
