@@ -9,7 +9,7 @@ from nonmax._core.arrays import ArrayLike
 from nonmax._core.boxes import box_error, read_kind, read_metric
 from nonmax._core.errors import Argument, InputError, Row
 from nonmax._core.kinds.frames import tightened
-from nonmax._core.labels import NO_LABELS, join_labels, read_labels
+from nonmax._core.labels import NO_LABELS, join_labels, places_within, read_labels
 from nonmax._core.regions import by_region
 from nonmax._core.validation import (
     FLOAT64,
@@ -21,7 +21,6 @@ from nonmax._core.validation import (
 )
 from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.checks import passing_rows, to_weights
-from nonmax._cpu.engine.rank import group_by_label
 from nonmax._cpu.shapes import TURNED_FROM, AnyShapes
 
 
@@ -49,12 +48,7 @@ class Candidates(NamedTuple):
         """The first `limit` of each group among the rows `kept`."""
         if self.limit >= len(kept):
             return kept
-        if len(self.groups) == 0:
-            return kept[: self.limit]
-        _, places, edges = group_by_label(self.groups, kept.astype(np.uint32))
-        within = np.empty(len(kept), bool)
-        within[places] = np.arange(len(kept)) - np.repeat(edges[:-1], np.diff(edges)) < self.limit
-        return kept[within]
+        return kept[places_within(self.groups[kept]) < self.limit] if len(self.groups) else kept[: self.limit]
 
     def as_weights(self, function: str) -> np.ndarray:
         """The scores as float64, for a method that multiplies them."""

@@ -9,7 +9,7 @@ from nonmax._core.arrays import ArrayLike, is_tensor, to_numpy
 from nonmax._core.errors import Argument, InputError, Row
 from nonmax._core.validation import FLOAT64, is_real, read_column
 from nonmax._cpu.engine.checks import to_integers
-from nonmax._cpu.engine.rank import number_labels, paired
+from nonmax._cpu.engine.rank import group_by_label, number_labels, paired
 
 INT64 = np.dtype(np.int64)
 NO_LABELS = np.empty(0, INT64)
@@ -43,6 +43,14 @@ def join_labels(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
     if not (len(classes) and len(groups)):
         return classes if len(classes) else groups
     return paired(classes, groups)
+
+
+def places_within(labels: np.ndarray) -> np.ndarray:
+    """For each row, how many before it have its label."""
+    rows, _, edges = group_by_label(labels, np.arange(len(labels), dtype=np.uint32))
+    places = np.empty(len(labels), np.int64)
+    places[rows] = np.arange(len(labels)) - np.repeat(edges[:-1], np.diff(edges))
+    return places
 
 
 def _is_plain_list(value: Any) -> bool:

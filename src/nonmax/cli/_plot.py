@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 import nonmax.plot
-from nonmax._core.box_formats import UPRIGHT
 from nonmax._core.errors import InputError
 from nonmax.cli._job import Job, numbers
 from nonmax.cli._options import Plot
@@ -50,10 +49,8 @@ def _arguments(job: Job, rows: np.ndarray, chosen: Predictions) -> dict[str, Any
     arguments.pop("groups", None)
     if chosen.class_labels is not None:
         arguments["classes"] = chosen.class_labels.cast(str).to_numpy()
-    if (tiles := chosen.tiles) is not None:
-        arguments["tiles"] = (
-            nonmax.convert(tiles, "xyxy", chosen.box_format) if chosen.box_format in UPRIGHT else tiles
-        )
+    if chosen.tiles is not None:
+        arguments["tiles"] = chosen.tiles_as_taken
     if job.settings.method != "nms":
         unit = job.sources[0].unit
         say(f"a box's number is {f'its {unit}' if len(job.sources) == 1 else f'input:{unit}'}")

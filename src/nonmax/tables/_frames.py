@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import fields
 from typing import Any, TypeVar
 
 import polars as pl
@@ -84,8 +83,8 @@ def suppress(
         >>> suppress(frame, 0.5)["score"].to_list()
         [0.9, 0.7]
     """
-    given = locals()
-    settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
+    limits, options = (score_threshold, max_detections), (sigma, weights, conf_type, radius, sigmas)
+    settings = Settings(method, iou_threshold, *limits, metric, class_agnostic, *options, shift, tile_size)
     box, groups, tile = map(_names, (box_columns, group_columns, tile_columns))
     score, label, model = map(_name, (score_column, class_column, model_column))
     hints = Hints(box_format, box, score, label, groups, tile, model)

@@ -9,7 +9,6 @@ import numpy as np
 import nonmax
 from nonmax._api.methods import METHODS, Outcome
 from nonmax._api.point_nms import point_nms
-from nonmax._core.box_formats import UPRIGHT
 from nonmax._core.errors import InputError, Option
 from nonmax._core.threads import parallel_map
 from nonmax.tables._columns import Columns, Hints
@@ -218,14 +217,15 @@ def _refuse_options(predictions: Predictions, settings: Settings) -> None:
 
 
 def _tiles(predictions: Predictions, settings: Settings) -> dict[str, Any]:
-    box_format = predictions.box_format
-    tiles = predictions.tiles if len(predictions) else np.empty((0, 4))  # no rows, so no names of tiles
+    tiles = (
+        predictions.tiles_as_taken if len(predictions) else np.empty((0, 4))
+    )  # no rows, so no names of tiles
     if tiles is None:
         columns = "add the columns tile_xmin, tile_ymin, tile_xmax and tile_ymax, or name them with"
         raise InputError(
             Option("method", settings.method), f"needs each box's tile: {columns}", Option("tile_columns")
         )
-    return {"tiles": nonmax.convert(tiles, "xyxy", box_format) if box_format in UPRIGHT else tiles}
+    return {"tiles": tiles}
 
 
 def _models(predictions: Predictions, settings: Settings) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nonmax._core.box_formats import BOX_FORMATS
+from nonmax._api.convert import convert
+from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
 from nonmax._core.errors import InputError, Option
 from nonmax._core.labels import join_labels
 from nonmax.tables._cell_values import Place, box_cells, labels_of, numbers_of
@@ -61,6 +62,13 @@ class Predictions:
     def bounds(self) -> np.ndarray:
         """(N, 4) the corners of the upright box around each shape."""
         return bounds_of(self.boxes, self.box_format)
+
+    @property
+    def tiles_as_taken(self) -> np.ndarray | None:
+        """The public functions take them in the format of upright boxes."""
+        if self.tiles is None or self.box_format not in UPRIGHT:
+            return self.tiles
+        return convert(self.tiles, "xyxy", self.box_format)
 
     def present(self) -> "Predictions":
         """Without the rows that have no shape, which the public functions would refuse."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nonmax._core.boxes import bounds_of
+from nonmax._core.labels import places_within
 from nonmax._cpu.engine.rank import group_by_label, ranked
 from nonmax._cpu.methods.evaluation import CORRECT, IGNORED, match, summed_precisions
 from nonmax.tuning._objects import Objects
@@ -54,7 +55,7 @@ class Evaluator:
         detections, objects, overlaps = self.objects.pairs(boxes, bounds, self.cells, cells)
         match(detections, objects, overlaps, self.objects.crowd, OVERLAPS, status, labelled)
         sample = self.samples.of(image, bounds, labelled)
-        within_limit, counted = _places(cells) < self.limit, status[0] != IGNORED
+        within_limit, counted = places_within(cells) < self.limit, status[0] != IGNORED
         return Matches(rows, scores, category, sample, within_limit, status, labelled, counted, self.real)
 
     def among(self, matches: Matches, samples: np.ndarray) -> Matches:
@@ -103,16 +104,8 @@ class Evaluator:
         labelled = np.sort((self.samples.of_objects * self.categories + self.category)[self.real])
         cells = matches.sample[rows] * self.categories + matches.category[rows]
         wanted = labelled.searchsorted(cells, side="right") - labelled.searchsorted(cells)
-        return np.where(_places(cells) < wanted, -1, 1)
+        return np.where(places_within(cells) < wanted, -1, 1)
 
 
 def _grouped(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return group_by_label(labels, rows.astype(np.uint32, copy=False))[0]
-
-
-def _places(labels: np.ndarray) -> np.ndarray:
-    """For each row, how many before it have its label."""
-    rows, _, edges = group_by_label(labels, np.arange(len(labels), dtype=np.uint32))
-    places = np.empty(len(labels), np.int64)
-    places[rows] = np.arange(len(labels)) - np.repeat(edges[:-1], np.diff(edges))
-    return places

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nonmax._api.convert import convert
 from nonmax._api.nms import nms
-from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
+from nonmax._core.box_formats import BOX_FORMATS
 from nonmax._core.errors import InputError, Option
 from nonmax.tables import _files as files
 from nonmax.tables._columns import Hints, matching
@@ -96,12 +95,15 @@ def run_options(table: Predictions, sources: Sequence[Source]) -> dict[str, Any]
 
 
 def candidates_in(table: Predictions, sources: Sequence[Source]) -> DetectorOutput:
-    tiles = table.tiles
-    if tiles is not None and table.box_format in UPRIGHT:
-        tiles = convert(tiles, "xyxy", table.box_format)
     with table.placing_errors():
         given = read_candidates(
-            table.boxes, table.scores, _classes(table), table.groups, None, tiles, table.box_format
+            table.boxes,
+            table.scores,
+            _classes(table),
+            table.groups,
+            None,
+            table.tiles_as_taken,
+            table.box_format,
         )
     return replace(given, images=_images(table), models=_models(table, sources))
 
