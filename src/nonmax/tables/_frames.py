@@ -83,8 +83,21 @@ def suppress(
         >>> suppress(frame, 0.5)["score"].to_list()
         [0.9, 0.7]
     """
-    limits, options = (score_threshold, max_detections), (sigma, weights, conf_type, radius, sigmas)
-    settings = Settings(method, iou_threshold, *limits, metric, class_agnostic, *options, shift, tile_size)
+    settings = Settings(
+        method,
+        iou_threshold,
+        score_threshold,
+        max_detections,
+        metric,
+        class_agnostic,
+        sigma,
+        weights,
+        conf_type,
+        radius,
+        sigmas,
+        shift,
+        tile_size,
+    )
     box, groups, tile = map(_names, (box_columns, group_columns, tile_columns))
     score, label, model = map(_name, (score_column, class_column, model_column))
     hints = Hints(box_format, box, score, label, groups, tile, model)

@@ -95,16 +95,9 @@ def run_options(table: Predictions, sources: Sequence[Source]) -> dict[str, Any]
 
 
 def candidates_in(table: Predictions, sources: Sequence[Source]) -> DetectorOutput:
+    labels = _classes(table), table.groups, None
     with table.placing_errors():
-        given = read_candidates(
-            table.boxes,
-            table.scores,
-            _classes(table),
-            table.groups,
-            None,
-            table.tiles_as_taken,
-            table.box_format,
-        )
+        given = read_candidates(table.boxes, table.scores, *labels, table.tiles_as_taken, table.box_format)
     return replace(given, images=_images(table), models=_models(table, sources))
 
 
