@@ -67,6 +67,8 @@ def candidates(plan: Plan, tensors: Tensors, image: int) -> np.ndarray:
         score_tensor, watched_tensor, box_tensor, _, selection, decoding, coding, _ = stage
         first = len(table)
         table = select(tensors[score_tensor], tensors[watched_tensor], selection, image, table)
+        if len(table) == first:
+            continue
         if (status := decode(tensors[box_tensor], decoding, coding, image, table, first)) == DOUBTFUL:
             boxes = numbers(tensors[box_tensor], decoding.data_view, image)[:, :4]
             check_boxes(boxes, coding, plan.head, plan.options, image)

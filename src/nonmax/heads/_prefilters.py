@@ -6,7 +6,7 @@ import numpy as np
 
 from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.heads.activations import NONE, SIGMOID, SOFTMAX
-from nonmax._cpu.heads.prefilters import ALL_BLOCKS, STREAMS, Column, Leads, Planes, Prefilter, Rows
+from nonmax._cpu.heads.prefilters import ANY_CLASS, STREAMS, Column, Leads, Planes, Prefilter, Rows
 from nonmax._cpu.heads.select import Scoring
 from nonmax._cpu.heads.views import TensorView
 
@@ -62,8 +62,12 @@ def _flags(view: TensorView, scoring: Scoring) -> np.ndarray:
     """Only if all classes have one threshold can none that fails it be an anchor's best."""
     thresholds = scoring.thresholds[: scoring.classes]
     if scoring.objectness >= 0 or (thresholds != thresholds[0]).any():
-        return np.full(view.channels, ALL_BLOCKS, np.uint8)
-    return (1 << (np.arange(view.channels) - scoring.first_class) // LANES % 8).astype(np.uint8)
+        return np.full(view.channels, ANY_CLASS, np.uint16)
+    labels = np.arange(view.channels) - scoring.first_class
+    flags = 1 << labels // 16 % 8 | 1 << 8 + labels // 4 % 4 | 1 << 12 + labels % 4
+    # A lone class has its own sigmoid, which in float64 could part two equal scores by their last bit.
+    unsure = scoring.classes > 8 * 16 or (scoring.activation != NONE and thresholds.dtype == np.float64)
+    return (flags | 0xFF00 * unsure).astype(np.uint16)
 
 
 def _logit(thresholds: Any) -> np.ndarray:

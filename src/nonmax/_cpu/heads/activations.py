@@ -7,7 +7,6 @@ import numpy as np
 from nonmax._cpu.compiler import inline, loop
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
-    NUMBERS,
     Value,
     bits,
     cast,
@@ -52,10 +51,10 @@ def softmax(values: np.ndarray, count: int, powers: np.ndarray) -> None:
 
 
 @inline
-def mean_bin(logits: Value, single: bool) -> float:
-    """The mean of 0 to 15 under a softmax, to `single` precision or double. It is NaN if any logit is."""
-    if single and bits((logits > -SINGLE_REACH) & (logits < SINGLE_REACH)) == ALL_LANES:
-        single_power = single_exp(cast(logits, np.float32))
-        return np.float64(total(single_power * load(NUMBERS, 0))) / total(single_power)
-    power = exp(cast(logits, np.float64) - np.float64(greatest(logits)))
-    return total(power * load(NUMBERS, 0)) / total(power)
+def exponentiate(values: np.ndarray, first: int) -> None:
+    """Turn sixteen logits into numbers in proportion to their softmax. One is NaN if any logit is."""
+    logits = load(values, first)
+    if values.itemsize == 4 and bits((logits > -SINGLE_REACH) & (logits < SINGLE_REACH)) == ALL_LANES:
+        store(values, first, single_exp(cast(logits, np.float32)))
+    else:
+        store(values, first, exp(cast(logits, np.float64) - np.float64(greatest(logits))))

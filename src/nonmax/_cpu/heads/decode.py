@@ -6,17 +6,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmax._cpu.compiler import inline, kernel, loop, method
-from nonmax._cpu.compiler.intrinsics import LANES, cast, maximum, minimum
+from nonmax._cpu.compiler.intrinsics import (
+    LANES,
+    NUMBERS,
+    SMALL_ARRAY,
+    cast,
+    load,
+    maximum,
+    minimum,
+    on_stack,
+    store,
+    total,
+)
 from nonmax._cpu.compiler.types import DoubleTable
-from nonmax._cpu.heads.activations import mean_bin, sigmoid
+from nonmax._cpu.heads.activations import exponentiate, sigmoid
 from nonmax._cpu.heads.select import ANCHOR, BOX, CLASS
-from nonmax._cpu.heads.views import Raw, Results, ResultTable, TensorView, load_raw, locate, widen
+from nonmax._cpu.heads.views import Raw, Results, ResultTable, TensorView, load_raw, locate, read_one, widen
 from nonmax._cpu.shapes.corners import CXCYWH, XYWH, YXYX
 from nonmax._cpu.shapes.upright import box_at
 
 Four = tuple[float, float, float, float]
 TEXTBOOK, YOLOX, DARKNET, YOLOV5, SIDES = range(5)
 SOUND, UNSOUND, DOUBTFUL = range(3)
+AT_ONCE = SMALL_ARRAY // (4 * LANES)  # boxes, whose bins fit the stack
 MAX_GROWTH = math.log(1000 / 16)  # of a prior's size, as in Detectron and torchvision
 
 
@@ -131,7 +143,10 @@ def decode(data: Raw, decoding: Decoding, coding: Coding, image: int, table: Dou
 
     They are DOUBTFUL if not as `Scaling` expects: the caller then checks the whole tensor.
     """
-    _read_boxes(data, decoding, image, table[first:])
+    if decoding.binned:
+        _read_bins(data, decoding, image, table[first:])
+    else:
+        _read_boxes(data, decoding, image, table[first:])
     return _place_boxes(decoding, coding, table[first:])
 
 
@@ -139,16 +154,30 @@ def decode(data: Raw, decoding: Decoding, coding: Coding, image: int, table: Dou
 def _read_boxes(data: np.ndarray, decoding: Decoding, image: int, table: np.ndarray) -> None:
     view, real = decoding.data_view, decoding.real.dtype
     for row in range(len(table)):
-        start, step = locate(view, image, int(table[row, ANCHOR]) - decoding.first_anchor)
-        if decoding.scaling.oriented:
-            table[row, BOX + 4] = widen(data[start + (view.channels - 1) * step], view, real)
-        start += decoding.first_channel * step
+        anchor = int(table[row, ANCHOR]) - decoding.first_anchor
         for side in range(4):
-            if decoding.binned:
-                logits = widen(load_raw(data, start + side * LANES * step, step), view, real)
-                table[row, BOX + side] = mean_bin(logits, decoding.real.itemsize == 4)
-            else:
-                table[row, BOX + side] = widen(data[np.uint64(start + side * step)], view, real)
+            table[row, BOX + side] = read_one(data, view, image, anchor, decoding.first_channel + side, real)
+        if decoding.scaling.oriented:
+            table[row, BOX + 4] = read_one(data, view, image, anchor, view.channels - 1, real)
+
+
+@loop
+def _read_bins(data: np.ndarray, decoding: Decoding, image: int, table: np.ndarray) -> None:
+    """Each side is the mean of 0 to 15 under a softmax. In short loops, many sides are under way at once."""
+    view, real = decoding.data_view, decoding.real.dtype
+    bins = on_stack(real)
+    for first in range(0, len(table), AT_ONCE):
+        rows = table[first : first + AT_ONCE]
+        for row in range(len(rows)):
+            start, step = locate(view, image, int(rows[row, ANCHOR]) - decoding.first_anchor)
+            for side in range(4):
+                raw = load_raw(data, start + side * LANES * step, step)
+                store(bins, (4 * row + side) * LANES, widen(raw, view, real))
+        for at in range(4 * len(rows)):
+            exponentiate(bins, at * LANES)
+        for at in range(4 * len(rows)):
+            powers = load(bins, at * LANES)
+            rows[at // 4, BOX + at % 4] = np.float64(total(powers * load(NUMBERS, 0))) / total(powers)
 
 
 @loop
@@ -171,7 +200,7 @@ def _place_boxes(decoding: Decoding, coding: Any, table: np.ndarray) -> int:
         if not finite or table[row, CLASS] < 0:
             return UNSOUND
     usual = scaling.least_magnitude <= magnitude <= scaling.most_magnitude
-    return SOUND if len(table) == 0 or (usual and not (inverted and scaling.strict)) else DOUBTFUL
+    return SOUND if usual and not (inverted and scaling.strict) else DOUBTFUL
 
 
 @inline

@@ -12,6 +12,7 @@ from nonmax._cpu.compiler import inline, loop, method, routine, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
     Vector,
+    bit_count,
     bits,
     items_in_line,
     load,
@@ -25,10 +26,19 @@ from nonmax._cpu.compiler.types import ArrayOf, IntegerTable
 from nonmax._cpu.engine.blocks import ALL_LANES
 from nonmax._cpu.heads.views import Cuts, Raw, Results, TensorView, below, locate, unscaled
 
-ALL_BLOCKS = 255  # a bit for each block of sixteen classes; the ninth shares that of the first
+# A mark says which classes may pass. Each sets three bits, one for each of its digits: its block of sixteen
+# (the ninth shares the bit of the first), its four within the block, and its place among the four.
+ANY_CLASS = 0xFFFF
 STREAMS = 4  # channels read side by side: memory serves several streams faster than one
 LINES_AHEAD = 16  # how far each of them is fetched before it is read
 AHEAD = 1024  # items: likewise for a lone stream
+
+
+@inline
+def lone_class(mark: int) -> int:
+    """The only class that has made this mark, or -1."""
+    number = 16 * lowest_bit(mark) + 4 * lowest_bit(mark >> 8) + lowest_bit(mark >> 12)
+    return number if bit_count(mark) == 3 else -1
 
 
 @method
@@ -37,7 +47,8 @@ def prefilter_anchors(
 ) -> int:
     """Write the anchors that pass, in order, and return how many they are.
 
-    Above its 32 bits, each may have those of the blocks of classes that need not be read.
+    Above its 32 bits, each may have those that its mark lacks.
+
     Unless the prefilter has a way of its own, this goes row by row. A load runs into the next row, where no
     cut is met; a row from which it would run off the tensor passes unread.
     """
@@ -62,7 +73,7 @@ class Planes(NamedTuple):
 
     watched: IntegerTable  # channels, in rows of STREAMS
     cuts: Cuts
-    flags: Annotated[np.ndarray, ArrayOf(1, "u1")]  # for each channel, the blocks to read if it passes
+    flags: Annotated[np.ndarray, ArrayOf(1, "u2")]  # for each channel, the mark of an anchor that it passes
 
     def prefilter_anchors(self, data: np.ndarray, view: TensorView, image: int, anchors: np.ndarray) -> int:
         return _prefilter_planes(self, data, view, image, anchors)
@@ -72,9 +83,9 @@ class Planes(NamedTuple):
 def _prefilter_planes(
     planes: Planes, data: np.ndarray, view: TensorView, image: int, anchors: np.ndarray
 ) -> int:
-    count, marks = 0, np.zeros(len(anchors) + LANES, np.uint8)
+    count, marks = 0, np.zeros(len(anchors) + LANES, np.uint16)
     if view.cells < LANES:
-        marks[: len(anchors)] = ALL_BLOCKS
+        marks[: len(anchors)] = ANY_CLASS
     else:
         for first in range(0, len(anchors), view.cells):
             _mark(planes, data[locate(view, image, first)[0] :], marks[first : first + view.cells])
@@ -82,7 +93,7 @@ def _prefilter_planes(
         marked = bits(load(marks, first) > 0)
         while marked:
             anchor = first + lowest_bit(marked)
-            anchors[unsigned(count)] = anchor | (marks[unsigned(anchor)] ^ ALL_BLOCKS) << 32
+            anchors[unsigned(count)] = anchor | (marks[unsigned(anchor)] ^ ANY_CLASS) << 32
             marked, count = marked & marked - 1, count + 1
     return count
 

@@ -1,7 +1,7 @@
 """Selection, for every layout: the (anchor, class) pairs whose scores pass, by anchor and then class."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from nonmax._cpu.compiler import inline, kernel, loop, routine, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
     NUMBERS,
-    Vector,
     bits,
     cast,
     greatest,
@@ -26,8 +25,8 @@ from nonmax._cpu.compiler.intrinsics import (
 from nonmax._cpu.compiler.types import DoubleTable
 from nonmax._cpu.engine.blocks import ALL_LANES
 from nonmax._cpu.heads.activations import NONE, SIGMOID, SOFTMAX, sigmoid, sigmoids, softmax
-from nonmax._cpu.heads.prefilters import Prefilter, prefilter_anchors
-from nonmax._cpu.heads.views import Raw, Results, TensorView, below, load_raw, locate, read, widen
+from nonmax._cpu.heads.prefilters import ANY_CLASS, Prefilter, lone_class, prefilter_anchors
+from nonmax._cpu.heads.views import Raw, Results, TensorView, below, load_raw, locate, read, read_one, widen
 
 ANCHOR, CLASS, SCORE, BOX, COLUMNS = 0, 1, 2, 3, 8  # the float64 table of candidates
 AHEAD = 4  # anchors
@@ -119,8 +118,12 @@ def _collect(source: _Source, passed: np.ndarray, table: np.ndarray, count: int)
         if source.scoring.multi_label and count + len(source.values) > len(table):
             return at, count
         _fetch(source, passed[minimum(at + AHEAD, len(passed) - 1)] & 0xFFFFFFFF)
-        anchor, skipped = passed[at] & 0xFFFFFFFF, passed[at] >> 32
-        after = _add(source, anchor, skipped, table, count)
+        anchor, mark = passed[at] & 0xFFFFFFFF, passed[at] >> 32 ^ ANY_CLASS
+        only = lone_class(mark) if source.scoring.classes > 1 else 0
+        if only >= 0 and source.scoring.activation != SOFTMAX:
+            after = _add_one(source, anchor, only, table, count)
+        else:
+            after = _add(source, anchor, mark, table, count)
         if after < 0:
             return len(passed), _write(table, count, source.first_anchor + anchor, -1, 0)
         count = after
@@ -128,35 +131,41 @@ def _collect(source: _Source, passed: np.ndarray, table: np.ndarray, count: int)
 
 
 @inline
-def _add(source: _Source, anchor: int, skipped: int, table: np.ndarray, count: int) -> int:
+def _add(source: _Source, anchor: int, mark: int, table: np.ndarray, count: int) -> int:
     """Add an anchor's candidates to the `count` rows of the table. The new count, or -1 if it is unsound."""
     scoring, values = source.scoring, source.values
     width, real = len(values) - LANES, values.dtype
     start, step = locate(source.data_view, source.image, anchor)
-    start, weight = start + scoring.first_class * step, _objectness(source, scoring, anchor, real)
-    top, best = cast(-np.inf, real), _label(source, scoring, anchor) if scoring.label >= 0 else 0
-    if not weight <= scoring.ceiling or best < 0:
+    start, weight = start + scoring.first_class * step, _objectness(source, anchor)
+    top, best = cast(-np.inf, real), 0
+    if not weight <= scoring.ceiling:
         return -1
     read_whole = width < LANES or scoring.activation == SOFTMAX
     if read_whole:
-        _read_classes(source, start, step)
+        read(source.data, source.data_view, start, step, values[:width])
+        store(values, width, repeat(-np.inf))
+    if scoring.activation == SOFTMAX:
+        softmax(values, width, source.powers)
     for block in range(0, width, LANES):
         first = block if read_whole else minimum(block, width - LANES)
         if read_whole:
             lanes = load(values, first)
-        elif skipped >> block // LANES % 8 & 1:
+        elif not mark >> block // LANES % 8 & 1:
             continue
         else:
             raw = load_raw(source.data, start + first * step, step)
             if bits(below(raw, source.cut[0])) == ALL_LANES:  # as most are
                 continue
             lanes = widen(raw, source.data_view, real)
-        if scoring.activation == SIGMOID and scoring.classes:
+        if scoring.activation == SIGMOID:
             lanes = cast(sigmoids(lanes), real)
         if bits(lanes <= scoring.ceiling) != ALL_LANES:
             return -1
-        lanes = _weighted(scoring, lanes, weight, first, values)
-        if scoring.multi_label and scoring.label < 0:
+        labels = load(NUMBERS, 0) + first
+        objects = (labels < width) & ((labels < scoring.background) | (labels > scoring.background))
+        lanes = where(objects, lanes * weight, -np.inf)
+        if scoring.multi_label:
+            store(values, first, lanes)
             passing = bits(lanes >= load(scoring.thresholds, first)) & -1 << block - first
             while passing:
                 label = first + lowest_bit(passing)
@@ -164,9 +173,28 @@ def _add(source: _Source, anchor: int, skipped: int, table: np.ndarray, count: i
                 passing &= passing - 1
         elif bits(lanes > top):
             top = greatest(lanes)
-            best = best if scoring.label >= 0 else first + lowest_bit(bits(lanes >= top))
-    if not (scoring.multi_label and scoring.label < 0) and top >= scoring.thresholds[unsigned(best)]:
+            best = first + lowest_bit(bits(lanes >= top))
+    if not scoring.multi_label and top >= scoring.thresholds[unsigned(best)]:
         count = _write(table, count, source.first_anchor + anchor, best, top)
+    return count
+
+
+@inline
+def _add_one(source: _Source, anchor: int, label: int, table: np.ndarray, count: int) -> int:
+    """`_add`, where only this class can pass, as at most anchors; or where the head has none or one."""
+    scoring, real = source.scoring, source.values.dtype
+    weight, score = _objectness(source, anchor), cast(1, real)
+    if scoring.classes:
+        channel = scoring.first_class + label
+        score = read_one(source.data, source.data_view, source.image, anchor, channel, real)
+        score = score if scoring.activation == NONE else cast(sigmoid(score), real)
+    if scoring.label >= 0:
+        label = _label(source, anchor)
+    if not (weight <= scoring.ceiling and score <= scoring.ceiling and label >= 0):
+        return -1
+    score = cast(math.sqrt(maximum(0, score * weight)), real) if scoring.geometric else score * weight
+    if score >= scoring.thresholds[unsigned(label)]:
+        return _write(table, count, source.first_anchor + anchor, label, score)
     return count
 
 
@@ -180,40 +208,17 @@ def _fetch(source: _Source, anchor: int) -> None:
 
 
 @inline
-def _label(source: _Source, scoring: Scoring, anchor: int) -> int:
+def _label(source: _Source, anchor: int) -> int:
     """An anchor's class number, or -1 if it is none."""
-    start, step = locate(source.data_view, source.image, anchor)
-    number = widen(source.data[unsigned(start + scoring.label * step)], source.data_view, np.float64)
-    whole = np.rint(number)
-    return int(whole) if 0 <= whole < len(scoring.thresholds) - LANES and abs(number - whole) <= WHOLE else -1
+    number = read_one(source.data, source.data_view, source.image, anchor, source.scoring.label, np.float64)
+    whole, count = np.rint(number), len(source.scoring.thresholds) - LANES
+    return int(whole) if 0 <= whole < count and abs(number - whole) <= WHOLE else -1
 
 
 @inline
-def _objectness(source: _Source, scoring: Scoring, anchor: int, real: Any) -> float:
-    if scoring.objectness < 0:
+def _objectness(source: _Source, anchor: int) -> float:
+    channel, real = source.scoring.objectness, source.values.dtype
+    if channel < 0:
         return cast(1, real)
-    start, step = locate(source.watched_view, source.image, anchor)
-    number = widen(source.watched[unsigned(start + scoring.objectness * step)], source.watched_view, real)
-    return number if scoring.activation == NONE else cast(sigmoid(number), real)
-
-
-@inline
-def _read_classes(source: _Source, start: int, step: int) -> None:
-    """Put all of an anchor's classes in `values`, after any softmax and followed by -inf."""
-    scoring, values, width = source.scoring, source.values, len(source.values) - LANES
-    values[0] = 1  # if there are none
-    read(source.data, source.data_view, start, step, values[: scoring.classes])
-    store(values, width, repeat(-np.inf))
-    if scoring.activation == SOFTMAX:
-        softmax(values, width, source.powers)
-
-
-@inline
-def _weighted(scoring: Scoring, lanes: Vector, weight: float, first: int, values: np.ndarray) -> Vector:
-    """The scores of the classes from `first` on, or -inf for what is none. They go into `values` too."""
-    labels = load(NUMBERS, 0) + first
-    objects = (labels < len(values) - LANES) & ((labels < scoring.background) | (labels > scoring.background))
-    store(values, first, where(objects, lanes * weight, -np.inf))
-    if scoring.geometric:
-        values[0] = math.sqrt(maximum(values[0], 0))
-    return load(values, first)
+    number = read_one(source.watched, source.watched_view, source.image, anchor, channel, real)
+    return number if source.scoring.activation == NONE else cast(sigmoid(number), real)

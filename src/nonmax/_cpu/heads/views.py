@@ -63,6 +63,12 @@ def locate(view: TensorView, image: int, anchor: int) -> tuple[int, int]:
 
 
 @inline
+def read_one(data: np.ndarray, view: TensorView, image: int, anchor: int, channel: int, dtype: Any) -> float:
+    start, step = locate(view, image, anchor)
+    return widen(data[np.uint64(start + channel * step)], view, dtype)
+
+
+@inline
 def load_raw(data: np.ndarray, start: int, step: int) -> Vector:
     """The items of sixteen successive channels."""
     return load(data, start) if step == 1 else load_apart(data, start, step)
