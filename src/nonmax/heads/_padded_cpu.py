@@ -8,7 +8,7 @@ from nonmax._core.arrays import like
 from nonmax._core.padded_nms import read_width
 from nonmax._core.validation import read_choice
 from nonmax.heads._layouts.options import UNSET
-from nonmax.heads._pipeline import detect
+from nonmax.heads._pipeline import candidates, suppressed
 from nonmax.heads._plan import Plan, plan_for
 from nonmax.heads._tensors import Form, flatten_all
 
@@ -27,16 +27,16 @@ def padded_postprocess_on_cpu(output: Any, *options: Any) -> list[Any]:
     """`options` are those of `padded_plan`."""
     tensors, (form,) = flatten_all([output])
     plan = padded_plan(form, *options)
-    plan, shape = plan._replace(extras=plan.extras[:0]), (plan.images, plan.limit)
-    boxes, scores = np.zeros((*shape, 4), plan.real), np.zeros(shape, plan.real)
-    classes, indices = np.full(shape, -1, np.int64), np.full(shape, -1, np.int64)
+    shape = plan.images, plan.limit
+    columns = [np.zeros((*shape, 4), plan.real), np.zeros(shape, plan.real)]
+    columns += [np.full(shape, -1, np.int64), np.full(shape, -1, np.int64)]
     counts = np.full(plan.images, -1, np.int64)
     for image in range(plan.images):
         try:
-            found: Any = detect(plan, tensors, image, plan.unmoved)
+            found = suppressed(plan, candidates(plan, tensors, image), plan.unmoved)
         except ValueError:  # a GPU could not raise here, so the count says it
             continue
-        counts[image], rows = len(found), (image, slice(len(found)))
-        boxes[rows], scores[rows] = found.boxes, found.scores
-        classes[rows], indices[rows] = found.classes, found.indices
-    return [like(output, array) for array in (boxes, scores, classes, indices, counts)]
+        counts[image] = len(found[0])
+        for column, values in zip(columns, found, strict=True):
+            column[image, : len(values)] = values
+    return [like(output, array) for array in (*columns, counts)]

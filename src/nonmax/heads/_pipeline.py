@@ -1,7 +1,8 @@
 """One image on the CPU: check, select, decode, suppress, and take what is left back to the photo."""
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from copy import copy
+from typing import NoReturn
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from nonmax._core.hard_nms import THREADED
 from nonmax._core.validation import read_reals
 from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.heads.decode import DOUBTFUL, Offsets, decode
-from nonmax._cpu.heads.finish import finish, place_keypoints, take
+from nonmax._cpu.heads.finish import Columns, finish, place_keypoints, take
 from nonmax._cpu.heads.probes import first_match
 from nonmax._cpu.heads.select import ANCHOR, BOX, CLASS, COLUMNS, SCORE, select
 from nonmax._cpu.heads.views import read_channels
@@ -34,24 +35,20 @@ def with_priors(plan: Plan, priors: ArrayLike) -> Plan:
     (stage,), priors = plan.stages, read_reals(priors, "priors").astype(plan.real, copy=False)
     if priors.shape != (shape := (stage.decoding.data_view.cells, 4)):
         raise InputError(Argument("priors"), f"must have shape {shape}, one an anchor, not {priors.shape}")
-    return plan._replace(stages=[stage._replace(coding=stage.coding._replace(priors=priors))])
+    plan = copy(plan)
+    plan.stages = [stage._replace(coding=stage.coding._replace(priors=priors))]
+    return plan
 
 
 def detect(plan: Plan, tensors: Tensors, image: int, placement: np.ndarray) -> Detections:
-    table = candidates(plan, tensors, image)
-    if len(table) < THREADED and not plan.head.oriented:
-        boxes, scores, classes, anchors = finish(
-            table, plan.class_labels, plan.iou_threshold, plan.limit, placement
-        )
-    else:
-        boxes, scores, classes, anchors = _finish_any(plan, table, placement)
+    boxes, scores, classes, anchors = suppressed(plan, candidates(plan, tensors, image), placement)
     if not plan.extras:
         return Detections(boxes, scores, classes, anchors)
     extras, keypoints, masks = read_extras(plan, tensors, image, anchors), None, None
     if shape := plan.head.keypoint_shape:
         units = plan.stages[0].decoding.scaling[:2]
         keypoints = place_keypoints(extras, shape[1], anchors, plan.cells, units, placement)
-    if plan.prototypes:
+    if plan.head.prototypes:
         masks = draw_masks(plan, tensors[-1], image, extras, boxes, placement)
     return Detections(boxes, scores, classes, anchors, None, None, extras, keypoints, masks)
 
@@ -82,7 +79,9 @@ def _is_blank(plan: Plan, tensors: Tensors, image: int) -> bool:
     return not any(tensor.reshape(plan.images, -1)[image].any() for tensor in tensors)
 
 
-def _finish_any(plan: Plan, table: np.ndarray, placement: np.ndarray) -> tuple[Any, ...]:
+def suppressed(plan: Plan, table: np.ndarray, placement: np.ndarray) -> Columns:
+    if len(table) < THREADED and not plan.head.oriented:
+        return finish(table, plan.class_labels, plan.iou_threshold, plan.limit, placement)
     columns, classes = 5 if plan.head.oriented else 4, table[:, CLASS].astype(np.int64)
     kept = nms(
         table[:, BOX : BOX + columns].astype(plan.real),

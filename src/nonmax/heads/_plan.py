@@ -1,7 +1,7 @@
 """The options, checked against the tensors' shapes. A video repeats them, so the outcome is remembered."""
 
 import operator
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ from nonmax._cpu.heads.activations import NONE
 from nonmax._cpu.heads.decode import Decoding, Scaling
 from nonmax._cpu.heads.select import Scoring, Selection
 from nonmax._cpu.heads.views import TensorView
-from nonmax.heads._checks import Check, make_checks, usual_magnitudes
+from nonmax.heads._checks import make_checks, usual_magnitudes
 from nonmax.heads._layouts import describe, read_layout
 from nonmax.heads._layouts.head import OUTPUT, Blank, Block, Head
 from nonmax.heads._layouts.options import Options, read_input_size
@@ -51,21 +51,56 @@ class Stage(NamedTuple):
     extra_view: TensorView
 
 
-class Plan(NamedTuple):
-    layout: str
-    options: Options
-    head: Head
-    images: int
-    real: np.dtype  # of the results
-    unmoved: np.ndarray  # the placement that moves nothing
-    checks: list[Check]
-    stages: list[Stage]
-    class_labels: np.ndarray  # a label for each class, or none if each competes only with itself
-    iou_threshold: float
-    limit: int
-    extras: range  # channels
-    cells: np.ndarray  # that keypoints are measured from, if any
-    prototypes: TensorView | None
+class Plan:
+    """All of a call that does not depend on the numbers in its tensors. It is shared, so never changed."""
+
+    def __init__(self, layout: str, forms: tuple[Form, ...], options: Options) -> None:
+        shapes, dtypes, self._swapped = zip(*forms, strict=True)
+        batched = read_layout(layout).batched(list(shapes))
+        self._scales = _read_quantization(options.quantization, dtypes)
+        self.head = head = describe(layout, batched, options)
+        self.layout, self.options, self.images = layout, options, batched[0][0]
+        self.real = FLOAT64 if FLOAT64 in dtypes else FLOAT32  # of the results
+        self.unmoved = np.empty((0, 4), self.real)  # the placement that moves nothing
+        self.checks = make_checks(head.slips, self.view)
+        self.stages = list(self._stages(dtypes))
+        self.class_labels = _class_labels(options, _class_count(head.scoring, options))
+        self.iou_threshold = _iou_threshold(layout, options)
+        self.limit = read_limit(options.max_detections)
+        (scores, *_, landmarks), (first_class, classes, *_) = head.levels[0], head.scoring
+        after_classes = range(first_class + classes, scores.channels - head.oriented)
+        self.extras = range(landmarks.channels) if landmarks else after_classes  # channels
+        tables = [level.coding.table for level in head.levels if landmarks]
+        self.cells = np.vstack([np.empty((0, 6)), *tables])  # that keypoints are measured from, if any
+
+    def view(self, block: Block) -> TensorView:
+        tensor, cells, channels, planar, groups = block
+        return TensorView(groups, cells, channels, planar != self._swapped[tensor], *self._scales[tensor])
+
+    def _stages(self, dtypes: Sequence[np.dtype]) -> Iterator[Stage]:
+        head, options, view = self.head, self.options, self.view
+        thresholds = _thresholds(options, head.scoring, self.real)
+        scoring = head.scoring._replace(multi_label=bool(options.multi_label), thresholds=thresholds)
+        anchors, scaling = 0, _scaling(head, options)
+        for scores, boxes, coding, objectness, landmarks in head.levels:
+            watched, extras, dtype = objectness or scores, landmarks or scores, dtypes[scores.tensor]
+            if scores.tensor == boxes.tensor and scoring.activation == NONE and dtype.kind in "iu":
+                _check_scale(view(scores).scale)
+            if self.real == FLOAT64:
+                dtype = FLOAT64
+            elif dtypes[watched.tensor] != dtype:
+                raise InputError(
+                    OUTPUT, "has its objectness and its classes in different dtypes: convert one"
+                )
+            prefilter = make_prefilter(view(watched), dtype, scoring)
+            cut = class_cut(view(scores), dtype, scoring)
+            selection = Selection(view(scores), view(watched), prefilter, cut, scoring, anchors)
+            decoding = Decoding(view(boxes), head.first_box, head.binned, anchors, scaling, thresholds)
+            tensors = scores.tensor, watched.tensor, boxes.tensor, extras.tensor
+            yield Stage(*tensors, selection, decoding, coding, view(extras))
+            anchors += scores.groups * scores.cells
+        if anchors * max(scoring.classes, 1) > MAX_BOXES:
+            raise InputError(OUTPUT, f"has more than {MAX_BOXES:,} scores an image, which is the limit")
 
 
 def plan_for(layout: str, forms: tuple[Form, ...], options: tuple[Any, ...]) -> Plan:
@@ -90,57 +125,7 @@ def _frozen(value: Any, name: str = "layout") -> Any:
 def _plan(layout: str, forms: tuple[Form, ...], *given: Any) -> Plan:
     if any(map(is_tensor, given)):
         raise TypeError("a tensor is hashed by its address")
-    shapes, dtypes, swapped = zip(*forms, strict=True)
-    batched, options = read_layout(layout).batched(list(shapes)), _read_options(given)
-    quantization = _read_quantization(options.quantization, dtypes)
-    head, real = describe(layout, batched, options), FLOAT64 if FLOAT64 in dtypes else FLOAT32
-
-    def view(block: Block) -> TensorView:
-        planar = block.planar != swapped[block.tensor]
-        return TensorView(block.groups, block.cells, block.channels, planar, *quantization[block.tensor])
-
-    _check_scales(head, dtypes, quantization)
-    first = head.levels[0]
-    extras = range(head.scoring.first_class + head.scoring.classes, first.scores.channels - head.oriented)
-    cells = [level.coding.table for level in head.levels if level.landmarks]
-    return Plan(
-        layout=layout,
-        options=options,
-        head=head,
-        images=batched[0][0],
-        real=real,
-        unmoved=np.empty((0, 4), real),
-        checks=make_checks(head.slips, view),
-        stages=_stages(head, options, view, [real] * len(dtypes) if real == FLOAT64 else [*dtypes], real),
-        class_labels=_class_labels(options, _class_count(head.scoring, options)),
-        iou_threshold=_iou_threshold(layout, options),
-        limit=read_limit(options.max_detections),
-        extras=range(first.landmarks.channels) if first.landmarks else extras,
-        cells=np.vstack([np.empty((0, 6)), *cells]),
-        prototypes=view(head.prototypes.block()) if head.prototypes else None,
-    )
-
-
-def _stages(
-    head: Head, options: Options, view: Callable[[Block], TensorView], dtypes: list[np.dtype], real: np.dtype
-) -> list[Stage]:
-    thresholds = _thresholds(options, head.scoring, real)
-    scoring = head.scoring._replace(multi_label=bool(options.multi_label), thresholds=thresholds)
-    stages, anchors, scaling = [], 0, _scaling(head, options)
-    for scores, boxes, coding, objectness, landmarks in head.levels:
-        watched, extras = objectness or scores, landmarks or scores
-        if dtypes[watched.tensor] != dtypes[scores.tensor]:
-            raise InputError(OUTPUT, "has its objectness and its classes in different dtypes: convert one")
-        prefilter = make_prefilter(view(watched), dtypes[watched.tensor], scoring)
-        cut = class_cut(view(scores), dtypes[scores.tensor], scoring)
-        selection = Selection(view(scores), view(watched), prefilter, cut, scoring, anchors)
-        decoding = Decoding(view(boxes), head.first_box, head.binned, anchors, scaling, thresholds)
-        tensors = scores.tensor, watched.tensor, boxes.tensor, extras.tensor
-        stages.append(Stage(*tensors, selection, decoding, coding, view(extras)))
-        anchors += scores.groups * scores.cells
-    if anchors * max(scoring.classes, 1) > MAX_BOXES:
-        raise InputError(OUTPUT, f"has more than {MAX_BOXES:,} scores an image, which is the limit")
-    return stages
+    return Plan(layout, forms, _read_options(given))
 
 
 def _read_options(given: tuple[Any, ...]) -> Options:
@@ -179,16 +164,13 @@ def _class_count(scoring: Scoring, options: Options) -> int:
     return options.num_classes or len(listed) or MOST_CLASSES
 
 
-def _check_scales(head: Head, dtypes: Sequence[np.dtype], quantization: list[tuple[float, float]]) -> None:
-    for level in head.levels:
-        scale, tensor = quantization[level.scores.tensor][0], level.scores.tensor
-        shared = tensor == level.boxes.tensor and head.scoring.activation == NONE
-        if shared and dtypes[tensor].kind in "iu" and scale > COARSEST_SCALE:
-            raise InputError(
-                OUTPUT,
-                f"is quantised in steps of {scale:g}, which cannot hold a score from 0 to 1. One scale "
-                "cannot serve pixels and scores: export the model with its boxes as fractions, or apart",
-            )
+def _check_scale(scale: float) -> None:
+    if scale > COARSEST_SCALE:
+        raise InputError(
+            OUTPUT,
+            f"is quantised in steps of {scale:g}, which cannot hold a score from 0 to 1. One scale "
+            "cannot serve pixels and scores: export the model with its boxes as fractions, or apart",
+        )
 
 
 def _read_classes(value: Any, name: str, count: int) -> list[int]:
@@ -227,6 +209,7 @@ def _thresholds(options: Options, scoring: Scoring, real: np.dtype) -> np.ndarra
 
 
 def _class_labels(options: Options, count: int) -> np.ndarray:
+    """A label for each class, or none if each competes only with itself."""
     sets = options.class_sets
     if sets is None:
         return np.zeros(count if options.class_agnostic else 0, np.int64)
