@@ -28,8 +28,8 @@ def padded_postprocess_on_cpu(output: Any, *options: Any) -> list[Any]:
     tensors, (form,) = flatten_all([output])
     plan = padded_plan(form, *options)
     shape = plan.images, plan.limit
-    columns = [np.zeros((*shape, 4), plan.real), np.zeros(shape, plan.real)]
-    columns += [np.full(shape, -1, np.int64), np.full(shape, -1, np.int64)]
+    columns: list[np.ndarray] = [np.zeros(size, plan.real) for size in ((*shape, 4), shape)]
+    columns += [np.full(shape, -1, np.int64) for _ in range(2)]
     counts = np.full(plan.images, -1, np.int64)
     for image in range(plan.images):
         try:

@@ -34,6 +34,7 @@ from nonmax.heads._tensors import Form
 
 RESIZES = ("letterbox", "letterbox_top_left", "stretch")
 MASK_FORMATS = ("dense", "rle")
+SCALARS = {type(None), bool, int, float, str}
 MOST_CLASSES = 1 << 15  # of a head that gives class numbers, unless the caller says more
 COARSEST_SCALE = 0.5  # of quantised probabilities
 
@@ -106,23 +107,26 @@ class Plan:
 def plan_for(layout: str, forms: tuple[Form, ...], options: tuple[Any, ...]) -> Plan:
     """`options` has the fields of `Options`."""
     try:
-        return _plan(layout, forms, *options)
+        return _plan(layout, forms, options, isinstance(options[0], np.generic))
     except TypeError:  # what can change cannot be a key
-        return _plan(_frozen(layout), forms, *map(_frozen, options, Options._fields))
+        named = zip(options, Options._fields, strict=True)
+        frozen = tuple([value if type(value) in SCALARS else _frozen(value, name) for value, name in named])
+        return _plan(_frozen(layout), forms, frozen, isinstance(frozen[0], np.generic))
 
 
 def _frozen(value: Any, name: str = "layout") -> Any:
     if isinstance(value, np.ndarray) or is_tensor(value):
         value = value.tolist()
-    if isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping):
-        return tuple([item if type(item) in (int, float) else _frozen(item, name) for item in value])
+    if isinstance(value, Collection) and not isinstance(value, (str, bytes, Mapping)):
+        return tuple([item if type(item) in SCALARS else _frozen(item, name) for item in value])
     if value.__hash__ is None:
         raise InputError(Argument(name), f"cannot be a {type(value).__name__}")
     return value
 
 
-@lru_cache(maxsize=64, typed=True)
-def _plan(layout: str, forms: tuple[Form, ...], *given: Any) -> Plan:
+@lru_cache(maxsize=64)
+def _plan(layout: str, forms: tuple[Form, ...], given: tuple[Any, ...], exact: bool) -> Plan:
+    """`exact` is only a key: NumPy's score threshold equals Python's, but is not rounded as that is."""
     if any(map(is_tensor, given)):
         raise TypeError("a tensor is hashed by its address")
     return Plan(layout, forms, _read_options(given))

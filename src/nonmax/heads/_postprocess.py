@@ -7,8 +7,8 @@ from numpy import ndarray
 
 from nonmax._core.arrays import Array, ArrayLike, like, outside_graphs, stays_in_torch
 from nonmax._core.threads import parallel_map
+from nonmax._lock import loading
 from nonmax.detections import Detections
-from nonmax.heads._advice import advised
 from nonmax.heads._layouts.head import Misfit
 from nonmax.heads._layouts.options import Options
 from nonmax.heads._pipeline import Tensors, detect, with_priors
@@ -130,16 +130,20 @@ def _postprocess(
         plan = plan_for(layout, forms, options)
         if priors is not None:
             plan = with_priors(plan, priors)
-        places = [plan.unmoved] * plan.images if photos is None else placements(plan, *photos)
-        found = _detect_all(plan, tensors, places)
+        if plan.images == 1:
+            place = plan.unmoved if photos is None else placements(plan, *photos)[0]
+            found = [detect(plan, tensors, 0, place)]
+        else:
+            found = _detect_all(plan, tensors, photos)
     except Misfit as misfit:
+        with loading:
+            from nonmax.heads._advice import advised
         raise advised(misfit, given, layout, Options(*options), priors) from None
     return found if type(given[0]) is ndarray else [_like(given[0], detections) for detections in found]
 
 
-def _detect_all(plan: Plan, tensors: Tensors, places: Sequence[ndarray]) -> list[Detections]:
-    if len(places) == 1:
-        return [detect(plan, tensors, 0, places[0])]
+def _detect_all(plan: Plan, tensors: Tensors, photos: Photos | None) -> list[Detections]:
+    places = [plan.unmoved] * plan.images if photos is None else placements(plan, *photos)
     if sum(tensor.nbytes for tensor in tensors) < THREADS_FROM:
         return [detect(plan, tensors, image, place) for image, place in enumerate(places)]
     return parallel_map(lambda image: detect(plan, tensors, image, places[image]), range(len(places)))

@@ -6,10 +6,10 @@ import numpy as np
 from numpy import ndarray
 
 from nonmax._core.arrays import is_tensor, to_numpy
-from nonmax._core.errors import Argument, InputError
+from nonmax._core.errors import InputError
 from nonmax._core.validation import FLOAT32, FLOAT64, read_reals
 from nonmax.heads._layouts import read_layout
-from nonmax.heads._layouts.head import Shape
+from nonmax.heads._layouts.head import OUTPUT, Shape
 
 FLOAT16, UINT16 = np.dtype(np.float16), np.dtype(np.uint16)
 READABLE = {FLOAT32, FLOAT16, FLOAT64, np.dtype(np.int8), np.dtype(np.uint8)}
@@ -20,16 +20,14 @@ Form = tuple[Shape, np.dtype, bool]
 
 def split(output: Any, layout: str) -> Any:
     """The tensors in `output`. A list of arrays is a model's outputs; nested lists are one tensor."""
-    if not isinstance(output, (list, tuple)) or not output:
-        if isinstance(output, dict):
-            raise InputError(
-                Argument("output"),
-                f"must be a tensor or a list of them, not a dict with the keys {[*output]}",
-            )
-        return (output,)
-    if isinstance(output[0], ndarray) or is_tensor(output[0]):
-        return output
-    return output if read_layout(layout).tensors != 1 and _axes(output) > 3 else (output,)
+    if isinstance(output, (list, tuple)) and output:
+        if isinstance(output[0], ndarray) or is_tensor(output[0]):
+            return output
+        if read_layout(layout).tensors != 1 and _axes(output) > 3:
+            return output
+    if isinstance(output, dict):
+        raise InputError(OUTPUT, f"must be a tensor or a list of them, not a dict with the keys {[*output]}")
+    return (output,)
 
 
 def _axes(nested: Any) -> int:
