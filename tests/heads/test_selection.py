@@ -103,6 +103,20 @@ def test_a_lone_score_is_found_wherever_it_lies(anchors, dtype):
     assert [(*one.indices, *one.classes) for one in found] == [(k, k * 7 % 150) for k in each]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("classes", [128, 129])
+def test_the_better_of_any_two_classes_is_found(classes, dtype):
+    """An anchor for each pair. Where the two are one class, it has the score that it has beside another."""
+    worse, better = np.indices((classes, classes)).reshape(2, -1)
+    logits, anchors = np.full((1, classes, classes**2), -9, dtype), np.arange(classes**2)
+    logits[0, worse, anchors] = 0
+    logits[0, better, anchors] = (better + 1) / 50
+    output = np.zeros((1, classes**2, 4), dtype), logits.swapaxes(1, 2)
+    (found,) = postprocess(output, "boxes", activation="sigmoid")
+    assert found.indices.tolist() == np.argsort(-better, kind="stable").tolist()
+    assert found.classes.tolist() == better[found.indices].tolist()
+
+
 def test_every_float16_is_read_and_compared_as_numpy_does():
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     scores = halves[~np.isnan(halves)]
