@@ -7,6 +7,7 @@ photos, in the layout's own terms, and is filled up with anchors of the same pho
 """
 
 import os
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -127,19 +128,22 @@ def newer_layouts():
 
 
 def score_bytes(tensors, layout, options):
-    """As many of the tensors' bytes as hold an objectness or a class, in one array: the quickest to read."""
-    given = {name: options.get(name, unset) for name, unset in UNSET._asdict().items()}
-    given["priors"] = "priors" in options or None
-    head, parts = plan_for(layout, flatten_all(tensors)[1], tuple(given.values())).head, []
-    for block, *_ in head.levels:
-        count = (
-            len(tensors[0])
-            * block.groups
-            * block.cells
-            * (head.scoring.classes + (head.scoring.objectness >= 0))
-        )
-        parts.append(np.resize(tensors[block.tensor], count))
-    return np.concatenate(parts).view(np.uint8)
+    """For each tensor of scores, as many bytes as hold an objectness or a class: the quickest to read."""
+    given = UNSET._replace(**{name: value for name, value in options.items() if name in UNSET._fields})
+    given = given._replace(priors="priors" in options or None)
+    head, parts = plan_for(layout, flatten_all(tensors)[1], given).head, []
+    for level in head.levels:
+        widths = Counter({level.scores: head.scoring.classes})
+        widths[level.objectness or level.scores] += head.scoring.objectness >= 0
+        for block, width in widths.items():
+            count = len(tensors[0]) * block.groups * block.cells * width
+            parts.append(np.resize(tensors[block.tensor], count).view(np.uint8))
+    return parts
+
+
+def read_once(*parts):
+    for part in parts:
+        part.max()
 
 
 def numpy_and_opencv(tensors, layout, floor, overlap, multi_label):
@@ -190,9 +194,9 @@ def main():
         calls = {"nonmax": partial(postprocess, layout=layout, **options)}
         calls |= peers(layout, tensors[0].dtype.name, **options)
         entrants = {name: (call, inputs) for name, call in calls.items()}
-        floors = [[score_bytes(own, layout, options)] for (own,) in inputs]
-        times = race({**entrants, "read": (np.ndarray.max, floors)}, 0.2 * len(calls) + 0.2)
-        ours, size = times["nonmax"], floors[0][0].nbytes / 1e6
+        floors = [score_bytes(own, layout, options) for (own,) in inputs]
+        times = race({**entrants, "read": (read_once, floors)}, 0.2 * len(calls) + 0.2)
+        ours, size = times["nonmax"], sum(part.nbytes for part in floors[0]) / 1e6
         gains = [
             f"{times[peer] / ours:.1f}" if peer in times else "" for peer in ("NumPy + OpenCV", "Ultralytics")
         ]
