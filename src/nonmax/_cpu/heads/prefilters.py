@@ -47,19 +47,21 @@ def prefilter_anchors(
 ) -> int:
     """Write the anchors that pass, in order, and return how many they are.
 
-    Above its 32 bits, each may have those that its mark lacks.
-
-    Unless the prefilter has a way of its own, this goes row by row. A load runs into the next row, where no
-    cut is met; a row from which it would run off the tensor passes unread.
+    Above its 32 bits, each may have those that its mark lacks. By default it goes row by row.
     """
-    start, count = locate(view, image, 0)[0], 0
-    readable = (len(data) - start - LANES) // view.channels
-    for anchor in range(view.cells):
+    return _prefilter_rows(prefilter, data[locate(view, image, 0)[0] :], view.channels, anchors)
+
+
+@loop
+def _prefilter_rows(prefilter: NamedTuple, data: np.ndarray, channels: int, anchors: np.ndarray) -> int:
+    """A load runs into the next row, where no cut is met. One that would run off the tensor is left out."""
+    count, readable = 0, (len(data) - LANES) // channels
+    for anchor in range(len(anchors)):
         if anchor < readable:
-            row = start + anchor * view.channels
+            row = anchor * channels
             prefetch(data, row + AHEAD)
             low = rules_out(prefilter, data, row, 0)
-            for first in range(LANES, view.channels, LANES):
+            for first in range(LANES, channels, LANES):
                 prefetch(data, row + first + AHEAD)
                 low = low & rules_out(prefilter, data, row, first)
             if bits(low) == ALL_LANES:
