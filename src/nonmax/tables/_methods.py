@@ -217,9 +217,7 @@ def _refuse_options(predictions: Predictions, settings: Settings) -> None:
 
 
 def _tiles(predictions: Predictions, settings: Settings) -> dict[str, Any]:
-    tiles = (
-        predictions.tiles_as_taken if len(predictions) else np.empty((0, 4))
-    )  # no rows, so no names of tiles
+    tiles = predictions.tiles_as_taken if len(predictions) else np.empty((0, 4))  # no rows name any tiles
     if tiles is None:
         columns = "add the columns tile_xmin, tile_ymin, tile_xmax and tile_ymax, or name them with"
         raise InputError(

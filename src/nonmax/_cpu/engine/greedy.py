@@ -7,8 +7,8 @@ from nonmax._cpu.compiler.intrinsics import LANES, allocate, minimum, scratch
 from nonmax._cpu.compiler.types import Integers, Reals, Rows
 from nonmax._cpu.engine.blocks import ALL_LANES, BLOCK, Rule, append_lanes, block_count, fill, frame_of
 from nonmax._cpu.engine.rank import Segments, ranked_copy, write_segments
-from nonmax._cpu.engine.sweep import Packed, bit_at, sweep_flat, sweep_tree
-from nonmax._cpu.engine.tree import Tree, build_tree, slot_set
+from nonmax._cpu.engine.sweep import Packed, sweep_flat, sweep_tree
+from nonmax._cpu.engine.tree import build_tree, slot_set
 from nonmax._cpu.interrupts import interrupted, start_watch
 from nonmax._cpu.shapes import AnyShapes, Shapes
 
@@ -84,24 +84,16 @@ def _suppress_segments(
             blocks = scratch(block_count(len(part)) * BLOCK, np.float32)
             fill(shapes, part, rule, frame_of(shapes.bounds, part), blocks)
             packed = Packed(shapes, rule, blocks, part, suppressors, watch)
-            found += sweep_flat(packed, edges[first : end + 1], limit, kept[found:])
+            added = sweep_flat(packed, edges[first : end + 1], limit, kept[found:])
         else:
             tree = build_tree(shapes, part, rule, watch)
             packed = Packed(shapes, rule, tree.blocks, tree.rows, suppressors, watch)
-            found += _suppress_in_tree(packed, tree, limit, start, kept[found:])
-        first = end
+            added = sweep_tree(packed, tree, limit, slot_set(tree, ALL_LANES), kept[found:])
+        for at in range(found, found + added):
+            kept[unsigned(at)] += start
+        first, found = end, found + added
     if segments > 1:
         _back_to_ranks(kept, found, ranks)
-    return found
-
-
-@routine
-def _suppress_in_tree(packed: Packed, tree: Tree, limit: int, start: int, kept: np.ndarray) -> int:
-    kept_slots, found = slot_set(tree, 0), 0
-    sweep_tree(packed, tree, limit, slot_set(tree, ALL_LANES), kept_slots)
-    for at in range(len(tree.slots)):
-        kept[unsigned(found)] = start + at
-        found += bit_at(kept_slots, tree.slots[at])
     return found
 
 

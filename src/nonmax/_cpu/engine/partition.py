@@ -50,26 +50,27 @@ def _suppress_segment(
 ) -> None:
     """The tree is built before ranking, as input order is the order in memory and often nearly spatial."""
     tree, by_slot = build_tree(shapes, rows, rule, watch), scratch(len(rows), scores.dtype)
-    left, kept, tainted = slot_set(tree, ALL_LANES), slot_set(tree, 0), slot_set(tree, 0)
+    left, tainted, kept = slot_set(tree, ALL_LANES), slot_set(tree, 0), scratch(len(rows), np.uint32)
     _read_in(tree, scores, status.crossing, by_slot, tainted)
     rank(by_slot, tree.slots)
-    _sweep(Packed(shapes, rule, tree.blocks, tree.rows, status.suppressors, watch), tree, tainted, left, kept)
-    _write_out(tree.rows[: len(rows)], left, kept, status)
+    packed = Packed(shapes, rule, tree.blocks, tree.rows, status.suppressors, watch)
+    _write_out(tree, left, kept[: _sweep(packed, tree, tainted, left, kept)], status)
 
 
 @loop
-def _sweep(packed: Packed, tree: Tree, tainted: np.ndarray, left: np.ndarray, kept: np.ndarray) -> None:
+def _sweep(packed: Packed, tree: Tree, tainted: np.ndarray, left: np.ndarray, kept: np.ndarray) -> int:
     """As `sweep_tree`, but a `tainted` shape that is still left at its turn stays so: it is unresolved."""
-    best, at, visits = on_stack(np.uint32), 0, 0
+    best, at, visits, count = on_stack(np.uint32), 0, 0, 0
     while at < len(tree.slots) and visits < MOST_VISITS * len(tree.slots):
         lanes, at = take_best(packed, tree, left, at, best)
         unresolved = 0
         for lane in range(bit_count(lanes)):
-            unresolved |= bit_at(tainted, best[lane]) << lane
+            unresolved |= bit_at(tainted, tree.slots[best[lane]]) << lane
         if unresolved:
             unresolved, visited = _taint_neighbours(tree, packed.rule.metric, lanes, unresolved, tainted)
             visits += visited
-        keep_and_suppress(packed, tree, best, lanes & ~unresolved, left, kept)
+        count += keep_and_suppress(packed, tree, best, lanes & ~unresolved, left, kept[count:])
+    return count
 
 
 @loop
@@ -100,8 +101,10 @@ def _read_in(
 
 
 @loop
-def _write_out(rows: np.ndarray, left: np.ndarray, kept: np.ndarray, status: Status) -> None:
+def _write_out(tree: Tree, left: np.ndarray, kept: np.ndarray, status: Status) -> None:
     """Other parts may write of a crossing shape too, but only ever that it was removed."""
-    for slot in range(len(rows)):
+    for slot in range(len(tree.slots)):
         if not bit_at(left, slot):
-            status.resolved[rows[slot]], status.kept[rows[slot]] = True, bit_at(kept, slot)
+            status.resolved[tree.rows[slot]] = True
+    for at in range(len(kept)):
+        status.kept[tree.rows[tree.slots[kept[at]]]] = True

@@ -51,19 +51,20 @@ class Packed(NamedTuple):
 
 
 @loop
-def sweep_tree(packed: Packed, tree: Tree, limit: int, left: np.ndarray, kept: np.ndarray) -> None:
-    """For one segment, whose `tree.slots` are in rank order. Moves slots from the set `left` to `kept`."""
-    best, at = on_stack(np.uint32), 0
-    while at < len(tree.slots) and limit > 0:
+def sweep_tree(packed: Packed, tree: Tree, limit: int, left: np.ndarray, kept: np.ndarray) -> int:
+    """For one segment, whose `tree.slots` are in rank order. Lists the ranks `kept`, and counts them."""
+    best, at, count = on_stack(np.uint32), 0, 0
+    while at < len(tree.slots) and count < limit:
         lanes, at = take_best(packed, tree, left, at, best)
-        limit -= keep_and_suppress(packed, tree, best, lanes, left, kept)
+        count += keep_and_suppress(packed, tree, best, lanes, left, kept[count:])
+    return count
 
 
 @loop
 def sweep_flat(packed: Packed, edges: np.ndarray, limit: int, cells: np.ndarray) -> int:
     """For small segments, whose slots are in rank order. Each block meets all that is kept so far at once.
 
-    `cells` lists where the kept shapes lie: in the blocks, and in the end by the measure of `edges`.
+    Lists the slots that are kept in `cells`, and counts them. Until the end, it holds their cells.
     """
     count = 0
     for segment in range(len(edges) - 1):
@@ -79,13 +80,13 @@ def sweep_flat(packed: Packed, edges: np.ndarray, limit: int, cells: np.ndarray)
             lanes = ALL_LANES
     for at in range(count):
         block, lane = divmod(cells[at], np.uint32(BLOCK))
-        cells[at] = edges[0] + block * LANES + lane
+        cells[at] = block * LANES + lane
     return count
 
 
 @inline
 def take_best(packed: Packed, tree: Tree, left: np.ndarray, at: int, best: np.ndarray) -> tuple[int, int]:
-    """Copy the best shapes left, from rank `at` on, into the tree's spare leaf, and their slots into `best`.
+    """Copy the best shapes left, from rank `at` on, into the tree's spare leaf, and their ranks into `best`.
 
     Returns the lanes that they fill, and the rank to go on from.
     """
@@ -93,11 +94,11 @@ def take_best(packed: Packed, tree: Tree, left: np.ndarray, at: int, best: np.nd
     if interrupted(packed.watch, 4 * LANES):
         return 0, len(tree.slots)
     while at < len(tree.slots) and count < LANES:
-        best[unsigned(count)] = tree.slots[unsigned(at)]
+        best[unsigned(count)] = at
         count += bit_at(left, tree.slots[unsigned(at)])
         at += 1
     for lane in range(count):
-        slot = signed(best[lane])
+        slot = signed(tree.slots[best[lane]])
         packed.rows[spare * LANES + lane] = packed.rows[slot]
         for column in range(0, BLOCK, LANES):
             blocks[cell(spare, lane, column)] = blocks[cell(slot >> 4, slot & LANES - 1, column)]
@@ -108,17 +109,17 @@ def take_best(packed: Packed, tree: Tree, left: np.ndarray, at: int, best: np.nd
 def keep_and_suppress(
     packed: Packed, tree: Tree, best: np.ndarray, lanes: int, left: np.ndarray, kept: np.ndarray
 ) -> int:
-    """Decide these `lanes` of the spare leaf, and remove what those kept overlap. Returns their number."""
-    spare = block_count(len(tree.slots))
+    """Decide these `lanes` of the spare leaf, list the ranks `kept`, and remove what they overlap."""
+    spare, count = block_count(len(tree.slots)), 0
     chosen = _keep_within(packed, spare, lanes)
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        slot = best[unsigned(lane)]
-        left[slot >> 4] ^= 1 << (slot & LANES - 1)
-        kept[slot >> 4] |= (chosen >> lane & 1) << (slot & LANES - 1)
+        rank = kept[unsigned(count)] = best[unsigned(lane)]
+        left[tree.slots[rank] >> 4] ^= 1 << (tree.slots[rank] & LANES - 1)
+        count += chosen >> lane & 1
     _suppress_neighbours(packed, tree, spare, chosen, left)
-    return bit_count(chosen)
+    return count
 
 
 @inline
