@@ -71,7 +71,7 @@ def _locate(
     bounds: np.ndarray, rows: np.ndarray, frame: Frame, points: np.ndarray, watch: np.ndarray
 ) -> None:
     """Write a column for each axis, padded to whole blocks with its last value."""
-    stride, (x, y, scale) = len(rows) + LANES & -LANES, frame
+    stride, (x, y, scale) = _stride(len(rows)), frame
     for at in range(0, len(rows), LANES):
         if interrupted(watch, 1):
             return
@@ -86,7 +86,7 @@ def _locate(
 @loop
 def _encode(points: np.ndarray, size: int, codes: np.ndarray) -> None:
     lows, extents, sums = on_stack(np.float32), on_stack(np.float32), on_stack(np.float32)
-    places, stride, repeated = on_stack(np.int64), size + LANES & -LANES, 0
+    scales, places, stride, repeated = on_stack(np.float32), on_stack(np.int64), _stride(size), 0
     for axis in range(AXES):
         lows[axis], extents[axis], sums[axis] = _measure(points[axis * stride :], size)
     # Wide and tall shapes have no one aspect: a few bits part them, and each cell then finds its own.
@@ -95,18 +95,25 @@ def _encode(points: np.ndarray, size: int, codes: np.ndarray) -> None:
     _deal_bits(extents, minimum(maximum(sums[WIDTH] / sums[HEIGHT], 1e-9), 1e9), depth, places)
     for axis in range(AXES):
         repeated |= places[axis] & places[axis] >> 1
+        scales[axis] = (1 << bit_count(places[axis])) / extents[axis]
     for at in range(0, size, LANES):
         code = repeat(np.int32(0))
         for axis in range(AXES):
             cells = np.float32(1 << bit_count(places[axis]))
-            scaled = (load(points, axis * stride + at) - lows[axis]) * (cells / extents[axis])
+            scaled = (load(points, axis * stride + at) - lows[axis]) * scales[axis]
             code = code | _deposit(cast(minimum(scaled, cells - 1), np.int32), places[axis])
         store(codes, at, _from_gray(code ^ code >> 1 & repeated))  # runs of one axis keep their order
 
 
 @inline
+def _stride(size: int) -> int:
+    """From one axis' column to the next, each aligned for vectors."""
+    return size + LANES & -LANES
+
+
+@inline
 def _total_area(points: np.ndarray, size: int) -> float:
-    areas, stride = repeat(np.float32(0)), size + LANES & -LANES
+    areas, stride = repeat(np.float32(0)), _stride(size)
     for at in range(0, size, LANES):
         areas = areas + load(points, WIDTH * stride + at) * load(points, HEIGHT * stride + at)
     return total(areas)

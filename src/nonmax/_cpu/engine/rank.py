@@ -19,10 +19,9 @@ class Segments(NamedTuple):
 
 
 @inline
-def falling_key(score: np.floating) -> int:
-    """An integer that rises as the score falls. Both zeros give the same."""
-    word = raw_bits(abs(score))
-    return word if score < 0 else -word
+def _falling_key(word: int, itemsize: int) -> int:
+    """From a score's `raw_bits`, an integer that rises as the score falls. Both zeros give the same."""
+    return word & (1 << 8 * itemsize - 1) - 1 if word < 0 else -word
 
 
 @routine
@@ -30,7 +29,9 @@ def rank(scores: np.ndarray, rows: np.ndarray) -> None:
     """Order `rows` by falling score, in place; equal scores stay in order."""
     keys = scratch(len(rows), np.int64)
     for at in range(len(rows)):
-        keys[at] = falling_key(scores[rows[at]])
+        keys[at] = raw_bits(scores[rows[at]])
+    for at in range(len(rows)):  # apart from the gather, this is vectorised
+        keys[at] = _falling_key(keys[at], scores.itemsize)
     sort(keys, rows)
 
 

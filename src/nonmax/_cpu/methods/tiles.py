@@ -9,7 +9,7 @@ from nonmax._cpu.compiler.intrinsics import allocate, maximum, minimum, on_stack
 from nonmax._cpu.compiler.types import Bools, Doubles, DoubleTable, Integers, Rows
 from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.neighbours import build_index, neighbours, toggle
-from nonmax._cpu.engine.rank import falling_key, segments
+from nonmax._cpu.engine.rank import rank, segments
 from nonmax._cpu.engine.sort import sort
 from nonmax._cpu.engine.sweep import bit_at
 from nonmax._cpu.interrupts import interrupted, start_watch
@@ -89,9 +89,7 @@ def _closest_first(pairs: np.ndarray, scores: np.ndarray, rows: np.ndarray) -> n
         a, b = ranks[int(pairs[pair, 0])], ranks[int(pairs[pair, 1])]
         keys[pair], order[pair] = minimum(a, b) * len(rows) + maximum(a, b), pair
     sort(keys, order)
-    for at in range(len(order)):
-        keys[at] = falling_key(pairs[order[at], 2])
-    sort(keys, order)
+    rank(pairs[:, 2].copy(), order)
     for at in range(len(order)):
         one, other = scores[int(pairs[order[at], 0])], scores[int(pairs[order[at], 1])]
         keys[at] = minimum(one, other) < _share_of(maximum(one, other), FAINT)
