@@ -1,7 +1,5 @@
 """NMS on poses."""
 
-import math
-
 import numpy as np
 
 from nonmax._core.arrays import Array, ArrayLike, First, like, outside_graphs
@@ -9,13 +7,12 @@ from nonmax._core.candidates import read_candidates
 from nonmax._core.errors import Argument, InputError, Row
 from nonmax._core.hard_nms import hard_nms
 from nonmax._core.validation import read_column, read_number, read_reals, read_threshold
-from nonmax._cpu.shapes.poses import Poses, measure_poses
+from nonmax._cpu.shapes.poses import Poses, write_poses
 from nonmax._cpu.shapes.upright import OTHER
 
 # COCO's sigma for each of a person's 17 keypoints: nose, then eyes, ears, shoulders, elbows, wrists, hips,
 # knees and ankles, left and right.
 COCO_SIGMAS = np.repeat([26, 25, 35, 79, 72, 62, 107, 87, 89], 2)[1:] / 1000
-SEEN_FROM = 0.5  # the confidence under which Ultralytics moves a keypoint to (0, 0)
 
 
 @outside_graphs
@@ -60,18 +57,14 @@ def keypoint_nms(
     if given.ndim != 3 or given.shape[2] not in (2, 3):
         raise InputError(Argument("keypoints"), f"must have shape (N, K, 2) or (N, K, 3), not {given.shape}")
     count, points, _ = given.shape
-    visible = _visible(given, read_number(visibility_threshold, "visibility_threshold"))
+    lowest = read_number(visibility_threshold, "visibility_threshold")
     sizes = np.empty(count) if areas is None else read_column(read_reals(areas, "areas"), "areas", count)
-    falloffs = (2 * _read_sigmas(sigmas, points)) ** 2
-    poses = Poses(
-        np.empty((count, 4)), given[..., :2].astype(float, "C"), visible, sizes.astype(float), falloffs
-    )
-    # The mean exceeds the threshold only if one keypoint's term does, and that one is within this reach.
-    reach = math.sqrt(falloffs.max(initial=0) * (1e-6 - math.log(threshold) if threshold > 1e-300 else 746))
-    measure_poses(poses, reach, areas is None)
+    unfilled = np.empty((count, 4)), np.empty((count, points, 2)), np.empty((count, points), bool)
+    poses = Poses(*unfilled, sizes.astype(float), _read_sigmas(sigmas, points))
+    write_poses(given, lowest, threshold, areas is None, poses)
 
     def error(row: int) -> InputError:
-        if np.isfinite(poses.points[row, visible[row]]).all():
+        if np.isfinite(poses.points[row, poses.visible[row]]).all():
             return InputError(
                 Argument("areas"), f"must be finite and from 0 up, but has {poses.areas[row]}", Row(row)
             )
@@ -86,19 +79,14 @@ def keypoint_nms(
     return like(keypoints, hard_nms(found, threshold))
 
 
-def _visible(keypoints: np.ndarray, lowest: float) -> np.ndarray:
-    placed = (keypoints[..., 0] != 0) | (keypoints[..., 1] != 0) | (keypoints.shape[1] == 1)
-    if keypoints.shape[2] == 2:
-        return placed
-    return (keypoints[..., 2] > lowest) & (placed | (keypoints[..., 2] >= SEEN_FROM))
-
-
 def _read_sigmas(sigmas: ArrayLike | float | None, points: int) -> np.ndarray:
-    if sigmas is None and points != len(COCO_SIGMAS):
+    if sigmas is None:
+        if points == len(COCO_SIGMAS):
+            return COCO_SIGMAS
         raise InputError(
             Argument("sigmas"), f"is needed for poses of {points} keypoints: the default is for COCO's 17"
         )
-    values = COCO_SIGMAS if sigmas is None else read_reals(sigmas, "sigmas")
+    values = read_reals(sigmas, "sigmas")
     if values.shape not in ((), (points,)) or not ((values > 0) & (values < np.inf)).all():
         raise InputError(
             Argument("sigmas"), f"must be one number above 0, or {points} of them, not {values.tolist()}"
