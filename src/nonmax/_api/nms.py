@@ -16,7 +16,7 @@ from nonmax._core.arrays import (
     stays_in_torch,
     to_numpy,
 )
-from nonmax._core.box_formats import BOX_FORMATS
+from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
 from nonmax._core.candidates import box_candidates
 from nonmax._core.hard_nms import THREADED, hard_nms
 from nonmax._core.labels import NO_LABELS, read_labels
@@ -27,11 +27,14 @@ from nonmax._core.validation import (
     read_score_threshold,
     read_threshold,
 )
-from nonmax._cpu.engine.short import suppress_boxes, suppress_intervals, suppress_rotated
+from nonmax._cpu.engine.short import suppress_boxes, suppress_intervals, suppress_rewritten, suppress_rotated
 
 NO_THRESHOLD = -np.inf
-SHORT_PATH: dict[str, Callable[..., Any]] = {"xyxy": suppress_boxes, "interval": suppress_intervals} | {
-    name: partial(suppress_rotated, columns, turn) for name, (_, columns, turn) in BOX_FORMATS.items() if turn
+SHORT_PATH: dict[str, Callable[..., Any]] = {
+    **{name: partial(suppress_rewritten, code) for name, code in UPRIGHT.items()},
+    **{name: partial(suppress_rotated, size, turn) for name, (_, size, turn) in BOX_FORMATS.items() if turn},
+    "xyxy": suppress_boxes,
+    "interval": suppress_intervals,
 }
 
 
@@ -96,7 +99,8 @@ def nms(
     ):
         labels = NO_LABELS if classes is None else classes
         is_plain = boxes.flags.c_contiguous and boxes.dtype in FLOATS and labels.dtype.kind == "i"
-        if not is_plain and scores.dtype.kind == "f":  # such as integers, or the columns of one (N, 6) array
+        # Such as integers, or the columns of one (N, 6) array:
+        if not is_plain and boxes.dtype.kind in "iuf" and scores.dtype.kind == "f":
             score_threshold = read_score_threshold(score_threshold, scores)
             boxes, scores = read_reals(boxes, "boxes"), read_reals(scores, "scores")
             labels = NO_LABELS if classes is None else read_labels(classes, "classes", count)

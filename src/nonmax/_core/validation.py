@@ -1,6 +1,7 @@
 """Each argument becomes what the kernels expect, or an error that names the cause."""
 
 import operator
+import sys
 from collections.abc import Collection
 from functools import lru_cache
 from numbers import Real
@@ -66,7 +67,7 @@ def read_score_threshold(score_threshold: float | None, scores: Any) -> float:
         return _rounded(score_threshold, scores.dtype)
     number = read_number(score_threshold, "score_threshold")
     if type(scores) is not np.ndarray and is_tensor(scores):
-        return float(scores.new_tensor(number, device="cpu")) if scores.is_floating_point() else number
+        return _rounded_by_torch(number, scores.dtype)
     if isinstance(score_threshold, (np.generic, np.ndarray)):
         return number
     return _rounded(number, to_numpy(scores, "scores").dtype)
@@ -77,6 +78,12 @@ def _rounded(score_threshold: float, dtype: np.dtype) -> float:
     number = read_number(score_threshold, "score_threshold")
     with np.errstate(over="ignore"):
         return float(dtype.type(number)) if dtype.kind in "fV" else number
+
+
+@lru_cache
+def _rounded_by_torch(number: float, dtype: Any) -> float:
+    torch = sys.modules["torch"]
+    return float(torch.tensor(number, dtype=dtype, device="cpu")) if dtype.is_floating_point else number
 
 
 def read_reals(value: ArrayLike | float, name: str) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from nonmax._api.nms import nms
 from nonmax._api.soft_nms import soft_nms
 from nonmax._core.arrays import ArrayLike
-from nonmax._core.boxes import read_boxes, rewritten
+from nonmax._core.boxes import read_boxes
 from nonmax._core.candidates import box_candidates
 from nonmax._core.errors import Argument, InputError
 from nonmax._core.hard_nms import hard_nms
@@ -135,10 +135,12 @@ def _suppress(
     if read_number(eta, "eta") <= 0:
         raise InputError(Argument("eta"), f"must be above 0, not {eta:g}")
     (boxes, values), lowest = _read(bboxes, box_format, scores), _just_over(bound)
-    if box_format == "xywh" and eta >= 1 and not 0 < top_k < len(values):
+    if eta >= 1 and not 0 < top_k < len(values):
         try:
-            corners = rewritten(boxes, box_format, "xyxy")
-            return _as_opencv(nms(corners, values, threshold, classes=classes, score_threshold=lowest))
+            kept = nms(
+                boxes, values, threshold, classes=classes, score_threshold=lowest, box_format=box_format
+            )
+            return _as_opencv(kept)
         except ValueError:  # OpenCV checks no values; a wrong shape is refused again below
             pass
     boxes, values = _without_faults(boxes, box_format, values)

@@ -5,14 +5,14 @@ from typing import Annotated
 import numpy as np
 
 from nonmax._cpu.compiler import kernel, routine
-from nonmax._cpu.compiler.intrinsics import allocate, cast, minimum, scratch
+from nonmax._cpu.compiler.intrinsics import allocate, as_table, cast, minimum, scratch
 from nonmax._cpu.compiler.types import ArrayOf, Reals, RealTable
 from nonmax._cpu.engine.blocks import Rule
 from nonmax._cpu.engine.checks import first_bad_row, would_blur, write_passing
 from nonmax._cpu.engine.greedy import suppress_top_first
 from nonmax._cpu.engine.rank import rank
 from nonmax._cpu.shapes import TURNED_FROM, Shapes
-from nonmax._cpu.shapes.corners import interval_boxes
+from nonmax._cpu.shapes.corners import XYXY, interval_boxes, write_as
 from nonmax._cpu.shapes.quads import rotated_quads
 from nonmax._cpu.shapes.upright import IOU, Upright
 
@@ -26,6 +26,17 @@ def suppress_boxes(
     if boxes.shape[1] != 4:
         return None
     return _suppress_if_sound(Upright(boxes), scores, labels, Rule(threshold, IOU, True), lowest, limit)
+
+
+@kernel
+def suppress_rewritten(
+    source: int, boxes: RealTable, scores: Reals, labels: Classes, threshold: float, lowest: float, limit: int
+) -> np.ndarray | None:
+    if boxes.shape[1] != 4:
+        return None
+    corners = as_table(scratch(boxes.size, np.float64), 4)
+    write_as(boxes, source, XYXY, corners)
+    return _suppress_if_sound(Upright(corners), scores, labels, Rule(threshold, IOU, True), lowest, limit)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nonmax._cpu.compiler import kernel, routine, unsigned
+from nonmax._cpu.compiler import kernel, loop, routine, unsigned
 from nonmax._cpu.compiler.intrinsics import allocate, as_table
 from nonmax._cpu.compiler.types import RealTable
 from nonmax._cpu.shapes.upright import box_at
@@ -12,6 +12,11 @@ XYXY, YXYX, XYWH, CXCYWH = range(4)
 
 @kernel
 def rewrite(boxes: RealTable, source: int, target: int, out: RealTable) -> None:
+    write_as(boxes, source, target, out)
+
+
+@loop
+def write_as(boxes: np.ndarray, source: int, target: int, out: np.ndarray) -> None:
     """Each number of `out` comes from the given ones in one step, so sizes and corners pass unrounded."""
     for row in range(len(boxes)):
         a, b, c, d = box_at(boxes, row)
