@@ -1,8 +1,8 @@
 """What kernels can do beyond Numba's Python: vectors, single instructions, and cheap arrays.
 
 A vector is sixteen lanes, which LLVM lowers for AVX-512, AVX2 or NEON alike. Vectors take `+ - * /`,
-comparisons and `& | ^`; a scalar beside one is cast to its dtype and repeated. Whatever takes a `Value` takes
-plain scalars too, so that one formula serves both.
+comparisons, `& | ^` and, of floats, `abs`; a scalar beside one is cast to its dtype and repeated. Whatever
+takes a `Value` takes plain scalars too, so that one formula serves both.
 """
 
 # mypy: disable-error-code="empty-body"

@@ -207,7 +207,7 @@ def _seal(outer: Box, step: float, part: Value, present: Value, decisive: bool, 
 def _below(values: Value, step: float) -> Value:
     """Float32 values under these."""
     if step:
-        values = values - maximum(values, 0 - values) * step
+        values = values - abs(values) * step
     return cast(minimum(values, FAR), np.float32) - PAD
 
 

@@ -6,14 +6,14 @@ sum is continuous in the vertices, so shared edges and corners are nothing speci
 once, in one direction, around all that it covers.
 """
 
+import sys
 from typing import NamedTuple
-
-import numpy as np
 
 from nonmax._cpu.compiler import inline
 from nonmax._cpu.compiler.intrinsics import Vector, maximum, minimum, where
 
 NOISE = 2.0**-48  # of the area around a pair: a shared area under this is rounding, as when shapes touch
+LARGEST = sys.float_info.max  # of a comparison with infinity, LLVM makes a slow test of the bits
 
 
 class Edges(NamedTuple):
@@ -32,15 +32,15 @@ def signed_areas(a: Edges, b: Edges) -> Vector:
     width = minimum(maximum(a.start, a.end), maximum(b.start, b.end)) - left
     gap = (a.y - b.y) + ((left - a.start) * a.slope - (left - b.start) * b.slope)
     area = width * _twice_mean_distance(gap, gap + (a.slope - b.slope) * width)
-    area = where(area < np.inf, maximum(area, 0), 0)
+    area = where(area < LARGEST, maximum(area, 0), 0)
     return where((a.start < a.end) ^ (b.start < b.end), area, 0 - area)
 
 
 @inline
 def _twice_mean_distance(start: Vector, end: Vector) -> Vector:
     """Of a gap that changes evenly from `start` to `end`, and so closes on the way if their signs differ."""
-    both, product = maximum(start, 0 - start) + maximum(end, 0 - end), start * end
-    return where(product < 0, both + 2 * product / both, both)
+    both = abs(start) + abs(end)
+    return both + 2 * minimum(start * end, 0) / both
 
 
 @inline

@@ -26,7 +26,7 @@ class Points(NamedTuple):
 
 @inline
 def is_within(shapes: Points, dx: Value, dy: Value, dz: float) -> Value:
-    furthest = maximum(maximum(maximum(dx, 0 - dx), maximum(dy, 0 - dy)), abs(dz))
+    furthest = maximum(maximum(abs(dx), abs(dy)), abs(dz))
     return (furthest <= shapes.radius) & (dx * dx + dy * dy + dz * dz <= shapes.most_squared)
 
 

@@ -101,6 +101,18 @@ for _name, _symbol in {
     _define(getattr(operator, _name), _symbol)
 
 
+@type_callable(abs)
+def _type_abs(typing: Any) -> Any:
+    return lambda floats: floats if isinstance(floats, Lanes) else None
+
+
+@lower_builtin(abs, Lanes)
+def _emit_abs(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    vector, name = values[0].type, f"llvm.fabs.v{LANES}f{signature.args[0].dtype.bitwidth}"
+    fabs = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector]), name)
+    return builder.call(fabs, values)
+
+
 def _choice(symbol: str, never_nan: bool = False) -> Any:
     def choose(typing: Any, left: Any, right: Any) -> Any:
         kind = _common(typing, left, right)
