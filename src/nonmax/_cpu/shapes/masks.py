@@ -55,7 +55,7 @@ def _pack(pixels: np.ndarray, bounds: np.ndarray, words: np.ndarray) -> int:
     height, width = pixels.shape
     left, top, right, bottom, area = width, height, 0, 0, 0
     for y in range(height):
-        for at in range(words.shape[1]):
+        for at in range(words.shape[1] if _any(pixels[y]) else 0):
             word = _word(pixels, y, at * WORD)
             if word:
                 words[y, at], top, bottom = word, minimum(top, y), y + 1
@@ -65,6 +65,15 @@ def _pack(pixels: np.ndarray, bounds: np.ndarray, words: np.ndarray) -> int:
     if area:
         bounds[0], bounds[1], bounds[2], bounds[3] = left, top, right, bottom
     return area
+
+
+@inline
+def _any(line: np.ndarray) -> bool:
+    """With no early exit, so that it is vectorised: most lines of most masks are empty."""
+    seen = np.uint8(0)
+    for x in range(len(line)):
+        seen = np.uint8(seen | line[x])
+    return bool(seen)
 
 
 @inline
