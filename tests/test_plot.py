@@ -113,6 +113,16 @@ def test_labels_are_plain_text(options, label, written):
     assert [text for text, _ in written] == [label]
 
 
+def test_a_picture_holds_none_of_its_photos_metadata(tmp_path):
+    exif = Image.Exif()
+    exif[0x013B] = "the owner"
+    Image.fromarray(BLACK).save(tmp_path / "photo.jpg", exif=exif, comment="at home")
+    with Image.open(tmp_path / "photo.jpg") as opened:
+        for photo in tmp_path / "photo.jpg", opened:
+            assert draw(BOXES, SCORES, image=photo).info == {}
+        assert opened.info["comment"] == b"at home"
+
+
 def test_every_form_of_a_photo_gives_the_same_picture(tmp_path):
     photo = np.random.default_rng(0).integers(0, 256, BLACK.shape, dtype=np.uint8)
     exif = Image.Exif()

@@ -120,7 +120,9 @@ def part_of(photo: Photo, box: np.ndarray, size: tuple[int, int]) -> Image.Image
         photo = _pixels(photo)[low[1] : high[1] : step, low[0] : high[0] : step]
     picture = _in_rgb(photo)
     within = (box - np.tile(low, 2)) * np.tile(picture.size / (high - low), 2)
-    return picture.resize(size, Image.Resampling.LANCZOS, tuple(np.minimum(within, picture.size * 2)))
+    picture = picture.resize(size, Image.Resampling.LANCZOS, tuple(np.minimum(within, picture.size * 2)))
+    picture.info = {}  # Pillow would pass on the photo's EXIF data and comments to what is drawn on it
+    return picture
 
 
 def _choose_resolution(file: Any, scale: float) -> None:
