@@ -1,6 +1,6 @@
 """Measure how time grows with the number of boxes, the memory that `nms` takes, and the start of a process.
 
-    python benchmarks/scaling.py [scenes] [methods] [memory] [start]
+    python benchmarks/scaling.py [scenes] [crowds] [methods] [memory] [start]
 
 The memory is read from /proc, so the last two sections need Linux.
 """
@@ -21,11 +21,11 @@ import nonmax
 SIZES, MEMORY_SIZE = (100_000, 1_000_000), 10_000_000
 
 
-def growth(title, rows):
+def growth(title, rows, sizes=SIZES):
     """Each row is a name, a function, and what makes its arguments for a number of boxes."""
-    print_head(title, *(f"{count:,} boxes" for count in SIZES), "Growth")
+    print_head(title, *(f"{count:,} boxes" for count in sizes), "Growth")
     for name, function, make in rows:
-        small, large = race({count: (function, [make(count)]) for count in SIZES}, 1.0).values()
+        small, large = race({count: (function, [make(count)]) for count in sizes}, 1.0).values()
         print_row(name, duration(small), duration(large), ratio(large / small))
 
 
@@ -64,10 +64,48 @@ def tiled(count):
     return boxes[order], scores[order], tiles[order]
 
 
-def methods():
-    def fuse(boxes, scores):
-        return nonmax.fuse(boxes, scores, models=np.arange(len(boxes)) % 3)
+def pile(count):
+    rng = np.random.default_rng(0)
+    return rng.normal([0, 0, 100, 100], 1, (count, 4)), rng.random(count)
 
+
+def far_apart(count):
+    boxes, scores = upright(count)
+    return boxes + 1e12 * (np.arange(count) % 2)[:, None], scores
+
+
+def crop_rows(count):
+    """Rotated boxes at 45 degrees, side by side and never touching."""
+    rng = np.random.default_rng(0)
+    across = rng.permutation(count) * 2.0
+    return np.column_stack([across, -across, np.tile([10.0 * count, 1, 45], (count, 1))]), rng.random(count)
+
+
+def fuse(boxes, scores):
+    return nonmax.fuse(boxes, scores, models=np.arange(len(boxes)) % 3)
+
+
+def crowds():
+    def scene(name):
+        return lambda count: scenes.hard(name, count)[:2]
+
+    def by_class(boxes, scores):
+        return nonmax.explain(boxes, scores, classes=np.arange(len(boxes)))
+
+    rows = [
+        ("`fuse`, one large cluster", fuse, pile),
+        ("`explain`, a pile with a class each", by_class, pile),
+        ("`nms`, two scenes 10¹² apart", nonmax.nms, far_apart),
+        ("`nms`, thin diagonal rows", partial(nonmax.nms, box_format="cxcywh_deg"), crop_rows),
+        ("`nms` by giou, crossing bars", partial(nonmax.nms, metric="giou"), scene("thin")),
+        ("`explain`, crossing bars", nonmax.explain, scene("thin")),
+        ("`soft_nms`, crossing bars", nonmax.soft_nms, scene("thin")),
+        ("`soft_nms`, 1% giants", nonmax.soft_nms, scene("giants")),
+    ]
+    growth("Method and scene", rows, (5_000, 50_000))
+
+
+def methods():
     rows = [
         ("`nms`", nonmax.nms, upright),
         ("`nms` by diou", partial(nonmax.nms, metric="diou"), upright),
@@ -118,6 +156,6 @@ def memory():
 
 if __name__ == "__main__":
     print_versions()
-    sections = {"scenes": hard_scenes, "methods": methods, "memory": memory, "start": start}
+    sections = {"scenes": hard_scenes, "crowds": crowds, "methods": methods, "memory": memory, "start": start}
     for section in sys.argv[1:] or sections:
         sections[section]()

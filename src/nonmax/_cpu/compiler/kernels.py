@@ -23,8 +23,8 @@ declared: list[Callable[..., Any]] = []
 def kernel(function: Function) -> Function:
     """Runs on arguments of the types that its annotations declare. Others are a TypeError.
 
-    It releases the GIL unless its arrays are all short.
-    It may return numbers, arrays that it allocated, a plain tuple of them, or None.
+    It releases the GIL unless its arrays are all short. It may return numbers, arrays that it allocated, a
+    plain tuple of them, or None.
     """
     declared.append(function)
     entries: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []  # for each signature used so far
