@@ -56,6 +56,20 @@ def test_convex_quadrilaterals_of_either_winding():
     ).all()
 
 
+def test_the_rotated_box_around_a_triangle_with_a_corner_on_an_edge():
+    quads = np.random.default_rng(0).integers(0, 500, (50_000, 4, 2)) * 2
+    quads[:, 1] = (quads[:, 0] + quads[:, 2]) // 2
+    quads = quads / 10  # so that the three are in line only up to rounding
+    around, (u, v) = nonmax.convert(quads, "xyxyxyxy", "cxcywh_deg"), (quads[:, 2:] - quads[:, :1]).T
+    close(around[:, 2] * around[:, 3], abs(u[0] * v[1] - u[1] * v[0]), rtol=4e-3, atol=1e-9)
+    assert abs(around[:, 4]).max() <= 180
+
+
+def test_no_nan_of_a_quadrilateral_is_lost_in_its_rotated_box():
+    quads = np.where(np.eye(8), np.nan, [100, 100, 140, 100, 140, 120, 100, 120])
+    assert np.isnan(nonmax.convert(quads, "xyxyxyxy", "cxcywh_deg")).all()
+
+
 @pytest.mark.parametrize("origin", [(0, 0), (500_000, 9_000_000)])
 def test_identical_nested_and_nearly_parallel(origin):
     for degrees in np.random.default_rng(1).uniform(-360, 360, 200):

@@ -1,5 +1,7 @@
 """Writing boxes in another format."""
 
+import math
+
 import numpy as np
 
 from nonmax._core.arrays import Array, First, like, outside_graphs
@@ -73,4 +75,6 @@ def _convert_rotated(boxes: np.ndarray, source: str, target: str) -> np.ndarray:
     out[:, 4] = np.arctan2(points[:, 3] - points[:, 1], points[:, 2] - points[:, 0])
     spans = np.arange(0, 4 * len(boxes), 4, dtype=np.int64)[:, None] + [0, 4]
     fit_rotated(points.reshape(-1, 2), spans, out, ROUNDING)
+    out[:, 4] -= np.rint(out[:, 4] / math.tau) * math.tau
+    out[~np.isfinite(points).all(axis=1)] = np.nan
     return _convert_rotated(out, "cxcywh_rad", target)

@@ -8,6 +8,7 @@ from nonmax._cpu.compiler import kernel, loop, signed
 from nonmax._cpu.compiler.intrinsics import maximum, minimum
 from nonmax._cpu.compiler.types import DoubleTable, IntegerTable
 from nonmax._cpu.shapes.quads import direction
+from nonmax._cpu.shapes.upright import Point
 
 QUARTER = math.pi / 2
 
@@ -23,9 +24,11 @@ def fit_rotated(points: DoubleTable, spans: IntegerTable, boxes: DoubleTable, ga
         some, given = points[spans[row, 0] : spans[row, 1]], boxes[row, 4]
         _fit(some, given, boxes[row], np.inf)
         start = at = signed(some[:, 0].argmin())
+        edge = 0.0, -1.0
         for _ in range(len(some)):
-            after = _next_on_hull(some, at)
-            turn = math.atan2(some[after, 1] - some[at, 1], some[after, 0] - some[at, 0]) - given
+            after = _next_on_hull(some, at, edge)
+            edge = some[after, 0] - some[at, 0], some[after, 1] - some[at, 1]
+            turn = math.atan2(edge[1], edge[0]) - given
             turn -= np.rint(turn / QUARTER) * QUARTER
             _fit(some, given + turn, boxes[row], boxes[row, 2] * boxes[row, 3] * (1 - gain))
             at = after
@@ -34,13 +37,15 @@ def fit_rotated(points: DoubleTable, spans: IntegerTable, boxes: DoubleTable, ga
 
 
 @loop
-def _next_on_hull(points: np.ndarray, at: int) -> int:
-    """The point that has all the others on one side of the line to it; the furthest, if several have."""
-    best, x, y = at, 0.0, 0.0
+def _next_on_hull(points: np.ndarray, at: int, edge: Point) -> int:
+    """The point to which the last `edge` turns least. A test of sides could turn back along a line."""
+    (x, y), best, straightest = edge, at, -np.inf
     for other in range(len(points)):
         u, v = points[other, 0] - points[at, 0], points[other, 1] - points[at, 1]
-        if x * v < y * u or (x * v == y * u and u * u + v * v > x * x + y * y):
-            best, x, y = other, u, v
+        along, across = x * u + y * v, x * v - y * u
+        straightness = along / (abs(along) + abs(across))  # NaN for the same point
+        if straightness > straightest:
+            best, straightest = other, straightness
     return best
 
 
