@@ -65,7 +65,7 @@ def outputs():
     queries = np.dstack([boxes, np.float32(sigmoid(logits[..., 1:81] - 6))])
     return {
         "yolox": ("yolox", [yolox()["output"][2:]], PHOTO, {}),
-        "decoded yolox": ("yolov5", [as_yolov5()[2:]], PHOTO, {}),
+        "decoded yolox": ("yolov5", [as_yolov5()[2:]], {**PHOTO, "resize": "letterbox_top_left"}, {}),
         "yolov5": ("yolov5", [three_a_cell()], PHOTO, {}),
         "yolov8": ("yolov8", [planes], PHOTO, {}),
         "yolov8 in fractions": ("yolov8", [in_fractions(planes, 1)], PHOTO, fractions),
@@ -93,6 +93,18 @@ def test_advice_ends_at_the_right_answer_or_at_an_error(name):
             found = endings(arranged, wrong, common, known)
             assert [(wrong, trail) for result, trail in found if not same(result, wanted)] == []
             assert found or arranged is not tensors or wrong in ("ssd", "retinanet")
+
+
+def test_advice_for_a_decoded_yolox_keeps_its_resize():
+    wanted = postprocess(yolox()["output"][2:], "yolox", **PHOTO)
+    ((result, _),) = endings([as_yolov5()[2:]], "yolox", PHOTO, {})
+    assert same(result, wanted)
+
+
+def test_a_sigmoid_is_not_applied_to_a_softmax():
+    layout, tensors, common, own = outputs()["ultraface"]
+    with pytest.raises(InputError, match="activation='none'"):
+        postprocess(tensors, layout, **common, **{**own, "activation": "sigmoid"})
 
 
 def raw_maps():
@@ -172,10 +184,10 @@ def test_slices_and_quiet_frames_are_no_slips():
     assert len(postprocess(cropped(8, 13), "yolov8", input_size=(256, 416))[0]) > 3
 
 
-@pytest.mark.parametrize("name", outputs())
-def test_a_blank_frame_is_no_slip(name):
+@pytest.mark.parametrize(("name", "dtype"), [*((name, "f4") for name in outputs()), ("yolov8_raw", "f2")])
+def test_a_blank_frame_is_no_slip(name, dtype):
     layout, tensors, common, own = outputs()[name]
-    batch = [np.concatenate([tensor, np.zeros_like(tensor)]) for tensor in tensors]
+    batch = [np.concatenate([tensor, 0 * tensor]).astype(dtype) for tensor in tensors]  # with both zeros
     assert len(postprocess(batch, layout, **{**common, **own, "score_threshold": 0.6})[1]) == 0
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from nonmax._core.arrays import to_numpy
 from nonmax._core.errors import InputError, Option, Part
 from nonmax.heads._layouts import LAYOUTS, SPECIAL_OPTIONS, fits
-from nonmax.heads._layouts.head import QUERIES, Blank, Misfit, Shape
+from nonmax.heads._layouts.head import QUERIES, Blank, Decoded, Misfit, Shape
 from nonmax.heads._layouts.options import UNSET, Options
 from nonmax.heads._layouts.pyramids import square_input
 from nonmax.heads._pipeline import candidates, with_priors
@@ -34,6 +34,8 @@ def advised(misfit: Misfit, given: Sequence[Any], layout: str, options: Options,
     def calls(arrangement: Arrangement, names: Sequence[str]) -> Iterator[tuple[Arrangement, list[Option]]]:
         for name in names:
             if (changes := _changes(arrangement, name, options, priors)) is not None:
+                if isinstance(misfit, Decoded) and name == "yolov5" and options.resize is None:
+                    changes.append(Option("resize", LAYOUTS[layout].resize))
                 yield arrangement, [Option("layout", name), *changes] if name != layout else changes
 
     rivals = [name for name in LAYOUTS if name != layout]

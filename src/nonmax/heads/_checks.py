@@ -46,9 +46,14 @@ def make_checks(slips: Sequence[Slip], view: Callable[[Block], TensorView]) -> l
     return checks
 
 
+def as_numbers(tensor: np.ndarray) -> np.ndarray:
+    """Kernels get float16 as its bits."""
+    return tensor.view(np.float16) if tensor.dtype == np.uint16 else tensor
+
+
 def numbers(tensor: np.ndarray, view: TensorView, image: int) -> np.ndarray:
     """What an image's raw items stand for, as (anchors, channels)."""
-    blocks = (tensor.view(np.float16) if tensor.dtype == np.uint16 else tensor).reshape(
+    blocks = as_numbers(tensor).reshape(
         -1, view.groups, *((view.channels, view.cells) if view.planar else (view.cells, view.channels))
     )
     rows = (blocks[image].swapaxes(1, 2) if view.planar else blocks[image]).reshape(-1, view.channels)

@@ -20,7 +20,7 @@ from nonmax._cpu.heads.probes import first_match
 from nonmax._cpu.heads.select import ANCHOR, BOX, CLASS, COLUMNS, SCORE, select
 from nonmax._cpu.heads.views import read_channels
 from nonmax.detections import Detections
-from nonmax.heads._checks import check_boxes, confirm_slips, numbers
+from nonmax.heads._checks import as_numbers, check_boxes, confirm_slips, numbers
 from nonmax.heads._layouts.head import OUTPUT, Blank, Misfit
 from nonmax.heads._masks import draw_masks
 from nonmax.heads._plan import Plan, Stage
@@ -76,7 +76,7 @@ def candidates(plan: Plan, tensors: Tensors, image: int) -> np.ndarray:
 
 def _is_blank(plan: Plan, tensors: Tensors, image: int) -> bool:
     """All zeros, as in a call to warm up or an unused place in a batch."""
-    return not any(tensor.reshape(plan.images, -1)[image].any() for tensor in tensors)
+    return not any(as_numbers(tensor).reshape(plan.images, -1)[image].any() for tensor in tensors)
 
 
 def suppressed(plan: Plan, table: np.ndarray, placement: np.ndarray) -> Columns:

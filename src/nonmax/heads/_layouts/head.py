@@ -19,6 +19,10 @@ class Misfit(InputError):
     """The tensors are not of this layout. `postprocess` looks for a call that would take them."""
 
 
+class Decoded(Misfit):
+    """They may be of the layout's model, exported with its decoding. Its resize then still holds."""
+
+
 class Blank(str):
     """In an `Option`, a value that only the caller knows."""
 

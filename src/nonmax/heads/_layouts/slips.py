@@ -16,7 +16,7 @@ from nonmax._core.errors import InputError, Option, Part
 from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.heads.activations import SOFTMAX
 from nonmax._cpu.heads.select import Scoring
-from nonmax.heads._layouts.head import OUTPUT, QUERIES, Blank, Block, Misfit, Sign, Slip
+from nonmax.heads._layouts.head import OUTPUT, QUERIES, Blank, Block, Decoded, Misfit, Sign, Slip
 from nonmax.heads._layouts.options import Options
 from nonmax.heads._layouts.pyramids import Pyramid, pyramids_at, pyramids_of
 
@@ -110,7 +110,7 @@ def wrong_input_size(block: Block, options: Options, per_cell: Sequence[int]) ->
 
 
 def already_decoded(block: Block, pyramids: Sequence[Pyramid]) -> list[Slip]:
-    error = Misfit(OUTPUT, "has a decoded box at each cell of a grid, which this layout has not")
+    error = Decoded(OUTPUT, "has a decoded box at each cell of a grid, which this layout has not")
     return _on_pyramids(block, pyramids, error)
 
 
@@ -244,8 +244,10 @@ def probabilities_for_logits(block: Block, scoring: Scoring, binned: bool) -> li
         if not -ROUNDING <= scores.min() <= scores.max() <= 1 + ROUNDING or (scores < 0).mean() > 0.1:
             return False
         low = np.median(scores if objectness < 0 else rows[:, objectness]) < 0.2
-        if activation == SOFTMAX and objectness < 0:
-            return _sum_to_one(scores) or (low and scores.any())
+        if objectness < 0 and classes > 1 and _sum_to_one(scores):
+            return True
+        if objectness < 0 and activation == SOFTMAX:
+            return low and scores.any()
         return low and (rows.any() or binned)  # quantised, the scores of an empty scene are all 0
 
     signs = [Sign(channel, -ROUNDING, 1 + ROUNDING) for channel in (first, first + classes - 1)]
