@@ -13,7 +13,9 @@ close = np.testing.assert_allclose
 
 
 @pytest.mark.parametrize("metric", ["iou", "ios", "giou", "diou", "ciou"])
-@pytest.mark.parametrize(("rows", "columns"), [(0, 3), (3, 0), (7, 15), (5, 16), (9, 37), (700, 500)])
+@pytest.mark.parametrize(
+    ("rows", "columns"), [(0, 3), (3, 0), (7, 15), (5, 16), (9, 37), (700, 500), (9, 1), (3, 1060)]
+)
 def test_iou_is_float64_rounded_once(metric, rows, columns):
     for scene, dtype in product((scenes.clusters, scenes.grid), (np.float32, np.float64)):
         boxes, _ = scene(np.random.default_rng(rows), rows + columns, dtype)

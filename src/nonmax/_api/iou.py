@@ -1,5 +1,7 @@
 """Measuring the overlap of boxes."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nonmax._core.arrays import Array, ArrayLike, First, like, outside_graphs
@@ -8,7 +10,6 @@ from nonmax._core.errors import Argument, InputError, Option, Row
 from nonmax._core.kinds.kind import Given, Kind
 from nonmax._core.labels import NO_LABELS
 from nonmax._core.threads import parallel_map, slices
-from nonmax._cpu.compiler.intrinsics import LANES
 from nonmax._cpu.engine.checks import first_bad_box
 from nonmax._cpu.methods.pairwise import box_ratios, chosen_pairs, each_with_each
 from nonmax._cpu.shapes import Geometry
@@ -16,6 +17,8 @@ from nonmax._cpu.shapes.upright import CIOU, Upright
 
 MAX_PAIRS = 1 << 32
 PAIRS_A_TASK = 1 << 18
+FEW_COLUMNS = 2  # are quicker one by one than in a vector
+LEAST_ROWS = 16  # of a task that first lays out its columns as vectors
 
 
 @outside_graphs
@@ -55,18 +58,15 @@ def iou(
 
     out = np.empty(rows if paired else (rows, columns), both.dtype if kind.columns else np.float64)
     pairs_a_task = PAIRS_A_TASK if kind.columns else PAIRS_A_TASK >> 6
-    tasks = slices(rows, pairs_a_task // (1 if paired else columns + 1) + 1)
     if paired:
         left, right = np.arange(2 * rows, dtype=np.int64).reshape(2, rows)
+        tasks = slices(rows, pairs_a_task)
         parallel_map(lambda part: chosen_pairs(shapes, left[part], right[part], code, out[part]), tasks)
-    elif type(shapes) is Upright and code != CIOU and columns >= LANES:
-        others = np.empty((5, columns))
-        others[:4] = shapes.bounds[rows:].T
-        with np.errstate(all="ignore"):
-            others[4] = (others[2] - others[0]) * (others[3] - others[1])
-        parallel_map(lambda part: box_ratios(shapes.bounds[part], others, code, out[part]), tasks)
     else:
-        parallel_map(lambda part: each_with_each(shapes, part.start, rows, code, out[part]), tasks)
+        is_plain = type(shapes) is Upright and code != CIOU and columns > FEW_COLUMNS
+        write: Callable[..., None] = box_ratios if is_plain else each_with_each
+        tasks = slices(rows, pairs_a_task // (columns + 1) + (LEAST_ROWS if is_plain else 1))
+        parallel_map(lambda part: write(shapes, part.start, rows, code, out[part]), tasks)
     return like(a, out)
 
 
