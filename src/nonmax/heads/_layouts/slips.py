@@ -244,7 +244,7 @@ def probabilities_for_logits(block: Block, scoring: Scoring, binned: bool) -> li
         if not -ROUNDING <= scores.min() <= scores.max() <= 1 + ROUNDING or (scores < 0).mean() > 0.1:
             return False
         low = np.median(scores if objectness < 0 else rows[:, objectness]) < 0.2
-        if objectness < 0 and classes > 1 and _sum_to_one(scores):
+        if objectness < 0 and (activation == SOFTMAX or classes > 1) and _sum_to_one(scores):
             return True
         if objectness < 0 and activation == SOFTMAX:
             return low and scores.any()
