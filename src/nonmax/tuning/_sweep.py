@@ -198,7 +198,7 @@ class _Trials:
         return self.evaluator.figure(matches, objective), threshold, int(matches.counted.sum())
 
     def _passing(self, setting: Setting, matches: Matches, threshold: float) -> Matches:
-        """What the printed call gives. Rows that it drops no longer vote or join, so the rest may change."""
+        """What the printed call gives. Rows that it drops do not vote or join, so the rest may change."""
         method = TUNED[setting.method]
         if (method.needs or "boxes" in method.changes) and not is_filtered_after(setting.method):
             return self._matches(setting, threshold)

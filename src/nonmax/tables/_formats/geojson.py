@@ -72,7 +72,7 @@ class GeoJson(Records):
         return {steps: cell}
 
     def members(self, parts: Parts) -> dict[str, Any]:
-        """The collection's `bbox`, where it may no longer hold all the features."""
+        """The collection's `bbox`, if changed shapes or other files' features may lie outside it."""
         if "bbox" not in self.document.members or (len(parts) == 1 and parts[0][1].boxes is None):
             return {}
         shapes = []
