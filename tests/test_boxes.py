@@ -27,6 +27,21 @@ def test_iou_is_float64_rounded_once(metric, rows, columns):
         close(nonmax.iou(a[:pairs], b[:pairs], metric=metric, paired=True), got.diagonal(), rtol=0)
 
 
+@pytest.mark.parametrize("metric", ["iou", "ios"])
+@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1, -1e9), (1e-140, 0), (1e140, 0)])
+@pytest.mark.parametrize("outlier", [0, 1e6, 1e308])
+def test_iou_misses_no_sliver_among_boxes_that_lie_apart(metric, unit, offset, outlier):
+    steps = np.arange(-40, 640)[:, None] * 10.0
+    a = (steps + np.array([9.9999, 9.9999, 20.0001, 20.0001])) * unit + offset  # some beyond either end of b
+    b = (steps[40:-40] + np.array([0, 0, 10, 10])) * unit + offset
+    if outlier:
+        b[:2] = [[-outlier] * 4, [outlier] * 4]
+    with np.errstate(all="ignore"):
+        wanted = oracle.overlaps(a, b, metric)
+    assert np.count_nonzero(wanted) > 2 * len(b)
+    np.testing.assert_array_equal(nonmax.iou(a, b, metric=metric), wanted)
+
+
 @pytest.mark.parametrize(
     ("metric", "peer"),
     [

@@ -11,7 +11,8 @@ from nonmax._core.kinds.kind import Given, Kind
 from nonmax._core.labels import NO_LABELS
 from nonmax._core.threads import parallel_map, slices
 from nonmax._cpu.engine.checks import first_bad_box
-from nonmax._cpu.methods.pairwise import box_ratios, chosen_pairs, each_with_each
+from nonmax._cpu.methods.box_ratios import box_ratios
+from nonmax._cpu.methods.pairwise import chosen_pairs, each_with_each
 from nonmax._cpu.shapes import Geometry
 from nonmax._cpu.shapes.upright import CIOU, Upright
 
