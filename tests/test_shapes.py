@@ -341,3 +341,29 @@ def test_the_short_path_agrees_with_the_full_route(box_format, monkeypatch):
     monkeypatch.delattr("nonmax._api.nms.box_candidates")
     assert [call().tolist() for call in calls] == wanted
     assert 1 < len(wanted[0]) < 300
+
+
+@pytest.mark.parametrize("box_format", ["xyxy", "xywh", "interval", "cxcywh_deg"])
+def test_the_short_path_reads_the_columns_of_one_array(box_format, monkeypatch):
+    rng, columns = np.random.default_rng(1), BOX_FORMATS[box_format].columns
+    table = np.column_stack([rng.uniform(0, 30, (600, columns + 1)), rng.integers(-1, 3, 600)])
+    table[:, columns // 2 : columns // 2 * 2] += table[:, : columns // 2]
+
+    def suppress(rows, **options):
+        return nonmax.nms(
+            rows[:, :-2], rows[:, -2], 0.2, classes=rows[:, -1], box_format=box_format, **options
+        )
+
+    views = (
+        table[:300],
+        table[::-2],
+        np.asfortranarray(table[:300]),
+        np.broadcast_to(table[0], (300, columns + 2)),
+    )
+    wanted = [suppress(view, groups=np.zeros(300, int)).tolist() for view in views]
+    for label in 0.5, np.nan, np.inf:
+        with pytest.raises(nonmax.InputError, match=r"whole floats or strings, but has .* in row 2"):
+            suppress(np.vstack([table[:2], [*table[2, :-1], label]]))
+    assert len(suppress(np.array([[*table[0, :-1], label] for label in (1e19, 2e19, 1e19)]))) == 2
+    monkeypatch.delattr("nonmax._api.nms.box_candidates")
+    assert [suppress(view).tolist() for view in views] == wanted

@@ -19,8 +19,9 @@ from nonmax._core.arrays import (
 from nonmax._core.box_formats import BOX_FORMATS, UPRIGHT
 from nonmax._core.candidates import box_candidates
 from nonmax._core.hard_nms import THREADED, hard_nms
-from nonmax._core.labels import NO_LABELS, read_labels
+from nonmax._core.labels import INT64, NO_LABELS, read_labels
 from nonmax._core.validation import (
+    FLOAT32,
     FLOATS,
     NO_LIMIT,
     read_reals,
@@ -30,6 +31,7 @@ from nonmax._core.validation import (
 from nonmax._cpu.engine.short import suppress_boxes, suppress_intervals, suppress_rewritten, suppress_rotated
 
 NO_THRESHOLD = -np.inf
+LABEL_DTYPES = {np.dtype(np.int32), INT64, *FLOATS}
 SHORT_PATH: dict[str, Callable[..., Any]] = {
     **{name: partial(suppress_rewritten, code) for name, code in UPRIGHT.items()},
     **{name: partial(suppress_rotated, size, turn) for name, (_, size, turn) in BOX_FORMATS.items() if turn},
@@ -98,9 +100,10 @@ def nms(
         and (max_detections is None or (type(max_detections) is int and 0 <= max_detections <= NO_LIMIT))
     ):
         labels = NO_LABELS if classes is None else classes
-        is_plain = boxes.flags.c_contiguous and boxes.dtype in FLOATS and labels.dtype.kind == "i"
-        # Such as integers, or the columns of one (N, 6) array:
-        if not is_plain and boxes.dtype.kind in "iuf" and scores.dtype.kind == "f":
+        is_plain = (boxes.dtype is FLOAT32 or boxes.dtype in FLOATS) and (
+            labels.dtype is INT64 or labels.dtype in LABEL_DTYPES
+        )
+        if not is_plain and boxes.dtype.kind in "iuf" and scores.dtype.kind == "f":  # such as integer boxes
             score_threshold = read_score_threshold(score_threshold, scores)
             boxes, scores = read_reals(boxes, "boxes"), read_reals(scores, "scores")
             labels = NO_LABELS if classes is None else read_labels(classes, "classes", count)

@@ -34,14 +34,14 @@ def kernel(function: Function) -> Function:
         for entry, objects in entries:
             if (result := entry(objects, arguments)) is not NotImplemented:
                 return result
-        signature = signatures(function).get(kinds := tuple(map(outline, arguments)))
-        if signature is None:
-            raise TypeError("the kernel has no such signature", function.__name__, kinds)
-        with loading:
-            loaded = _load(function, signature), objects_for(signature)
-            if loaded not in entries:
-                entries.append(loaded)
-        return loaded[0](loaded[1], arguments)
+        if signature := signatures(function).get(kinds := tuple(map(outline, arguments))):
+            with loading:
+                entry, objects = loaded = _load(function, signature), objects_for(signature)
+                if loaded not in entries:
+                    entries.append(loaded)
+            if (result := entry(objects, arguments)) is not NotImplemented:  # as for a wrong layout
+                return result
+        raise TypeError("the kernel has no such signature", function.__name__, kinds)
 
     return cast(Function, call)
 

@@ -13,19 +13,20 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 import numpy as np
 
-# One alternative: a scalar's class, (np.ndarray, dtype, axes), or a tuple's class and then its items.
+# One alternative: a scalar's class, (np.ndarray, dtype, axes, strided), or a tuple's class and its items.
 Type = Any
 Signature = tuple[Type, ...]
 
 
 class ArrayOf(NamedTuple):
-    """An aligned, C-contiguous NumPy array."""
+    """An aligned NumPy array, C-contiguous unless `strided`."""
 
     axes: int
     dtypes: str  # the alternatives, with spaces between
     linked: bool = (
         False  # the linked arrays of a signature all take their first dtype, or all their second...
     )
+    strided: bool = False
 
 
 Bools = Annotated[np.ndarray, ArrayOf(1, "?")]
@@ -45,14 +46,13 @@ def signatures(kernel: Callable[..., Any]) -> dict[Signature, Signature]:
     found: list[Signature] = []
     for link in range(max(map(_links, parameters))):
         found += product(*(_alternatives(kind, link) for kind in parameters))
-    return {tuple(map(_without_scalars, signature)): signature for signature in found}
+    return {tuple(map(_outlined, signature)): signature for signature in found}
 
 
 def outline(value: Any) -> Type:
     """The type of an argument. None for a list or a scalar: any number converts to the declared one."""
     if type(value) is np.ndarray:
-        flags = value.flags
-        return (np.ndarray, value.dtype, value.ndim) if flags.c_contiguous and flags.aligned else np.ndarray
+        return np.ndarray, value.dtype, value.ndim
     return (type(value), *map(outline, value)) if isinstance(value, tuple) else None
 
 
@@ -80,9 +80,9 @@ def _alternatives(annotation: Any, link: int) -> list[Type]:
     if origin in (int, float, bool, list):
         return [origin]
     if origin is Annotated:
-        axes, dtypes, linked = annotation.__metadata__[0]
+        axes, dtypes, linked, strided = annotation.__metadata__[0]
         names = [dtypes.split()[link]] if linked else dtypes.split()
-        return [(np.ndarray, np.dtype(name), axes) for name in names]
+        return [(np.ndarray, np.dtype(name), axes, strided) for name in names]
     if origin in (Union, UnionType):
         return [kind for part in _parts(annotation) for kind in _alternatives(part, link)]
     if issubclass(origin, tuple):
@@ -90,7 +90,7 @@ def _alternatives(annotation: Any, link: int) -> list[Type]:
     raise TypeError(f"a kernel cannot take {annotation}: see {__name__}")
 
 
-def _without_scalars(kind: Type) -> Type:
+def _outlined(kind: Type) -> Type:
     if not isinstance(kind, tuple):
         return None
-    return kind if kind[0] is np.ndarray else (kind[0], *map(_without_scalars, kind[1:]))
+    return kind[:3] if kind[0] is np.ndarray else (kind[0], *map(_outlined, kind[1:]))

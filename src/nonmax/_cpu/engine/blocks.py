@@ -24,6 +24,7 @@ from nonmax._cpu.compiler.intrinsics import (
     load_rows,
     maximum,
     minimum,
+    mul_add,
     on_stack,
     paired_bits,
     prefetch,
@@ -32,7 +33,7 @@ from nonmax._cpu.compiler.intrinsics import (
     where,
 )
 from nonmax._cpu.shapes import Shapes, coverage
-from nonmax._cpu.shapes.upright import IOS, OTHER, Box, box_area, box_at, intersection, widened
+from nonmax._cpu.shapes.upright import IOS, OTHER, Box, box_area, box_at, intersection, shared_sides, widened
 
 X1, Y1, X2, Y2, LOOSE, TIGHT, BLOCK = range(0, 7 * LANES, LANES)  # the columns' offsets, and a block's size
 COLUMNS = BLOCK // LANES
@@ -135,7 +136,7 @@ def may_exceed(blocks: np.ndarray, block: int, probe: Probe, metric: int) -> int
 @inline
 def excess(boxes: Box, probe: Probe) -> Value:
     """For IoU: what `verdicts` are drawn from. That of several probes is the greatest of theirs."""
-    return intersection(boxes, probe.box) - probe.loose
+    return mul_add(*shared_sides(boxes, probe.box), -probe.loose)
 
 
 @inline

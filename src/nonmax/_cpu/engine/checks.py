@@ -62,9 +62,15 @@ def would_blur(bounds: np.ndarray) -> bool:
 
 @kernel
 def to_integers(labels: Doubles, codes: Integers) -> bool:
+    return write_whole(labels, codes)
+
+
+@loop
+def write_whole(labels: np.ndarray, codes: np.ndarray) -> bool:
     """Write the labels as `codes`, and say whether they all are whole and fit."""
+    are_floats = cast(0.5, labels.dtype) > 0
     for row in range(len(labels)):
-        if not (abs(labels[row]) < 2.0**63 and labels[row] == np.floor(labels[row])):
+        if are_floats and not (abs(labels[row]) < 2.0**63 and labels[row] == np.floor(labels[row])):
             return False
         codes[row] = labels[row]
     return True

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax._cpu.compiler import inline, kernel, loop, routine, unsigned
-from nonmax._cpu.compiler.intrinsics import allocate, bit_length, minimum, raw_bits, scratch
+from nonmax._cpu.compiler import inline, kernel, loop, routine, signed, unsigned
+from nonmax._cpu.compiler.intrinsics import allocate, bit_length, minimum, on_stack, raw_bits, scratch
 from nonmax._cpu.compiler.types import Bools, Integers, Reals, Rows
-from nonmax._cpu.engine.sort import extent, sort
+from nonmax._cpu.engine.sort import PLACE_BITS, extent, sort
 
 
 class Segments(NamedTuple):
@@ -53,11 +53,37 @@ def write_segments(labels: np.ndarray, given: np.ndarray, out: Segments) -> int:
         return minimum(count, 1)
     keys = scratch(count, np.int64)
     for at in range(count):
-        keys[at], places[at] = labels[given[at]], at
+        keys[at] = labels[given[at]]
+    low, span = extent(keys)
+    if span <= PLACE_BITS:  # as a detector's classes are
+        return _by_counting(keys, low, span, given, out)
+    for at in range(count):
+        places[at] = at
     sort(keys, places)
     for at in range(count):
         rows[at] = given[places[at]]
     return _find_edges(keys, edges)
+
+
+@loop
+def _by_counting(keys: np.ndarray, low: int, span: int, given: np.ndarray, out: Segments) -> int:
+    """A counting sort. Each key notes its place within its label, so that no move waits for another."""
+    (rows, places, edges), counters = out, on_stack(np.uint32)[: 1 << span]
+    for label in range(len(counters)):
+        counters[label] = 0
+    for at in range(len(keys)):
+        label = unsigned(keys[at] - low)
+        keys[at] = counters[label] << 32 | signed(label)
+        counters[label] += 1
+    before = found = 0
+    for label in range(len(counters)):
+        size, counters[label], edges[unsigned(found)] = counters[label], before, before
+        before, found = before + size, found + (size > 0)
+    edges[found] = before
+    for at in range(len(keys)):
+        place = unsigned(counters[unsigned(keys[at] & 0xFFFFFFFF)] + (keys[at] >> 32))
+        rows[place], places[place] = given[at], at
+    return found
 
 
 @loop

@@ -6,9 +6,9 @@ import numpy as np
 
 from nonmax._cpu.compiler import kernel, routine
 from nonmax._cpu.compiler.intrinsics import allocate, as_table, cast, minimum, scratch
-from nonmax._cpu.compiler.types import ArrayOf, Reals, RealTable
+from nonmax._cpu.compiler.types import ArrayOf
 from nonmax._cpu.engine.blocks import Rule
-from nonmax._cpu.engine.checks import first_bad_row, would_blur, write_passing
+from nonmax._cpu.engine.checks import first_bad_row, would_blur, write_passing, write_whole
 from nonmax._cpu.engine.greedy import suppress_top_first
 from nonmax._cpu.engine.rank import rank
 from nonmax._cpu.shapes import TURNED_FROM, Shapes
@@ -16,23 +16,27 @@ from nonmax._cpu.shapes.corners import XYXY, interval_boxes, write_as
 from nonmax._cpu.shapes.quads import rotated_quads
 from nonmax._cpu.shapes.upright import IOU, Upright
 
-Classes = Annotated[np.ndarray, ArrayOf(1, "i2 i4 i8")]
+# These may be the columns of one (N, 6) array, which Python would take longer to copy than NMS takes.
+Table = Annotated[np.ndarray, ArrayOf(2, "f4 f8", strided=True)]
+Scores = Annotated[np.ndarray, ArrayOf(1, "f4 f8", strided=True)]
+Classes = Annotated[np.ndarray, ArrayOf(1, "i4 i8 f4 f8", strided=True)]
 
 
 @kernel
 def suppress_boxes(
-    boxes: RealTable, scores: Reals, labels: Classes, threshold: float, lowest: float, limit: int
+    boxes: Table, scores: Scores, labels: Classes, threshold: float, lowest: float, limit: int
 ) -> np.ndarray | None:
-    if boxes.shape[1] != 4:
+    if boxes.shape != (len(scores), 4):
         return None
-    return _suppress_if_sound(Upright(boxes), scores, labels, Rule(threshold, IOU, True), lowest, limit)
+    shapes = Upright(np.ascontiguousarray(boxes))
+    return _suppress_if_sound(shapes, scores, labels, Rule(threshold, IOU, True), lowest, limit)
 
 
 @kernel
 def suppress_rewritten(
-    source: int, boxes: RealTable, scores: Reals, labels: Classes, threshold: float, lowest: float, limit: int
+    source: int, boxes: Table, scores: Scores, labels: Classes, threshold: float, lowest: float, limit: int
 ) -> np.ndarray | None:
-    if boxes.shape[1] != 4:
+    if boxes.shape != (len(scores), 4):
         return None
     corners = as_table(scratch(boxes.size, np.float64), 4)
     write_as(boxes, source, XYXY, corners)
@@ -41,11 +45,11 @@ def suppress_rewritten(
 
 @kernel
 def suppress_intervals(
-    intervals: RealTable, scores: Reals, labels: Classes, threshold: float, lowest: float, limit: int
+    intervals: Table, scores: Scores, labels: Classes, threshold: float, lowest: float, limit: int
 ) -> np.ndarray | None:
-    if intervals.shape[1] != 2:
+    if intervals.shape != (len(scores), 2):
         return None
-    shapes = Upright(interval_boxes(intervals))
+    shapes = Upright(interval_boxes(np.ascontiguousarray(intervals)))
     return _suppress_if_sound(shapes, scores, labels, Rule(threshold, IOU, True), lowest, limit)
 
 
@@ -53,16 +57,16 @@ def suppress_intervals(
 def suppress_rotated(
     columns: int,
     quarter_turn: float,
-    boxes: RealTable,
-    scores: Reals,
+    boxes: Table,
+    scores: Scores,
     labels: Classes,
     threshold: float,
     lowest: float,
     limit: int,
 ) -> np.ndarray | None:
-    if boxes.shape[1] != columns or len(boxes) >= TURNED_FROM:
+    if boxes.shape != (len(scores), columns) or len(boxes) >= TURNED_FROM:
         return None
-    shapes = rotated_quads(boxes, quarter_turn)
+    shapes = rotated_quads(np.ascontiguousarray(boxes), quarter_turn)
     return _suppress_if_sound(shapes, scores, labels, Rule(threshold, IOU, False), lowest, limit)
 
 
@@ -70,13 +74,14 @@ def suppress_rotated(
 def _suppress_if_sound(
     shapes: Shapes, scores: np.ndarray, labels: np.ndarray, rule: Rule, score_threshold: float, limit: int
 ) -> np.ndarray | None:
-    bounds, count, lowest = shapes.bounds, len(scores), cast(score_threshold, scores.dtype)
-    fits = len(bounds) == count and (len(labels) == count or len(labels) == 0)
+    bounds, lowest = shapes.bounds, cast(score_threshold, scores.dtype)
+    fits = len(labels) == len(scores) or len(labels) == 0
     if not (fits and 0 <= rule.threshold <= 1 and lowest == lowest):
         return None
-    if first_bad_row(bounds, scores, lowest) >= 0 or would_blur(bounds):
+    values, codes = np.ascontiguousarray(scores), scratch(len(labels), np.int64)
+    if first_bad_row(bounds, values, lowest) >= 0 or would_blur(bounds) or not write_whole(labels, codes):
         return None
-    return suppress_sound(shapes, scores, labels, rule, lowest, limit)
+    return suppress_sound(shapes, values, codes, rule, lowest, limit)
 
 
 @routine

@@ -68,9 +68,14 @@ def box_area(box: Box) -> Value:
 @inline
 def intersection(a: Box, b: Box) -> Value:
     """The shared area. Where there is none the result is not positive: zero, negative or NaN."""
-    width = lower(a.x2, b.x2) - higher(a.x1, b.x1)
-    height = lower(a.y2, b.y2) - higher(a.y1, b.y1)
-    return at_least(width, 0) * height
+    width, height = shared_sides(a, b)
+    return width * height
+
+
+@inline
+def shared_sides(a: Box, b: Box) -> tuple[Value, Value]:
+    """Only the height may be negative."""
+    return at_least(lower(a.x2, b.x2) - higher(a.x1, b.x1), 0), lower(a.y2, b.y2) - higher(a.y1, b.y1)
 
 
 @inline

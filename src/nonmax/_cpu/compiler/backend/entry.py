@@ -20,6 +20,7 @@ from nonmax._cpu.compiler.backend.system import OBJECT
 from nonmax._cpu.compiler.types import Signature, Type
 
 BYTE, POINTER, WORD = cgutils.int8_t, cgutils.voidptr_t, cgutils.intp_t
+WORDS = WORD.as_pointer()
 PLAIN = {int: types.int64, float: types.float64, bool: types.boolean, list: OBJECT}
 
 # The leading fields of NumPy's PyArrayObject and PyArray_Descr, which are the same in NumPy 1 and 2.
@@ -27,10 +28,10 @@ HEAD = ir.ArrayType(BYTE, object.__basicsize__)
 DTYPE = ir.LiteralStructType([HEAD, POINTER, BYTE, BYTE, BYTE])
 CHARACTER, BYTE_ORDER = 3, 4
 ARRAY = ir.LiteralStructType(
-    [HEAD, POINTER, cgutils.int32_t, WORD.as_pointer(), POINTER, POINTER, DTYPE.as_pointer(), cgutils.int32_t]
+    [HEAD, POINTER, cgutils.int32_t, WORDS, WORDS, POINTER, DTYPE.as_pointer(), cgutils.int32_t]
 )
-DATA, AXES, SHAPE, DESCRIPTOR, FLAGS = 1, 2, 3, 6, 7
-CONTIGUOUS_AND_ALIGNED = 0x101
+DATA, AXES, SHAPE, STRIDES, DESCRIPTOR, FLAGS = 1, 2, 3, 4, 6, 7
+CONTIGUOUS, ALIGNED = 0x1, 0x100
 SHORT = 1024  # items: work on so few takes microseconds, and getting the GIL back may take milliseconds
 ENTRY = OBJECT(OBJECT, OBJECT)
 
@@ -78,7 +79,7 @@ def _numba_type(kind: Type) -> Any:
     if not isinstance(kind, tuple):
         return PLAIN[kind]
     if kind[0] is np.ndarray:
-        return types.Array(from_dtype(kind[1]), kind[2], "C")
+        return types.Array(from_dtype(kind[1]), kind[2], "A" if kind[3] else "C")
     return types.BaseTuple.from_types([_numba_type(item) for item in kind[1:]], kind[0])
 
 
@@ -111,6 +112,10 @@ class _Boundary:
     def field(self, struct: Any, index: int) -> Any:
         return self.builder.load(cgutils.gep_inbounds(self.builder, struct, 0, index))
 
+    def words(self, struct: Any, index: int, count: int) -> list[Any]:
+        first = self.field(struct, index)
+        return [self.builder.load(self.builder.gep(first, [WORD(at)])) for at in range(count)]
+
     def read_items(self, kinds: Signature, given: Any) -> list[Any]:
         self.require(self.python.tuple_size(given), len(kinds))
         return [self.read(kind, self.python.tuple_getitem(given, at)) for at, kind in enumerate(kinds)]
@@ -137,21 +142,22 @@ class _Boundary:
 
     def read_array(self, kind: Type, given: Any) -> Any:
         """The caller keeps the array alive, so its references are not counted."""
-        builder, (_, dtype, axes), descriptor = self.builder, kind, self.field(given, DESCRIPTOR)
+        builder, (_, dtype, axes, strided), descriptor = self.builder, kind, self.field(given, DESCRIPTOR)
         flags, character = self.field(given, FLAGS), self.field(descriptor, CHARACTER)
         self.require(self.field(given, AXES), axes)
-        self.require(builder.and_(flags, flags.type(CONTIGUOUS_AND_ALIGNED)), CONTIGUOUS_AND_ALIGNED)
+        layout = ALIGNED if strided else ALIGNED | CONTIGUOUS
+        self.require(builder.and_(flags, flags.type(layout)), layout)
         self.require(self.field(descriptor, BYTE_ORDER), ord(">" if np.little_endian else "<"), "!=")
         known = cgutils.false_bit
         for alias in (code for code in np.typecodes["All"] if np.dtype(code) == dtype):  # "l" may be "q"
             known = builder.or_(known, builder.icmp_unsigned("==", character, BYTE(ord(alias))))
         self.require(known, 1)
 
-        lengths = self.field(given, SHAPE)
-        shape = [builder.load(builder.gep(lengths, [WORD(axis)])) for axis in range(axes)]
-        strides = [WORD(dtype.itemsize)]
-        for length in shape[:0:-1]:
-            strides.insert(0, builder.mul(strides[0], length))
+        shape, strides = self.words(given, SHAPE, axes), self.words(given, STRIDES, axes)
+        if not strided:  # NumPy's may be anything along an axis of one item
+            strides = [WORD(dtype.itemsize)]
+            for length in shape[:0:-1]:
+                strides.insert(0, builder.mul(strides[0], length))
         array = self.context.make_array(_numba_type(kind))(self.context, builder)
         data = builder.bitcast(self.field(given, DATA), array.data.type)
         populate_array(array, data, shape, strides, dtype.itemsize, meminfo=None)
