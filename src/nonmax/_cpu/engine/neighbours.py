@@ -7,21 +7,17 @@ import numpy as np
 from nonmax._cpu.compiler import inline, loop, routine, signed, unsigned
 from nonmax._cpu.compiler.intrinsics import (
     LANES,
-    Vector,
     allocate,
-    bit_count,
-    bits,
-    lowest_bit,
     minimum,
     on_stack,
     prefetch,
-    repeat,
     store,
 )
 from nonmax._cpu.engine.blocks import (
     ALL_LANES,
     BLOCK,
     Rule,
+    append_lanes,
     fill,
     may_exceed,
     prefetch_block,
@@ -51,7 +47,7 @@ class Index(NamedTuple):
 def build_index(shapes: Shapes, rows: np.ndarray, rule: Rule, all_present: bool, watch: np.ndarray) -> Index:
     count, tree = len(rows), build_tree(shapes, rows, rule, watch)
     blocks = signed(tree.levels[-1]) + 1
-    work, values = allocate(blocks + 2 * count, np.uint32), allocate(count + LANES, np.float64)
+    work, values = allocate(blocks + 2 * count + LANES, np.uint32), allocate(count + LANES, np.float64)
     present, places, near = work[:blocks], work[blocks : blocks + count], work[blocks + count :]
     for block in range(blocks):
         present[block] = ALL_LANES if all_present else 0
@@ -97,17 +93,6 @@ def leaves_near(index: Index, slot: int) -> range:
 
 
 @inline
-def overlaps_in(index: Index, slot: int, place: int) -> tuple[int, int, Vector]:
-    """The leaf, its present lanes whose overlap with the shape exceeds the threshold, and the overlaps."""
-    tree, (threshold, metric, _), (leaf, lanes) = index.tree, index.rule, _lanes_near(index, slot, place)
-    if not lanes or interrupted(index.watch, bit_count(lanes) * effort(index.shapes)):
-        return leaf, 0, repeat(0.0)
-    others = tree.rows[leaf * LANES : _end_of(tree, leaf)]
-    values = overlaps(index.shapes, tree.rows[slot], others, lanes, metric)
-    return leaf, lanes & bits(values > threshold), values
-
-
-@inline
 def _end_of(tree: Tree, leaf: int) -> int:
     return minimum((leaf + 1) * LANES, len(tree.slots))
 
@@ -123,14 +108,22 @@ def _lanes_near(index: Index, slot: int, place: int) -> tuple[int, int]:
 @inline
 def neighbours(index: Index, slot: int) -> int:
     """List the present shapes whose overlap with the one in `slot` exceeds the threshold; count them."""
-    count, values = 0, on_stack(np.float64)
+    tree, near, listed, count, rows = index.tree, index.neighbours, 0, 0, on_stack(np.uint32)
     for place in leaves_near(index, slot):
-        leaf, lanes, found = overlaps_in(index, slot, place)
-        store(values, 0, found)
-        while lanes:
-            lane, at = unsigned(lowest_bit(lanes)), unsigned(count)
-            index.neighbours[at], index.overlaps[at] = leaf * LANES + signed(lane), values[lane]
-            count, lanes = count + 1, lanes & lanes - 1
+        leaf, lanes = _lanes_near(index, slot, place)
+        listed = append_lanes(near, listed, lanes, leaf * LANES, 1)
+    for first in range(0, listed, LANES):  # few lanes of a leaf are near, so whole vectors are gathered
+        size = minimum(listed - first, LANES)
+        if interrupted(index.watch, size * effort(index.shapes)):
+            return 0
+        for lane in range(size):
+            rows[lane] = tree.rows[near[unsigned(first + lane)]]
+        values = overlaps(index.shapes, tree.rows[slot], rows[:size], (1 << size) - 1, index.rule.metric)
+        store(index.overlaps, first, values)
+    for at in range(listed):
+        value = index.overlaps[at]
+        near[unsigned(count)], index.overlaps[unsigned(count)] = near[at], value
+        count += value > index.rule.threshold
     return count
 
 

@@ -16,20 +16,16 @@ from nonmax._cpu.compiler.intrinsics import (
     load,
     lowest_bit,
     maximum,
-    prefetch,
     scratch,
     store,
     where,
 )
 from nonmax._cpu.compiler.types import Doubles, Integers, Rows
-from nonmax._cpu.engine.blocks import Rule, block_count, in_lanes
+from nonmax._cpu.engine.blocks import Rule, block_count
 from nonmax._cpu.engine.neighbours import (
-    PREFETCH_FROM,
     Index,
     build_index,
-    leaves_near,
     neighbours,
-    overlaps_in,
     toggle,
     toggle_lanes,
 )
@@ -108,22 +104,17 @@ def _decay_neighbours(
     index: Index, best: Tournament, slot: int, sigma: float, score_threshold: float
 ) -> None:
     """In three short loops, since the processor then works on several leaves at once."""
-    tree, now, leaves, count = index.tree, best.scores, index.neighbours, 0
-    for near in leaves_near(index, slot):
-        leaf, lanes, overlaps = overlaps_in(index, slot, near)
-        store(index.overlaps, count * LANES, where(in_lanes(lanes), overlaps, 0.0))
-        leaves[unsigned(count)], count = leaf, count + (lanes != 0)
-        if len(tree.slots) > PREFETCH_FROM:
-            for at in range(leaf * LANES, (leaf + 1) * LANES, LANES // 2):
-                prefetch(now, at)
-                prefetch(best.places, at)
+    tree, now, near, factors = index.tree, best.scores, index.neighbours, index.overlaps
+    count, leaves, last = neighbours(index, slot), 0, -1
+    for first in range(0, count, LANES):
+        store(factors, first, decay(load(factors, first), sigma))
     for at in range(count):
-        first = signed(leaves[at]) * LANES
-        before = load(now, first)
-        after = before * decay(load(index.overlaps, at * LANES), sigma)
-        store(now, first, where((after >= score_threshold) & (before >= 0), after, OUT))
-    for at in range(count):
-        leaf = signed(leaves[at])
+        other = near[at]
+        after, leaf = now[other] * factors[at], signed(other >> 4)
+        now[other] = where(after >= score_threshold, after, OUT)
+        near[unsigned(leaves)], leaves, last = leaf, leaves + (leaf != last), leaf
+    for at in range(leaves):
+        leaf = signed(near[at])
         toggle_lanes(index, leaf, index.present[leaf] & bits(load(now, leaf * LANES) < 0))
         _update(tree, best, 0, leaf)
 
