@@ -74,44 +74,30 @@ def toggle_lanes(index: Index, node: int, lanes: int) -> None:
 
 
 @inline
-def leaves_near(index: Index, slot: int) -> range:
-    """Places in `index.tree.found`, for `overlaps_in`: the leaves that may hold neighbours of a shape."""
-    tree = index.tree
-    if interrupted(index.watch, 0):
-        return range(0, 0)
-    places = search(tree, signed(slot >> 4), 1 << (slot & LANES - 1), index.rule.metric, index.present)
+def _list_near(index: Index, slot: int) -> int:
+    """Write the present slots that may exceed the threshold in `index.neighbours`, and count them."""
+    tree, metric, source, lane = index.tree, index.rule.metric, signed(slot >> 4), signed(slot & LANES - 1)
+    places, count = search(tree, source, 1 << lane, metric, index.present), 0
     interrupted(index.watch, 1 + len(places))
     if len(tree.slots) > PREFETCH_FROM:
         for place in places:
             prefetch_block(tree.blocks, tree.found[place] >> 4)
             prefetch(tree.rows, tree.found[place] & -LANES)
-        for place in places:
-            leaf, lanes = _lanes_near(index, slot, place)
-            for other in range(leaf * LANES, _end_of(tree, leaf) if lanes else 0):
-                prefetch(index.shapes.bounds, 4 * signed(tree.rows[unsigned(other)]))
-    return places
-
-
-@inline
-def _end_of(tree: Tree, leaf: int) -> int:
-    return minimum((leaf + 1) * LANES, len(tree.slots))
-
-
-@inline
-def _lanes_near(index: Index, slot: int, place: int) -> tuple[int, int]:
-    """A leaf that the search found, and its present lanes that may exceed the threshold."""
-    blocks, leaf = index.tree.blocks, signed(index.tree.found[unsigned(place)] >> 4)
-    probe = probe_at(blocks, signed(slot >> 4), signed(slot & LANES - 1))
-    return leaf, may_exceed(blocks, leaf, probe, index.rule.metric) & index.present[unsigned(leaf)]
+    probe = probe_at(tree.blocks, source, lane)
+    for place in places:
+        leaf = signed(tree.found[unsigned(place)] >> 4)
+        lanes = may_exceed(tree.blocks, leaf, probe, metric) & index.present[unsigned(leaf)]
+        count = append_lanes(index.neighbours, count, lanes, leaf * LANES, 1)
+    return count
 
 
 @inline
 def neighbours(index: Index, slot: int) -> int:
     """List the present shapes whose overlap with the one in `slot` exceeds the threshold; count them."""
-    tree, near, listed, count, rows = index.tree, index.neighbours, 0, 0, on_stack(np.uint32)
-    for place in leaves_near(index, slot):
-        leaf, lanes = _lanes_near(index, slot, place)
-        listed = append_lanes(near, listed, lanes, leaf * LANES, 1)
+    if interrupted(index.watch, 0):
+        return 0
+    tree, near, rows = index.tree, index.neighbours, on_stack(np.uint32)
+    listed, count = _list_near(index, slot), 0
     for first in range(0, listed, LANES):  # few lanes of a leaf are near, so whole vectors are gathered
         size = minimum(listed - first, LANES)
         if interrupted(index.watch, size * effort(index.shapes)):
@@ -142,7 +128,7 @@ def closest(index: Index, slot: int) -> int:
 def refit(index: Index, slot: int) -> None:
     """Bring the tree up to date with a shape that has moved."""
     tree, node = index.tree, signed(slot >> 4)
-    rows = tree.rows[node * LANES : _end_of(tree, node)]
+    rows = tree.rows[node * LANES : minimum((node + 1) * LANES, len(tree.slots))]
     fill(index.shapes, rows, index.rule, tree.frame, tree.blocks[node * BLOCK :])
     for level in range(len(tree.levels) - 1):
         summarise(tree.blocks, tree.levels, level, node)

@@ -16,6 +16,7 @@ from nonmax._cpu.compiler.intrinsics import (
     load,
     lowest_bit,
     maximum,
+    prefetch,
     scratch,
     store,
     where,
@@ -23,6 +24,7 @@ from nonmax._cpu.compiler.intrinsics import (
 from nonmax._cpu.compiler.types import Doubles, Integers, Rows
 from nonmax._cpu.engine.blocks import Rule, block_count
 from nonmax._cpu.engine.neighbours import (
+    PREFETCH_FROM,
     Index,
     build_index,
     neighbours,
@@ -103,9 +105,12 @@ def _pick_in_turn(
 def _decay_neighbours(
     index: Index, best: Tournament, slot: int, sigma: float, score_threshold: float
 ) -> None:
-    """In three short loops, since the processor then works on several leaves at once."""
+    """Neighbours come leaf by leaf. Their list is overwritten by that of their leaves, which are updated."""
     tree, now, near, factors = index.tree, best.scores, index.neighbours, index.overlaps
     count, leaves, last = neighbours(index, slot), 0, -1
+    for at in range(count if len(tree.slots) > PREFETCH_FROM else 0):
+        prefetch(now, near[at])
+        prefetch(best.places, near[at])
     for first in range(0, count, LANES):
         store(factors, first, decay(load(factors, first), sigma))
     for at in range(count):
