@@ -107,6 +107,12 @@ def test_a_sigmoid_is_not_applied_to_a_softmax():
         postprocess(tensors, layout, **common, **{**own, "activation": "sigmoid"})
 
 
+def test_a_softmax_of_one_class_is_not_applied_twice():
+    tensors = [CORNERS[0], np.ones_like(CORNERS[1][..., :1])]
+    with pytest.raises(InputError, match="activation='none'"):
+        postprocess(tensors, "boxes", activation="softmax")
+
+
 def raw_maps():
     return [np.float32(np.random.default_rng(1).normal(-3, 2, (1, 21, side, side))) for side in (16, 8, 4)]
 

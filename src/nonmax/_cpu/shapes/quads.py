@@ -18,6 +18,7 @@ from nonmax._cpu.compiler.intrinsics import (
     where,
 )
 from nonmax._cpu.compiler.types import DoubleTable, RealTable
+from nonmax._cpu.interrupts import interrupted, start_watch
 from nonmax._cpu.shapes.edges import NOISE, Edges, signed_areas, without_noise
 from nonmax._cpu.shapes.upright import Point, box_area, box_at, intersection, ratio
 
@@ -76,17 +77,19 @@ def rotated_quads(boxes: np.ndarray, quarter_turn: float) -> Quads:
     """Of rotated boxes, or of lidar boxes by volume. `quarter_turn` is as in the box formats."""
     bounds = as_table(allocate(4 * len(boxes), np.float64), 4)
     records = as_table(allocate(RECORD * len(boxes), np.float64), RECORD)
-    _write_all_turned(boxes, quarter_turn, bounds, records)
+    _write_all_turned(boxes, quarter_turn, bounds, records, start_watch())
     return Quads(bounds, records, size_column(boxes) == 3)
 
 
 @loop
 def _write_all_turned(
-    boxes: np.ndarray, quarter_turn: float, bounds: np.ndarray, records: np.ndarray
+    boxes: np.ndarray, quarter_turn: float, bounds: np.ndarray, records: np.ndarray, watch: np.ndarray
 ) -> None:
     cos, sin, sizes = on_stack(np.float64), on_stack(np.float64), size_column(boxes)
     for start in range(0, len(boxes), len(sin)):
         part = boxes[start : start + len(sin)]
+        if interrupted(watch, len(part)):
+            return
         for at in range(len(part)):
             sin[at] = part[at, 2 * sizes]
         for at in range(len(part)):  # apart from the others, this loop is vectorised
