@@ -100,6 +100,7 @@ def nms(
         and (max_detections is None or (type(max_detections) is int and 0 <= max_detections <= NO_LIMIT))
     ):
         labels = NO_LABELS if classes is None else classes
+        # `is` comes first, since hashing a dtype is slow.
         is_plain = (boxes.dtype is FLOAT32 or boxes.dtype in FLOATS) and (
             labels.dtype is INT64 or labels.dtype in LABEL_DTYPES
         )

@@ -39,7 +39,7 @@ def kernel(function: Function) -> Function:
                 entry, objects = loaded = _load(function, signature), objects_for(signature)
                 if loaded not in entries:
                     entries.append(loaded)
-            if (result := entry(objects, arguments)) is not NotImplemented:  # as for a wrong layout
+            if (result := entry(objects, arguments)) is not NotImplemented:  # it also checks the layout
                 return result
         raise TypeError("the kernel has no such signature", function.__name__, kinds)
 

@@ -5,14 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmax._cpu.compiler import inline, loop, routine, signed, unsigned
-from nonmax._cpu.compiler.intrinsics import (
-    LANES,
-    allocate,
-    minimum,
-    on_stack,
-    prefetch,
-    store,
-)
+from nonmax._cpu.compiler.intrinsics import LANES, allocate, minimum, on_stack, prefetch, store
 from nonmax._cpu.engine.blocks import (
     ALL_LANES,
     BLOCK,

@@ -55,7 +55,7 @@ def write_segments(labels: np.ndarray, given: np.ndarray, out: Segments) -> int:
     for at in range(count):
         keys[at] = labels[given[at]]
     low, span = extent(keys)
-    if span <= PLACE_BITS:  # as a detector's classes are
+    if span <= PLACE_BITS:  # a counter for each label fits the stack
         return _by_counting(keys, low, span, given, out)
     for at in range(count):
         places[at] = at
@@ -67,7 +67,7 @@ def write_segments(labels: np.ndarray, given: np.ndarray, out: Segments) -> int:
 
 @loop
 def _by_counting(keys: np.ndarray, low: int, span: int, given: np.ndarray, out: Segments) -> int:
-    """A counting sort. Each key notes its place within its label, so that no move waits for another."""
+    """A counting sort. Each key first takes its place within its label, so no move waits for a counter."""
     (rows, places, edges), counters = out, on_stack(np.uint32)[: 1 << span]
     for label in range(len(counters)):
         counters[label] = 0
