@@ -81,7 +81,15 @@ def _list_near(index: Index, slot: int) -> int:
         leaf = signed(tree.found[unsigned(place)] >> 4)
         lanes = may_exceed(tree.blocks, leaf, probe, metric) & index.present[unsigned(leaf)]
         count = append_lanes(index.neighbours, count, lanes, leaf * LANES, 1)
+        if len(tree.slots) > PREFETCH_FROM and lanes:  # the whole leaf, since a `refit` may follow
+            for other in range(leaf * LANES, _end_of(tree, leaf)):
+                prefetch(index.shapes.bounds, 4 * signed(tree.rows[unsigned(other)]))
     return count
+
+
+@inline
+def _end_of(tree: Tree, leaf: int) -> int:
+    return minimum((leaf + 1) * LANES, len(tree.slots))
 
 
 @inline
@@ -121,7 +129,7 @@ def closest(index: Index, slot: int) -> int:
 def refit(index: Index, slot: int) -> None:
     """Bring the tree up to date with a shape that has moved."""
     tree, node = index.tree, signed(slot >> 4)
-    rows = tree.rows[node * LANES : minimum((node + 1) * LANES, len(tree.slots))]
+    rows = tree.rows[node * LANES : _end_of(tree, node)]
     fill(index.shapes, rows, index.rule, tree.frame, tree.blocks[node * BLOCK :])
     for level in range(len(tree.levels) - 1):
         summarise(tree.blocks, tree.levels, level, node)
