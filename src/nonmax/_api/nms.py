@@ -28,10 +28,16 @@ from nonmax._core.validation import (
     read_score_threshold,
     read_threshold,
 )
-from nonmax._cpu.engine.short import suppress_boxes, suppress_intervals, suppress_rewritten, suppress_rotated
+from nonmax._cpu.engine.short import (
+    CLASS_DTYPES,
+    suppress_boxes,
+    suppress_intervals,
+    suppress_rewritten,
+    suppress_rotated,
+)
 
 NO_THRESHOLD = -np.inf
-LABEL_DTYPES = {np.dtype(np.int32), INT64, *FLOATS}
+LABEL_DTYPES = set(map(np.dtype, CLASS_DTYPES.split()))
 SHORT_PATH: dict[str, Callable[..., Any]] = {
     **{name: partial(suppress_rewritten, code) for name, code in UPRIGHT.items()},
     **{name: partial(suppress_rotated, size, turn) for name, (_, size, turn) in BOX_FORMATS.items() if turn},

@@ -19,7 +19,8 @@ from nonmax._cpu.shapes.upright import IOU, Upright
 # These may be the columns of one (N, 6) array, which Python would take longer to copy than NMS takes.
 Table = Annotated[np.ndarray, ArrayOf(2, "f4 f8", strided=True)]
 Scores = Annotated[np.ndarray, ArrayOf(1, "f4 f8", strided=True)]
-Classes = Annotated[np.ndarray, ArrayOf(1, "i4 i8 f4 f8", strided=True)]
+CLASS_DTYPES = "i4 i8 f4 f8"
+Classes = Annotated[np.ndarray, ArrayOf(1, CLASS_DTYPES, strided=True)]
 
 
 @kernel

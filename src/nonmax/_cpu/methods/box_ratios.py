@@ -24,7 +24,7 @@ from nonmax._cpu.compiler.intrinsics import (
     store,
 )
 from nonmax._cpu.compiler.types import RealTable
-from nonmax._cpu.engine.blocks import ALL_LANES, Frame
+from nonmax._cpu.engine.blocks import ALL_LANES, Frame, block_count
 from nonmax._cpu.shapes.upright import (
     IOS,
     IOU,
@@ -66,7 +66,7 @@ def box_ratios(shapes: Upright, first: int, others: int, metric: int, out: RealT
 
 @loop
 def _lay_out(boxes: np.ndarray, exact: np.ndarray, quantised: np.ndarray) -> Frame:
-    count = len(boxes) + LANES - 1 & -LANES
+    count = block_count(len(boxes)) * LANES
     for at in range(count):
         box = box_at(boxes, unsigned(minimum(at, len(boxes) - 1)))
         for column, value in enumerate((box.x1, box.y1, box.x2, box.y2, box_area(box))):
@@ -103,8 +103,8 @@ def _level(scaled: Value) -> Value:
 
 @inline
 def _write_row(box: Box, tile: Tile, metric: int, out: np.ndarray) -> None:
-    few = on_stack(out.dtype)
-    target, own = few[:LANES] if len(out) < LANES else out, _quantise(box, tile.frame)
+    few, own = on_stack(out.dtype), _quantise(box, tile.frame)
+    target = few[:LANES] if len(out) < LANES else out
     for first in range(0, len(target), LANES):
         at = minimum(first, len(target) - LANES)  # the last step overlaps the one before
         if metric <= IOS and _all_apart(own, _boxes_in(tile.quantised, at)):
